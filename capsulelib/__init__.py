@@ -1,0 +1,1 @@
+"""Small neural networks for a camera capsule. Research software, not a medical device."""

@@ -1,0 +1,69 @@
+"""Kvasir-Capsule (Smedsrud et al., CC BY 4.0): labelled frames from capsule videos."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from capsulelib.data.paths import find_images
+from capsulelib.data.tables import numbers, read_table
+from capsulelib.errors import CapsuleError
+
+HOW = "Run `capsule data fetch kvasir-capsule`, or download it from osf.io/dv2ag."
+NORMAL = "normal clean mucosa"
+BLOOD = "blood - fresh"
+SIDE = 336  # of the publisher's frames, in which the boxes are given
+CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
+
+
+def labels(root: Path) -> pd.DataFrame:
+    """Every row of metadata.csv, present or not: `frame`, `video`, `number`, `label`, `split`.
+
+    A frame with two findings has two rows. `split` is the official fold, 0 or 1, or -1 for none.
+    """
+    table = _metadata(root).drop(columns=CORNERS)
+    table["split"] = -1
+    for fold in (0, 1):
+        for path in Path(root).rglob(f"split_{fold}.csv"):
+            listed = read_table(path, ["filename"])["filename"].str.lower()
+            table.loc[table["frame"].isin(listed), "split"] = fold
+    return table
+
+
+def read(root: Path) -> pd.DataFrame:
+    """One row a frame that is present: the columns of `labels`, and `image`.
+
+    Of a frame's two labels, a finding wins over a landmark.
+    """
+    table = labels(root)
+    landmark = table["label"].isin([NORMAL, "pylorus", "ileocecal valve", "reduced mucosal view"])
+    table = table.loc[landmark.sort_values(kind="stable").index].drop_duplicates("frame")
+    present = {path.stem.lower(): path for path in find_images(root)}
+    table.insert(1, "image", [present.get(name.rpartition(".")[0]) for name in table["frame"]])
+    table = table.dropna(subset="image")
+    if table.empty:
+        raise CapsuleError(f"There are no Kvasir-Capsule frames in {root}. {HOW}")
+    return table.sort_values(["video", "number"], ignore_index=True)
+
+
+def boxes(root: Path) -> pd.DataFrame:
+    """One row a box: `frame`, `label`, and `left`, `top`, `right`, `bottom` in 0..1."""
+    table = _metadata(root).dropna(subset=CORNERS, ignore_index=True)
+    x, y = (table[CORNERS[axis::2]].div(SIDE).clip(0, 1) for axis in (0, 1))
+    return table[["frame", "label"]].assign(
+        left=x.min(axis=1), top=y.min(axis=1), right=x.max(axis=1), bottom=y.max(axis=1)
+    )
+
+
+def _metadata(root: Path) -> pd.DataFrame:
+    path = Path(root) / "metadata.csv"
+    if not path.is_file():
+        raise CapsuleError(f"Kvasir-Capsule's metadata.csv is not in {root}. {HOW}")
+    text = read_table(path, ["filename", "video_id", "frame_number", "finding_class"], CORNERS)
+    columns = {
+        "frame": text["filename"].str.lower(),
+        "video": text["video_id"].str.lower(),
+        "number": numbers(text["frame_number"], path).astype(int),
+        "label": text["finding_class"].str.lower(),
+    }
+    corners = {name: numbers(text[name], path) for name in CORNERS}
+    return pd.DataFrame(columns | corners).reset_index(drop=True)

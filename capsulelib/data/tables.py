@@ -1,0 +1,56 @@
+"""CSV files as spreadsheets save them."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from capsulelib.errors import CapsuleError
+
+
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """The named columns as text, indexed by line number. Only `optional` ones may have gaps."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        header, rows = _split(text, [*columns, *optional], path)
+    except UnicodeDecodeError as error:
+        raise CapsuleError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except (OSError, csv.Error) as error:
+        raise CapsuleError(f"Cannot read {path}: {error}.") from error
+    for line, row in rows.items():
+        if any(row[len(header) :]):
+            raise CapsuleError(f"{path}, line {line}: more cells than the header has.")
+    table = pd.DataFrame(
+        [dict(zip(header, row, strict=False)) for row in rows.values()],
+        index=list(rows),
+        columns=[*columns, *optional],
+    ).fillna("")
+    for column in columns:
+        if (empty := table[column] == "").any():
+            raise CapsuleError(f"{path}, line {empty.idxmax()}: '{column}' is empty.")
+    return table
+
+
+def numbers(column: pd.Series, path: Path) -> pd.Series:
+    """A text column of `read_table` as numbers; an empty cell is NaN."""
+    values = pd.to_numeric(column, errors="coerce")
+    if (bad := values.isna() & (column != "")).any():
+        line = bad.idxmax()
+        raise CapsuleError(f"{path}, line {line}: {column.name} '{column[line]}' is not a number.")
+    return values
+
+
+def _split(text: str, columns: list[str], path: Path) -> tuple[list[str], dict[int, list[str]]]:
+    """The first row that names all `columns`, and the non-empty rows below it."""
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            header = ["_".join(cell.lower().split()) for cell in row]
+            if set(columns) <= set(header):
+                if twice := [name for name in columns if header.count(name) > 1]:
+                    raise CapsuleError(f"{path} has two columns named '{twice[0]}'.")
+                rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+                return header, {line: cells for line, cells in rows if any(cells)}
+    raise CapsuleError(f"{path} has no header row with the columns {', '.join(columns)}.")
