@@ -1,0 +1,1 @@
+"""Neural cellular automata: the model, its randomness, its files and when to stop it."""
