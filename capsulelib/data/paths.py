@@ -42,3 +42,8 @@ def find_images(root: Path) -> list[Path]:
         found += [Path(folder, name) for name in files if wanted(name)]
     images = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
     return sorted(images, key=lambda path: (natural_key(path), path))
+
+
+def has_files(folder: Path) -> bool:
+    """Whether a data set's folder is there and holds more than hidden files."""
+    return folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir())

@@ -8,7 +8,7 @@ import pandas as pd
 from capsulelib.data.paths import find_images
 from capsulelib.errors import CapsuleError
 
-HOW = "Unpack the Capsule Vision 2024 challenge's training and validation set there."
+HOW = "Run `capsule data fetch see-ai`."
 
 
 def read(root: Path) -> pd.DataFrame:

@@ -1,0 +1,55 @@
+"""Which data sets are present, missing or damaged."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from tqdm import tqdm
+
+from capsulelib.data import kid2, kvasir, paths, seeai, wcebleedgen
+from capsulelib.data.images import read_image, read_mask
+from capsulelib.errors import CapsuleError
+
+READERS = {"wcebleedgen": wcebleedgen, "kvasir-capsule": kvasir, "see-ai": seeai, "kid2": kid2}
+EXPECTED: dict[str, Callable[[Path], int]] = {
+    "wcebleedgen": lambda root: len(wcebleedgen.split()),
+    "kvasir-capsule": lambda root: kvasir.labels(root)["frame"].nunique(),
+}
+
+
+class Status(NamedTuple):
+    name: str
+    state: str  # "present", "partial", "missing" or "damaged"
+    detail: str
+    problems: tuple[str, ...] = ()
+
+
+def check(data_dir: str | Path | None = None) -> Iterator[Status]:
+    """One status a known data set, after decoding each of its frames and masks."""
+    return (_check_set(name, paths.data_dir(data_dir) / name) for name in READERS)
+
+
+def _check_set(name: str, root: Path) -> Status:
+    if not paths.has_files(root):
+        return Status(name, "missing", f"not in {root}. {READERS[name].HOW}")
+    try:
+        table = READERS[name].read(root)
+    except CapsuleError as error:
+        return Status(name, "damaged", str(error))
+    if problems := tuple(_unreadable(table, name)):
+        detail = f"{len(problems):,} of {len(table):,} frames cannot be read"
+        return Status(name, "damaged", detail, problems)
+    if name in EXPECTED and len(table) < (expected := EXPECTED[name](root)):
+        return Status(name, "partial", f"{len(table):,} of {expected:,} frames")
+    return Status(name, "present", f"{len(table):,} frames")
+
+
+def _unreadable(table: pd.DataFrame, name: str) -> Iterator[str]:
+    for row in tqdm(table.to_dict("records"), f"Reading {name}", delay=2, leave=False):
+        try:
+            shape = read_image(row["image"]).shape[:2]
+            if row.get("mask") and read_mask(row["mask"]).shape != shape:
+                yield f"{row['mask']} has another size than its frame."
+        except CapsuleError as error:
+            yield str(error)

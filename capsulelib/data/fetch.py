@@ -1,0 +1,148 @@
+"""Download a data set from its publisher. A set appears whole or not at all."""
+
+import json
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+import pooch
+from tqdm import tqdm
+
+from capsulelib.data import kid2, paths
+from capsulelib.errors import CapsuleError
+
+
+class File(NamedTuple):
+    name: str  # its path in the set's folder; an archive is unpacked into a folder of that name
+    url: str
+    checksum: str | None  # None where we know of none; an archive still checks its own CRCs
+
+
+class Zenodo(NamedTuple):
+    url: str  # of a record, which lists its files with their checksums
+
+
+OSF = "https://files.osf.io/v1/resources/dv2ag/providers/googledrive"
+SPLITS = (
+    "https://raw.githubusercontent.com/simula/kvasir-capsule/"
+    "1f70ad6eeeae03b53a5f88fe320584f6a99bd5ef/official_splits"
+)
+PUBLISHED: dict[str, list[File] | Zenodo] = {
+    "kvasir-capsule": [
+        File(
+            "metadata.csv",
+            f"{OSF}/metadata.csv?action=download&direct&version",
+            "sha256:480373e840c48d7cad45aede92bdc8fa5a7c0064e6b22470d38af9f2032642f5",
+        ),
+        File(
+            "official_splits/split_0.csv",
+            f"{SPLITS}/split_0.csv",
+            "sha256:fc7ed45cb061a378403c1b31375345462c90408960ee555727f7c00f8c3c0b3d",
+        ),
+        File(
+            "official_splits/split_1.csv",
+            f"{SPLITS}/split_1.csv",
+            "sha256:5757b5ac99bdba4642edc2fde7eb2e1dbb2e0392b591b6866ec837720508134a",
+        ),
+        File("labelled_images.zip", f"{OSF}/labelled_images/?zip=", None),  # zipped on request
+    ],
+    "wcebleedgen": Zenodo("https://zenodo.org/api/records/10156571"),
+    "see-ai": [File("challenge.zip", "https://figshare.com/ndownloader/files/48018562", None)],
+}
+GATED = {"kid2": kid2.HOW}
+TERMS = {
+    "kvasir-capsule": "Smedsrud et al., CC BY 4.0. Competitions and commercial use need their "
+    "permission: https://osf.io/dv2ag",
+    "wcebleedgen": "Handa et al. Read the licence at https://zenodo.org/records/10156571",
+    "see-ai": "Yokote et al., inside the Capsule Vision 2024 challenge's set (Handa et al.). "
+    "Read the terms at https://doi.org/10.6084/m9.figshare.26403469.v3",
+}
+
+
+def fetch(name: str, data_dir: str | Path | None = None) -> Path:
+    """Download the set `name` and give its folder. A folder that holds files is left as it is."""
+    target = paths.data_dir(data_dir) / name
+    if name not in PUBLISHED and name not in GATED:
+        raise CapsuleError(f"The data sets are {', '.join([*PUBLISHED, *GATED])}, not {name!r}.")
+    if paths.has_files(target):
+        return target
+    if name in GATED:
+        raise CapsuleError(f"{name} cannot be downloaded into {target}. {GATED[name]}")
+    downloads = target.with_name(f".{name}.download")  # whole files survive a failed run
+    try:
+        downloads.mkdir(parents=True, exist_ok=True)
+        files = PUBLISHED[name]
+        if isinstance(files, Zenodo):
+            files = _list_record(files, downloads)
+        fetched = [_download(file, downloads) for file in files]
+        with tempfile.TemporaryDirectory(dir=downloads) as scratch:
+            staged = Path(scratch, name)
+            for file, path in zip(files, fetched, strict=True):
+                _install(path, staged / file.name)
+            target.mkdir(exist_ok=True)
+            for entry in list(staged.iterdir()):
+                shutil.move(entry, target / entry.name)
+    except OSError as error:
+        raise CapsuleError(f"Cannot write {name} into {target.parent}: {error}") from error
+    shutil.rmtree(downloads)
+    return target
+
+
+def _list_record(record: Zenodo, downloads: Path) -> list[File]:
+    path = _download(File("record.json", record.url, None), downloads)
+    try:
+        listed = json.loads(path.read_bytes())["files"]
+        return [File(entry["key"], entry["links"]["self"], entry["checksum"]) for entry in listed]
+    except (ValueError, KeyError, TypeError) as error:
+        raise CapsuleError(f"{record.url} lists no files. Download them by hand.") from error
+    finally:
+        path.unlink()
+
+
+def _download(file: File, downloads: Path) -> Path:
+    _check_name(file.name, file.url)
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=120)
+    name = Path(file.name).name
+    try:
+        pooch.retrieve(file.url, file.checksum, name, downloads, downloader=downloader)
+    except ValueError as error:
+        raise CapsuleError(f"{file.url} has the wrong checksum. {error}") from error
+    except OSError as error:  # the errors of requests are among these
+        raise CapsuleError(f"Downloading {file.url} failed; try again. Cause: {error}") from error
+    return downloads / name
+
+
+def _install(download: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    if destination.suffix != ".zip":
+        shutil.copyfile(download, destination)
+        return
+    try:
+        _unzip(download, destination.with_suffix(""))
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, CapsuleError) as error:
+        download.unlink()  # or the next run would trust it
+        raise CapsuleError(f"{download.name} is damaged or unsafe: {error}") from error
+
+
+def _unzip(path: Path, folder: Path) -> None:
+    """Unpack a zip, and the tar.gz files in it: Kvasir-Capsule has one a class."""
+    with zipfile.ZipFile(path) as archive:
+        for name in tqdm(archive.namelist(), f"Unpacking {path.name}", delay=2):
+            _check_name(name, path.name)
+            member = Path(archive.extract(name, folder))
+            if name.endswith(".tar.gz") and not member.name.startswith("."):
+                with tarfile.open(member) as inner:
+                    for entry in inner:
+                        _check_name(entry.name, name)
+                        inner.extract(entry, member.parent, filter="data")
+                member.unlink()
+
+
+def _check_name(name: str, origin: str) -> None:
+    path = PureWindowsPath(name)  # knows both kinds of slash, and drives
+    if path.anchor or ".." in path.parts:
+        raise CapsuleError(f"{origin} names the path {name!r}, which leaves its folder.")
