@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,9 @@ STYLE = {
     "font.size": 9,
     "legend.frameon": False,
 }
+
+# Libraries that import tqdm.auto would print this, with a path, into a chapter's output.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ def start(
 
 
 def glue(name: str, value: object, spec: str = "") -> None:
-    """Let prose show `value`, formatted by `spec`, as {glue:text}`name`. Names are book-wide."""
+    """Let prose show `value`, formatted by `spec`, as {glue:text}`name`."""
     import myst_nb
 
     myst_nb.glue(name, format(value, spec), display=False)

@@ -1,0 +1,139 @@
+"""What holds for every chapter in notebooks/."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jupytext
+import nbformat
+import pytest
+
+from capsulelib.chapter import ASSETS
+from capsulelib.notebooks import refresh
+
+ROOT = Path(__file__).resolve().parents[1]
+NBVAL = ROOT / "tests" / "nbval"
+COMMON = {"mode", "data_dir", "budget", "device", "seed", "out_dir"}
+SOURCES = sorted((ROOT / "notebooks").glob("*.py"))
+every_chapter = pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+
+
+def committed(source):
+    return nbformat.read(source.with_suffix(".ipynb"), as_version=4)
+
+
+def content(notebook):
+    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
+
+
+def run(module, *arguments, cwd):
+    """Run a tool in `cwd`, with no data."""
+    path = os.pathsep.join([str(NBVAL), str(ROOT)])
+    return subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {"CAPSULE_DATA": str(cwd / "no-data"), "PYTHONPATH": path},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def nbval(notebook, folder):
+    nbformat.write(notebook, folder / "chapter.ipynb")
+    options = ["--nbval", "--nbval-current-env", "--nbval-kernel-startup-timeout=300"]
+    options += ["--nbval-sanitize-with", NBVAL / "sanitize.cfg", "-p", "patience"]
+    return run("pytest", *options, "chapter.ipynb", cwd=folder)
+
+
+def names(code, context):
+    nodes = ast.walk(ast.parse(code))
+    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, context)}
+
+
+def test_every_notebook_has_a_source():
+    assert SOURCES
+    assert sorted(path.with_suffix(".py") for path in ROOT.glob("notebooks/*.ipynb")) == SOURCES
+
+
+@every_chapter
+def test_pair_agrees(source):
+    assert content(committed(source)) == content(jupytext.read(source)), "run `make notebooks`"
+
+
+@every_chapter
+def test_committed_outputs_are_clean(source):
+    for cell in committed(source).cells:
+        if cell.cell_type != "code" or not cell.source:
+            continue
+        # nbval compares nothing in a cell that never ran, or that opts out.
+        assert cell.execution_count, cell.source
+        assert not re.search("nbval|raises.exception", f"{cell.source} {cell.metadata}", re.I)
+        for output in cell.outputs:
+            assert output.output_type != "error" and output.get("name") != "stderr", output
+            parts = [v for k, v in output.get("data", {}).items() if not k.startswith("image/")]
+            text = output.get("text", "") + "".join(map(str, parts))
+            text = re.sub(r"base64,[\w+/=\\\s]+", "", text)
+            assert not re.search(r"\r|\d%\||it/s|s/it\]", text), f"a progress bar: {text[:300]}"
+            machine = r"(?<![\w.])/(home|root|Users|tmp|var|opt|usr)/|site-packages|\b[A-Z]:\\"
+            assert not re.search(machine, text) and f"{ROOT}/" not in text, text[:300]
+
+
+@every_chapter
+def test_parameters_are_listed_and_used(source, tmp_path):
+    cells = [cell for cell in committed(source).cells if cell.cell_type == "code"]
+    (at,) = [i for i, cell in enumerate(cells) if "parameters" in cell.metadata.get("tags", [])]
+    declared = names(cells[at].source, ast.Store)
+    shown = run("papermill", "--help-notebook", source.with_suffix(".ipynb"), cwd=tmp_path).stdout
+    assert COMMON <= declared
+    assert declared == set(re.findall(r"^  (\w+): ", shown, re.M)), shown
+    assert declared <= set().union(*(names(cell.source, ast.Load) for cell in cells[at + 1 :]))
+
+
+@every_chapter
+def test_outputs_match_under_strict_nbval(source, tmp_path):
+    result = nbval(committed(source), tmp_path)
+    assert result.returncode == 0, result.stdout
+
+
+@every_chapter
+def test_trains_on_the_smoke_budget_from_another_folder(source, tmp_path):
+    data, out = tmp_path.resolve() / "données", tmp_path.resolve() / "my runs"
+    data.mkdir()
+    given = dict(mode="train", data_dir=data, budget="smoke", device="cpu:0", seed=7, out_dir=out)
+    probe = (
+        "from capsulelib.chapter import Settings as _S\n"
+        "print(*{value for value in list(globals().values()) if isinstance(value, _S)})"
+    )
+    notebook = committed(source)
+    notebook.cells.append(nbformat.v4.new_code_cell(probe))
+    nbformat.write(notebook, tmp_path / "in.ipynb")
+    shipped = {path: path.stat().st_mtime_ns for path in ASSETS.rglob("*")}
+
+    options = [part for name, value in given.items() for part in ("-p", name, value)]
+    result = run(
+        "papermill", "in.ipynb", "out.ipynb", "--start-timeout=300", *options, cwd=tmp_path
+    )
+
+    assert result.returncode == 0, result.stdout
+    seen = nbformat.read(tmp_path / "out.ipynb", as_version=4).cells[-1].outputs[0].text
+    assert all(f"{name}={value!r}" in seen for name, value in given.items()), seen
+    assert shipped == {path: path.stat().st_mtime_ns for path in ASSETS.rglob("*")}
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_changed_figure_fails_nbval(tmp_path):
+    """In a table, in a styled table (which is HTML only) and in a glued number."""
+    shows = ["table", "table.style.format('{:.3f}')", "glue('dice', table.dice[0], '.3f')"]
+    setup = "import pandas\nfrom capsulelib.chapter import glue\n"
+    setup += "table = pandas.DataFrame({'dice': [0.651]})"
+    source = tmp_path / "table.py"
+    source.write_text("".join(f"# %%\n{cell}\n\n" for cell in [setup, *shows]))
+    refresh(source)
+    notebook = committed(source)
+    assert "4 passed" in nbval(notebook, tmp_path).stdout
+    notebook.cells[0].source = setup.replace("0.651", "0.652")
+    assert "3 failed, 1 passed" in nbval(notebook, tmp_path).stdout
