@@ -1,0 +1,50 @@
+"""An image onto the chip, through esptool."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from esptool import cmds
+from esptool.loader import ESPLoader
+from esptool.util import FatalError
+
+from capsulelib.device.ports import ACCESS, DOWNLOAD_MODE
+from capsulelib.errors import CapsuleError
+
+
+def flash(parts: Mapping[int, bytes], port: str) -> None:
+    """Write each part at its offset, compare the flash's digests with ours, and start it."""
+    with _bootloader(port) as rom:
+        chip = cmds.run_stub(rom)
+        cmds.attach_flash(chip)
+        cmds.write_flash(chip, sorted(parts.items()))
+        cmds.verify_flash(chip, sorted(parts.items()))  # write_flash skips its check on some chips
+        # Over native USB, RTS resets the core but does not read the BOOT pin again, so a board put
+        # into download mode by hand would stay there. The watchdog resets the whole chip.
+        cmds.reset_chip(chip, "watchdog-reset")
+
+
+def load_ram(image: bytes, port: str) -> None:
+    """Run a bare-metal image and leave the flash alone. The ROM checks each block's checksum."""
+    with _bootloader(port) as rom:
+        cmds.load_ram(rom, image)  # with no stub, which would lie where the image goes
+
+
+@contextmanager
+def _bootloader(port: str) -> Iterator[ESPLoader]:
+    try:
+        rom = cmds.detect_chip(port)
+    except (FatalError, OSError, ValueError) as error:
+        raise CapsuleError(
+            f"No bootloader answers on {port}: {error}\n{ACCESS} Or {DOWNLOAD_MODE}."
+        ) from error
+    with rom:
+        if rom.CHIP_NAME != "ESP32-S3":
+            raise CapsuleError(
+                f"{port} is an {rom.CHIP_NAME}, not an ESP32-S3. Nothing was written."
+            )
+        try:
+            yield rom
+        except (FatalError, OSError, StopIteration) as error:  # the last: a reader that has died
+            raise CapsuleError(
+                f"Writing to {port} failed: {error}\nTo try again, {DOWNLOAD_MODE}."
+            ) from error
