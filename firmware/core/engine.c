@@ -1,0 +1,211 @@
+/* Running a model: who fires, the border, the next level, and when to stop. */
+#include "image.h"
+#include "integer.h"
+#include "nca.h"
+
+/* The hash of capsulelib/nca/randomness.py. */
+static inline uint32_t mix(uint32_t x) {
+    x = (x ^ x >> 16) * 0x85EBCA6Bu;
+    x = (x ^ x >> 13) * 0xC2B2AE35u;
+    return x ^ x >> 16;
+}
+
+static uint32_t key(const nca_run *run, int32_t step) {
+    return mix(run->options.seed + (uint32_t)step * 0x9E3779B9u);
+}
+
+static const nca_level *current(const nca_run *run) { return &run->model->level[run->level]; }
+
+static int32_t free_lanes(const nca_run *run) {
+    return current(run)->channels - run->model->header->fixed;
+}
+
+typedef struct {
+    uint32_t state, rows, scratch;
+} sizes;
+
+static uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
+
+static sizes measure(const nca_model *model, const nca_kernels *kernels) {
+    sizes most = {0, 0, 0};
+    for (const nca_level *v = model->level; v < model->level + model->header->levels; v++) {
+        most.state = larger(most.state, v->size * v->size * v->stride);
+        most.rows = larger(most.rows, 3 * (v->size + 2) * v->stride);
+        most.scratch = larger(most.scratch, nca_round_up(kernels->scratch_bytes(v), NCA_LANES));
+    }
+    return most;
+}
+
+uint32_t nca_arena_bytes(const nca_model *model, const nca_kernels *kernels) {
+    sizes most = measure(model, kernels);
+    return most.state + most.rows + most.scratch;
+}
+
+static void fill_with_noise(const nca_run *run) {
+    const nca_level *level = current(run);
+    for (int32_t lane = 0; lane < level->stride; lane++) {
+        uint32_t base = key(run, -1 - run->model->header->fixed - lane);
+        int32_t gain = run->model->noise[2 * lane], offset = run->model->noise[2 * lane + 1];
+        for (int32_t cell = 0; cell < level->size * level->size; cell++) {
+            uint32_t x = mix(base + cell);
+            int32_t sum = (x & 255) + (x >> 8 & 255) + (x >> 16 & 255) + (x >> 24);
+            run->state[cell * level->stride + lane] =
+                nca_clip((sum * gain + offset) >> 16, -NCA_TOP, NCA_TOP);
+        }
+    }
+}
+
+/* In place, from the last row up: a row grows, so it never lands on one that is still to come. */
+static void double_the_grid(const nca_run *run) {
+    const nca_level *fine = current(run), *coarse = fine - 1;
+    int32_t from = coarse->size * coarse->stride, to = fine->size * fine->stride;
+    for (int32_t y = coarse->size - 1; y >= 0; y--) {
+        int8_t *row = run->state + 2 * y * to;
+        nca_copy(run->rows, run->state + y * from, from);
+        for (int32_t x = 0; x < fine->size; x++)
+            nca_copy(row + x * fine->stride, run->rows + (x >> 1) * coarse->stride, fine->stride);
+        nca_copy(row + to, row, to);
+    }
+}
+
+static void enter(nca_run *run, int32_t level) {
+    run->level = level;
+    run->level_steps = 0;
+    run->calm_steps = 0;
+    if (level)
+        double_the_grid(run);
+    else
+        fill_with_noise(run);
+    nca_place_image(run);
+    run->kernels->prepare(current(run), run->scratch);
+}
+
+nca_status nca_start(nca_run *run, const nca_model *model, const nca_kernels *kernels, void *arena,
+                     uint32_t arena_bytes, const uint8_t *frame, const nca_options *options) {
+    if ((uintptr_t)arena % NCA_LANES) return NCA_MISALIGNED;
+    if (arena_bytes < nca_arena_bytes(model, kernels)) return NCA_SMALL_ARENA;
+    sizes most = measure(model, kernels);
+    run->model = model;
+    run->kernels = kernels;
+    run->frame = frame;
+    for (uint32_t i = 0; i < sizeof *options; i++) /* an assignment would call memcpy */
+        ((uint8_t *)&run->options)[i] = ((const uint8_t *)options)[i];
+    run->state = arena;
+    run->rows = run->state + most.state;
+    run->scratch = run->rows + most.rows;
+    run->steps = run->updates = 0;
+    nca_measure_image(run);
+    enter(run, 0);
+    return NCA_OK;
+}
+
+/* Keep row `y` of the state, with a border cell at each end. */
+static void save_row(const nca_run *run, int32_t y, int8_t *to) {
+    const nca_level *level = current(run);
+    int32_t stride = level->stride, bytes = level->size * stride;
+    bool reflect = run->model->header->reflect;
+    nca_copy(to + stride, run->state + y * bytes, bytes);
+    nca_copy(to, reflect ? to + 2 * stride : level->zero, stride);
+    nca_copy(to + stride + bytes, reflect ? to + bytes - stride : level->zero, stride);
+}
+
+/* The row beyond the edge. `inner` is the saved row that it would mirror. */
+static void border_row(const nca_run *run, const int8_t *inner, int8_t *to) {
+    const nca_level *level = current(run);
+    for (int32_t at = 0; at < (level->size + 2) * level->stride; at += level->stride)
+        nca_copy(to + at, run->model->header->reflect ? inner + at : level->zero, level->stride);
+}
+
+/* The fire test comes before any arithmetic, so a cell that rests costs one hash. */
+static int32_t choose(const nca_level *level, uint32_t base, uint8_t *columns, uint8_t *dither) {
+    uint32_t fire = level->fire, mask = (1u << level->dither_bits) - 1;
+    int32_t count = 0;
+    for (int32_t x = 0, size = level->size; x < size; x++) {
+        uint32_t drawn = mix(base + x);
+        columns[count] = x;
+        dither[count] = drawn & mask;
+        count += drawn >> 24 < fire;
+    }
+    return count;
+}
+
+static void add_changes(const nca_level *level, const nca_row *row, uint32_t *restrict changes) {
+    for (int32_t i = 0, stride = level->stride; i < row->count; i++) {
+        const int8_t *after = row->out + row->columns[i] * stride;
+        const int8_t *before = row->old[1] + (row->columns[i] + 1) * stride;
+        for (int32_t lane = 0; lane < stride; lane++) {
+            int32_t change = after[lane] - before[lane];
+            changes[lane] += change < 0 ? -change : change;
+        }
+    }
+}
+
+/* Is the hidden channels' mean absolute change under the threshold? */
+static bool is_calm(const nca_run *run, const uint32_t *changes) {
+    const nca_level *level = current(run);
+    uint64_t total = 0;
+    for (int32_t lane = NCA_OUTPUT + 1; lane < free_lanes(run); lane++)
+        total += nca_product(level->unit[lane], changes[lane]);
+    uint32_t values = level->size * level->size * (free_lanes(run) - 1);
+    return total < nca_product(run->options.threshold, values);
+}
+
+static void sweep(nca_run *run) {
+    const nca_level *level = current(run);
+    int32_t size = level->size, saved = (size + 2) * level->stride, step = run->level_steps++;
+    for (const nca_level *v = run->model->level; v < level; v++) step += v->steps;
+    bool watch = run->options.threshold && run->level_steps >= run->options.min_steps;
+    uint32_t base = key(run, step), changes[NCA_MAX_CHANNELS];
+    for (int32_t lane = 0; lane < level->stride; lane++) changes[lane] = 0;
+
+    uint8_t columns[NCA_MAX_SIZE], dither[NCA_MAX_SIZE];
+    int8_t *above = run->rows, *here = above + saved, *below = here + saved;
+    save_row(run, 0, here);
+    for (int32_t y = 0; y < size; y++) {
+        if (y + 1 < size)
+            save_row(run, y + 1, below);
+        else
+            border_row(run, above, below);
+        if (y == 0) border_row(run, below, above);
+        nca_row row = {{above, here, below}, run->state + y * size * level->stride, columns, dither,
+                       choose(level, base + y * size, columns, dither)};
+        run->kernels->update(level, run->scratch, &row);
+        run->updates += row.count;
+        if (watch) add_changes(level, &row, changes);
+        int8_t *spare = above;
+        above = here, here = below, below = spare;
+    }
+    run->steps++;
+    run->calm_steps = watch && is_calm(run, changes) ? run->calm_steps + 1 : 0;
+}
+
+static bool looks_healthy(const nca_run *run) {
+    const nca_level *level = current(run);
+    for (int32_t cell = 0; cell < level->size * level->size; cell++) {
+        int32_t output = run->state[cell * level->stride + NCA_OUTPUT];
+        if (output * run->model->header->logit_scale >= run->options.healthy_below) return false;
+    }
+    return true;
+}
+
+bool nca_step(nca_run *run) {
+    bool settled = run->calm_steps && run->calm_steps >= run->options.cooldown;
+    if (settled || run->level_steps == current(run)->steps) {
+        if (run->level + 1 == run->model->header->levels) return false;
+        if (run->options.skip_healthy && looks_healthy(run)) return false;
+        enter(run, run->level + 1);
+    }
+    sweep(run);
+    return true;
+}
+
+void nca_read(const nca_run *run, int32_t lane, int8_t *map) {
+    const nca_level *level = current(run);
+    int32_t halvings = run->model->header->levels - 1 - run->level;
+    int32_t size = run->model->size, stride = level->stride;
+    bool exists = 0 <= lane && lane < level->channels; /* a finer level may have dropped it */
+    for (int32_t y = 0; y < size; y++) {
+        const int8_t *row = run->state + (y >> halvings) * level->size * stride;
+        for (int32_t x = 0; x < size; x++) *map++ = exists ? row[(x >> halvings) * stride + lane] : 0;
+    }
+}

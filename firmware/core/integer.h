@@ -1,0 +1,42 @@
+/* Integer helpers. The smallest target has no divider and no 64-bit multiplier. */
+#ifndef NCA_INTEGER_H
+#define NCA_INTEGER_H
+
+#include <stdint.h>
+
+#define NCA_TOP 127 /* activations lie in [-NCA_TOP, NCA_TOP] */
+
+_Static_assert(-3 >> 1 == -2, "a right shift must round down");
+
+static inline int32_t nca_clip(int32_t x, int32_t low, int32_t high) {
+    return x < low ? low : x > high ? high : x;
+}
+
+/* `unit` is a power of two. */
+static inline uint32_t nca_round_up(uint32_t x, uint32_t unit) {
+    return (x + unit - 1) & ~(unit - 1);
+}
+
+static inline uint32_t nca_quotient(uint32_t x, uint32_t divisor) {
+    uint32_t result = 0;
+    for (int bit = 31; bit >= 0; bit--)
+        if (x >> bit >= divisor) x -= divisor << bit, result |= 1u << bit;
+    return result;
+}
+
+static inline uint64_t nca_product(uint64_t x, uint32_t factor) {
+    uint64_t result = 0;
+    for (; factor; factor >>= 1, x += x)
+        if (factor & 1) result += x;
+    return result;
+}
+
+/* Both ends are aligned, and `bytes` is a whole number of vectors. */
+static inline void nca_copy(int8_t *restrict to, const int8_t *restrict from, int32_t bytes) {
+    typedef uint32_t __attribute__((may_alias)) word;
+    word *out = (word *)to;
+    for (const word *in = (const word *)from, *end = in + bytes / 4; in < end; in += 4, out += 4)
+        out[0] = in[0], out[1] = in[1], out[2] = in[2], out[3] = in[3];
+}
+
+#endif
