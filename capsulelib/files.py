@@ -1,4 +1,4 @@
-"""Writing that survives a kill."""
+"""Writing that survives a kill, and names that survive a spreadsheet."""
 
 from pathlib import Path
 
@@ -9,3 +9,8 @@ def write_whole(path: Path, content: bytes) -> None:
     partial = path.with_name(path.name + ".partial")
     partial.write_bytes(content)
     partial.replace(path)
+
+
+def as_text(name: str) -> str:
+    """A relative path that no spreadsheet takes for a formula. It names the same file."""
+    return f"./{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -41,14 +41,14 @@ def fit(
     average: float = 0.0,
     normalise: bool = False,
     seed: int = 0,
-    progress: bool = True,
 ) -> list[float]:
-    """Train `model`, leave it at its best validation score, and return all those scores.
+    """Train `model` in place, and return its validation scores. Higher is better.
 
     `loss(batch)` draws its own frames, and `rate(batch)` scales the learning rates. Torch is
     seeded afresh for each batch, so a run that resumes from `checkpoint` ends as an unbroken one.
-    `patience` counts checks without a new best. `average` is the decay of a running mean of the
-    weights, which is what gets validated. `normalise` gives each gradient tensor unit length.
+    With `patience`, training stops after that many checks without a new best, and the best is
+    kept; without, the last. `average` is the decay of a running mean of the weights, which then
+    stands in for them. `normalise` gives each gradient tensor unit length.
     """
     mean = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(average))
     best = AveragedModel(model).module
@@ -56,7 +56,7 @@ def fit(
     scores = _resume(checkpoint, parts, optimisers) if checkpoint.exists() else []
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
     done = min(len(scores) * check_every, batches)
-    bar = tqdm(range(done, batches), checkpoint.stem, batches, initial=done, disable=not progress)
+    bar = tqdm(range(done, batches), checkpoint.stem, batches, initial=done)
     for batch in bar:
         if patience and scores and len(scores) - 1 - scores.index(max(scores)) >= patience:
             break
@@ -78,7 +78,7 @@ def fit(
         if (batch + 1) % check_every == 0 or batch + 1 == batches:
             candidate = mean.module if average else model
             scores.append(validate(candidate.eval()))
-            if scores[-1] >= max(scores):
+            if not patience or scores[-1] >= max(scores):
                 best.load_state_dict(candidate.state_dict())
             _save(checkpoint, parts, optimisers, scores)
             bar.set_postfix(validation=f"{scores[-1]:.3f}")
@@ -100,7 +100,7 @@ def _resume(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer]) -> li
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}
     except SafetensorError as error:
         raise CapsuleError(f"{path} is damaged ({error}): delete it to start again") from error
     if metadata.get("format_version") != CHECKPOINT_VERSION:

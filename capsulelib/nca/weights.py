@@ -57,7 +57,7 @@ def load(path: str | Path) -> Weights:
                 raise CapsuleError(f"{path} is a safetensors file, but not an automaton's")
             if int(metadata["format_version"]) > VERSION:
                 raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}
         config = Config.from_dict(json.loads(metadata["config"]))
         record = json.loads(metadata["record"])
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:

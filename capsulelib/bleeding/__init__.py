@@ -1,0 +1,1 @@
+"""Bleeding segmentation: what to train, and how to score it."""

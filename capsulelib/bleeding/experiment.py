@@ -1,0 +1,144 @@
+"""Train and score any row of the table. Whatever is already in the run's folder is kept."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from capsulelib import results
+from capsulelib.bleeding import automata, metrics, models, nnunet, scoring, unets, unlearned
+from capsulelib.bleeding.batches import Batches
+from capsulelib.bleeding.learner import Learner, Schedule
+from capsulelib.bleeding.sets import Dataset
+from capsulelib.data.splits import FOLDS
+from capsulelib.errors import CapsuleError
+from capsulelib.results import Result
+from capsulelib.training import fit
+
+SCHEDULES = {
+    "capsule": automata.CAPSULE_SCHEDULES,
+    "paper": automata.PAPER_SCHEDULES,
+    "tiny-unet": unets.TINY_SCHEDULES,
+    **dict.fromkeys(unets.ENCODERS, unets.SCHEDULES),
+    "nnunet": nnunet.SCHEDULES,
+}
+UNLEARNED = ("colour-rule", "nearest-frame")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    dataset: Dataset
+    out_dir: Path
+    budget: str = "cpu"
+    seed: int = 0
+    device: str = "cpu"
+
+    @property
+    def folder(self) -> Path:
+        """Named after all that decides a result, so that no two experiments mix."""
+        name = f"{self.dataset.name}-{self.dataset.digest}-{self.budget}-seed{self.seed}"
+        return self.out_dir / "bleeding" / name
+
+    def path(self, name: str, fold: int | None) -> Path:
+        return self.folder / name / f"{'all' if fold is None else f'fold{fold}'}.safetensors"
+
+    def model(self, name: str, fold: int | None) -> nn.Module:
+        """Model `fold` of a row, trained now unless it was before. No fold means all frames."""
+        if name == "colour-rule":
+            return unlearned.ColourRule()
+        if name == "nearest-frame":
+            batches = Batches(self.dataset, fold)
+            return unlearned.NearestFrame(*batches.plain(batches.training))
+        if name not in SCHEDULES:
+            known = ", ".join([*SCHEDULES, *UNLEARNED])
+            raise CapsuleError(f"there is no model {name!r}; there are {known}")
+        if not self.path(name, fold).exists():
+            self._train(name, fold)
+        return models.load(self.path(name, fold))[0]
+
+    def result(self, name: str) -> Result:
+        """A row's five models, scored by the protocol."""
+        if not results.exists(self.folder / name):
+            five = [self.model(name, fold) for fold in range(FOLDS)]
+            predictors = [partial(models.predict, model, device=self.device) for model in five]
+            table = scoring.score(predictors, self.dataset.table)
+            Result(table, self._record(name) | self._describe(name, five)).save(self.folder / name)
+        return results.load(self.folder / name)
+
+    def _train(self, name: str, fold: int | None) -> None:
+        schedule, path = SCHEDULES[name][self.budget], self.path(name, fold)
+        batches = Batches(self.dataset, fold, self.device)
+        seed = self.seed * (FOLDS + 1) + (FOLDS if fold is None else fold)
+        torch.manual_seed(seed)
+        learner = self._learner(name, schedule, batches, path.with_suffix(""))
+        frames, masks = batches.plain(batches.validation)
+
+        def validate(model: nn.Module) -> float:
+            found = models.predict(model, frames, self.device) > 0
+            rows = pd.DataFrame(map(metrics.compare, found, masks))
+            means = metrics.by_source(rows.assign(source=batches.validation["source"].values))
+            dice, _, false_alarms = means.mean().fillna(0)
+            return dice - false_alarms / 2
+
+        checkpoint = path.with_suffix(".checkpoint")
+        scores = fit(
+            learner.model,
+            lambda _: learner.loss(*batches.draw(schedule.batch_size)),
+            learner.optimisers,
+            learner.rate,
+            validate,
+            batches=schedule.batches,
+            check_every=schedule.batches // schedule.checks,
+            checkpoint=checkpoint,
+            patience=learner.patience,
+            average=learner.average,
+            normalise=learner.normalise,
+            seed=seed,
+        )
+        curve = [round(score, 4) for score in scores]
+        models.save(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
+        checkpoint.unlink()
+
+    def _learner(self, name: str, schedule: Schedule, batches: Batches, work: Path) -> Learner:
+        if name == "capsule":
+            return automata.capsule(schedule, self.device)
+        if name == "paper":
+            return automata.paper(schedule, self.device)
+        if name == "nnunet":
+            plans = nnunet.plan(*batches.plain(batches.training), work)
+            return nnunet.learner(plans, schedule, self.device)
+        if name == "tiny-unet":
+            return unets.learner(unets.TinyUNet(), schedule, self.device)
+        model = unets.pretrained(name, download=self.budget != "smoke")
+        return unets.learner(model, schedule, self.device)
+
+    def _record(self, name: str) -> dict[str, Any]:
+        data = self.dataset
+        command = f"capsule train {name} --dataset {data.name} --budget {self.budget}"
+        record = {
+            "model": name,
+            "data": data.name,
+            "data_digest": data.digest,
+            "borrowed_frames": len(data.borrowed),
+            "budget": self.budget,
+            "seed": self.seed,
+            "command": f"{command} --seed {self.seed}",
+        }
+        return record | (asdict(SCHEDULES[name][self.budget]) if name in SCHEDULES else {})
+
+    def _describe(self, name: str, five: list[nn.Module]) -> dict[str, Any]:
+        if name in UNLEARNED:
+            return {}
+        paths = [self.path(name, fold) for fold in range(FOLDS)]
+        facts = {
+            "sha256": [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths],
+            "validation": [models.load(path)[1]["validation"] for path in paths],
+        }
+        if name in unets.ENCODERS:
+            facts["pretrained"] = [model.arguments["frozen"] for model in five]
+        return facts | models.size(five[0])

@@ -1,0 +1,54 @@
+"""From masks to per-frame scores, and from those to the protocol's figures."""
+
+import numpy as np
+import pandas as pd
+
+ALARM_AREA = 0.01  # a healthy frame's mask that covers more of it is a false alarm
+RESAMPLINGS = 2000
+
+
+def compare(mask: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """One frame's row. Dice and IoU are NaN where there is no bleeding to find."""
+    both, either = np.count_nonzero(mask & truth), np.count_nonzero(mask | truth)
+    dice, iou = (2 * both / (both + either), both / either) if truth.any() else (np.nan, np.nan)
+    return {"dice": dice, "iou": iou, "area": mask.mean(), "true_area": truth.mean()}
+
+
+def by_source(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each source's mean `dice` and `iou` on bleeding frames, and `false_alarms` on the others."""
+    alarms = (rows["area"] > ALARM_AREA).astype(float).where(rows["true_area"] == 0)
+    return rows.assign(false_alarms=alarms).groupby("source")[["dice", "iou", "false_alarms"]].mean()
+
+
+def interval(values: pd.Series) -> tuple[float, float]:
+    """95% interval of the mean of per-source values. Frames are not independent; sources are."""
+    known = values.dropna().to_numpy()
+    if len(known) < 2:
+        return np.nan, np.nan
+    means = np.random.default_rng(0).choice(known, (RESAMPLINGS, len(known))).mean(1)
+    low, high = np.quantile(means, [0.025, 0.975])
+    return low, high
+
+
+def summarise(table: pd.DataFrame) -> pd.Series:
+    """A model's figures, such as `unseen_dice`, each with `_low`, `_high` and `_std` beside it.
+
+    A figure is a mean over sources. `_std` is over frames, as the paper gives its spread.
+    """
+    figures = {}
+    for view in ("seen", "unseen"):
+        rows = table[table["view"] == view]
+        for metric, values in by_source(rows).items():
+            name = f"{view}_{metric}"
+            figures[name] = values.mean()
+            figures[f"{name}_low"], figures[f"{name}_high"] = interval(values)
+            if metric in rows:
+                figures[f"{name}_std"] = rows[metric].std()
+    return pd.Series(figures)
+
+
+def lead(table: pd.DataFrame, rival: pd.DataFrame) -> pd.Series:
+    """How far a model's unseen-source Dice is above a rival's, paired source by source."""
+    ours, theirs = (by_source(t[t["view"] == "unseen"])["dice"] for t in (table, rival))
+    low, high = interval(ours - theirs)
+    return pd.Series({"lead": (ours - theirs).mean(), "low": low, "high": high})

@@ -1,0 +1,102 @@
+"""The U-Nets of the paper's Table 1, and a tiny one of the automaton's size."""
+
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from capsulelib.bleeding.learner import SMOKE, Learner, Schedule, dice_bce, ramp
+from capsulelib.nca.model import encode
+from capsulelib.training import half_precision
+
+ENCODERS = {  # timm's names, with the tag of the ImageNet weights
+    "efficientnet-b0": "efficientnet_b0.ra_in1k",
+    "efficientnet-b1": "efficientnet_b1.ft_in1k",
+    "efficientnet-b2": "efficientnet_b2.ra_in1k",
+    "mobilenet-v3-small": "mobilenetv3_small_100.lamb_in1k",
+    "mobilenet-v2": "mobilenetv2_100.ra_in1k",
+    "resnet-18": "resnet18.a1_in1k",
+    "resnet-34": "resnet34.a1_in1k",
+    "resnet-50": "resnet50.a1_in1k",
+}
+SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(500, 16, 5), "paper": Schedule(48_500, 4, 1000)}
+TINY_SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(4000, 16), "paper": Schedule(60_000, 16, 60)}
+IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+
+
+class UNet(nn.Module):
+    """The U-Net of segmentation-models-pytorch. A pretrained encoder stays frozen."""
+
+    def __init__(self, encoder: str, frozen: bool, download: bool = False) -> None:
+        import segmentation_models_pytorch as smp
+
+        super().__init__()
+        self.arguments = {"encoder": encoder, "frozen": frozen}
+        self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
+        self.net.encoder.requires_grad_(not frozen)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def train(self, mode: bool = True) -> "UNet":
+        super().train(mode)
+        self.net.encoder.train(mode and not self.arguments["frozen"])  # batch norms freeze too
+        return self
+
+    def forward(self, frames: Tensor) -> Tensor:
+        scaled = (frames - frames.new_tensor(IMAGENET_MEAN)) / frames.new_tensor(IMAGENET_STD)
+        with half_precision(frames.device):
+            return self.net(scaled.permute(0, 3, 1, 2))[:, 0].float()
+
+
+class TinyUNet(nn.Module):
+    """Four scales and log colour, as the capsule automaton has, in as many weights."""
+
+    def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 32)) -> None:
+        super().__init__()
+        self.arguments = {"widths": widths}
+        self.down = nn.ModuleList(map(_block, (3, *widths), widths))
+        pairs = list(zip(widths, widths[1:], strict=False))[::-1]
+        self.up = nn.ModuleList(_block(fine + coarse, fine, 1) for fine, coarse in pairs)
+        self.head = nn.Conv2d(widths[0], 1, 1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, frames: Tensor) -> Tensor:
+        skips = [self.down[0](encode(frames, "log").permute(0, 3, 1, 2))]
+        for block in self.down[1:]:
+            skips.append(block(F.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for block in self.up:
+            x = block(torch.cat([F.interpolate(x, scale_factor=2), skips.pop()], 1))
+        return self.head(x)[:, 0].float()
+
+
+def _block(inputs: int, outputs: int, convolutions: int = 2) -> nn.Module:
+    layers: list[nn.Module] = []
+    for width in [inputs] + [outputs] * (convolutions - 1):
+        convolution = nn.Conv2d(width, outputs, 3, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def pretrained(encoder: str, download: bool = True) -> UNet:
+    """The paper's recipe where the encoder's weights can be had; else one to train whole."""
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    if download:
+        try:
+            return UNet(encoder, frozen=True, download=True)
+        except (HfHubHTTPError, LocalEntryNotFoundError):
+            warnings.warn(f"no ImageNet weights for {encoder}: training it whole", stacklevel=2)
+    return UNet(encoder, frozen=False)
+
+
+def learner(model: nn.Module, schedule: Schedule, device: str) -> Learner:
+    def loss(frames: Tensor, masks: Tensor) -> Tensor:
+        with half_precision(frames.device):
+            return dice_bce(model(frames), masks)
+
+    free = [p for p in model.to(device).parameters() if p.requires_grad]
+    rate = 1e-2 if isinstance(model, TinyUNet) else 2e-3
+    optimiser = torch.optim.Adam(free, rate, fused=True)
+    patience = max(4, schedule.checks // 20)
+    return Learner(model, loss, [optimiser], ramp(schedule.batches), patience)
