@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,9 +25,6 @@ STYLE = {
     "font.size": 9,
     "legend.frameon": False,
 }
-
-# Libraries that import tqdm.auto would print this, with a path, into a chapter's output.
-warnings.filterwarnings("ignore", "IProgress not found")
 
 
 @dataclass(frozen=True)

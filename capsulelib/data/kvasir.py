@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from capsulelib.data.paths import find_images
-from capsulelib.data.tables import numbers, read_table
+from capsulelib.data.tables import integers, read_table
 from capsulelib.errors import CapsuleError
 
 HOW = "Run `capsule data fetch kvasir-capsule`, or download it from osf.io/dv2ag."
@@ -62,8 +62,8 @@ def _metadata(root: Path) -> pd.DataFrame:
     columns = {
         "frame": text["filename"].str.lower(),
         "video": text["video_id"].str.lower(),
-        "number": numbers(text["frame_number"], path).astype(int),
+        "number": integers(text["frame_number"], path).astype(int),
         "label": text["finding_class"].str.lower(),
     }
-    corners = {name: numbers(text[name], path) for name in CORNERS}
+    corners = {name: integers(text[name], path) for name in CORNERS}
     return pd.DataFrame(columns | corners).reset_index(drop=True)

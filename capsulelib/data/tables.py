@@ -33,12 +33,12 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
     return table
 
 
-def numbers(column: pd.Series, path: Path) -> pd.Series:
-    """A text column of `read_table` as numbers; an empty cell is NaN."""
+def integers(column: pd.Series, path: Path) -> pd.Series:
+    """A text column of `read_table` as whole numbers; an empty cell is NaN."""
     values = pd.to_numeric(column, errors="coerce")
-    if (bad := values.isna() & (column != "")).any():
+    if (bad := (values % 1 != 0) & (column != "")).any():
         line = bad.idxmax()
-        raise CapsuleError(f"{path}, line {line}: {column.name} '{column[line]}' is not a number.")
+        raise CapsuleError(f"{path}, line {line}: '{column[line]}' is not a whole number.")
     return values
 
 

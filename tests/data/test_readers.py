@@ -1,0 +1,193 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from capsulelib.data import folder, kid2, kvasir, paths, seeai, splits, wcebleedgen
+from capsulelib.data.check import check
+from capsulelib.errors import CapsuleError
+
+METADATA = """filename;video_id;frame_number;finding_category;finding_class;x1;y1;x2;y2;x3;y3;x4;y4
+00e1_10.jpg;00e1;10;Anatomy;Pylorus;;;;;;;
+00e1_10.jpg;00e1;10;Luminal;Erosion;84;0;168;0;168;336;84;336
+00e1_9.jpg;00e1;9;Luminal;Blood - fresh;;;;;;;
+ab_1.jpg;ab;1;Luminal;Normal clean mucosa;;;;;;;
+"""
+
+
+def touch(root, *names, level=255, size=4):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((size, size), level, np.uint8)).save(root / name)
+
+
+def test_data_dir_order(monkeypatch, tmp_path):
+    monkeypatch.setenv("CAPSULE_DATA", str(tmp_path))
+    assert paths.data_dir(tmp_path / "given").name == "given"
+    assert paths.data_dir() == tmp_path.resolve()
+    monkeypatch.setenv("CAPSULE_DATA", "")
+    assert "capsulelib" in paths.data_dir().parts
+
+
+def test_data_needs_no_torch():
+    modules = ", ".join(f"capsulelib.data.{m}" for m in "check fetch folder frames phantom".split())
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("reader", [wcebleedgen, kid2, kvasir, seeai, folder])
+def test_missing_data_says_what_to_do(reader, tmp_path):
+    with pytest.raises(CapsuleError) as raised:
+        reader.read(tmp_path / "gone")
+    assert reader.HOW in str(raised.value)
+
+
+def test_wcebleedgen_as_published(tmp_path):
+    top = tmp_path / "WCEBleedGen"
+    touch(top / "bleeding", "Images/img- (5).png", "Annotations/ann- (5).png")
+    touch(top / "bleeding", "Images/img- (160).png", "Bounding boxes/img- (6).png")  # unlisted
+    touch(top / "non-bleeding", "images/img- (1).png", "annotations/ann- (1).png")
+    table = wcebleedgen.read(tmp_path)
+    assert table.drop(columns=["image", "mask"]).values.tolist() == [
+        ["bleeding/img- (5)", True, "b1", 3, True],
+        ["non-bleeding/img- (1)", False, "n1", 0, False],
+    ]
+    assert list(table["mask"]) == [top / "bleeding/Annotations/ann- (5).png", None]
+    table["mask"][0].unlink()
+    with pytest.raises(CapsuleError, match="no mask"):
+        wcebleedgen.read(tmp_path)
+
+
+def test_kid2(tmp_path):
+    top = tmp_path / "kid-dataset-2"
+    touch(top, "vascular/vascular10.png", "vascular/vascular2.png", "polypoids/polypoid1.png")
+    touch(top, "vascular/vascular-annotations/vascular10m.png", "normal-colon/n1.png")
+    with pytest.raises(CapsuleError, match="vascular2m"):
+        kid2.read(tmp_path)
+    touch(top, "vascular-annotations/vascular2m.png")
+    masks = [mask and mask.name for mask in kid2.read(tmp_path)["mask"]]
+    assert masks == [None, "vascular2m.png", "vascular10m.png"]
+
+
+@pytest.mark.parametrize(
+    "layout", ["{}/image02180.jpg", "Dataset/training/{}/SEE-AI/image02180.jpg"]
+)
+def test_seeai(layout, tmp_path):
+    root = tmp_path / "see-ai"
+    touch(root, layout.format("Foreign Body"))
+    if "Dataset" in layout:
+        touch(root, "Dataset/training/Ulcer/KID/image7.jpg")
+    rows = seeai.read(root).drop(columns="image").values.tolist()
+    assert rows == [["Foreign Body/image02180.jpg", "foreign body", 2]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        METADATA,
+        "\ufeff" + METADATA.replace("\n", "\r\n").replace(";", ","),
+        "Exported labels\n\n" + METADATA.upper().replace(";", "\t") + "\t\t\n\n",
+    ],
+)
+def test_kvasir(text, tmp_path):
+    (tmp_path / "metadata.csv").write_bytes(text.encode())
+    (tmp_path / "split_1.csv").write_text("filename,label\n00e1_9.jpg,Blood\n")
+    touch(tmp_path, "Pylorus/00e1_10.png", "erosion/00e1_10.png", "blood_fresh/00e1_9.jpg")
+    assert kvasir.read(tmp_path).drop(columns="image").values.tolist() == [
+        ["00e1_9.jpg", "00e1", 9, kvasir.BLOOD, 1],
+        ["00e1_10.jpg", "00e1", 10, "erosion", -1],
+    ]
+    assert len(kvasir.labels(tmp_path)) == 4
+    assert kvasir.boxes(tmp_path).values.tolist() == [["00e1_10.jpg", "erosion", 0.25, 0, 0.5, 1]]
+
+
+@pytest.mark.parametrize(
+    "data, cause",
+    [
+        (METADATA.replace(";9;", ";nine;").encode(), "line 4.*nine"),
+        (METADATA.replace(";9;", ";9.5;").encode(), "line 4.*9.5"),
+        (METADATA.replace(";ab;", ";;").encode(), "line 5.*video_id"),
+        (METADATA.replace("video_id", "film").encode(), "no header"),
+        (METADATA.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_bad_table_names_the_cause(data, cause, tmp_path):
+    (tmp_path / "metadata.csv").write_bytes(data)
+    with pytest.raises(CapsuleError, match=cause):
+        kvasir.labels(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "image, mask, source",
+    [
+        ("images/{}.JPG", "Masks/{}.png", "all"),
+        ("{}.jpg", "{}_mask.png", "all"),
+        ("007/images/{}.jpg", "007/ground truth/{}_gt.png", "007"),
+        ("Images/007/{}.jpg", "Annotations/007/{}.png", "007"),
+    ],
+)
+def test_folder_layouts(image, mask, source, tmp_path):
+    touch(tmp_path, *map(image.format, "abc"), mask.format("a"))
+    touch(tmp_path, mask.format("b"), level=0)
+    table = folder.read(tmp_path)
+    assert list(table["frame"]) == [image.format(name) for name in "abc"]
+    assert list(table["mask"]) == [tmp_path / mask.format("a"), None, None]
+    assert list(table["bleeding"]) == [True, False, False]
+    assert set(table["source"]) == {source}
+
+
+def test_groups_stay_text(tmp_path):
+    touch(tmp_path, "images/a.png", "images/b.png", "images/c.1.png", "masks/a.png")
+    groups = tmp_path / "Groups.csv"
+    groups.write_text("Study\nSource; Frame\n007;A.png\nNA;images\\b.png\n\n1e3;c.1\n")
+    assert list(folder.read(tmp_path)["source"]) == ["007", "NA", "1e3"]
+    for text, cause in [("a,1\nb,1\n", "no row for images/c"), ("a,1\na,2\n", "line 3")]:
+        groups.write_text("frame,source\n" + text)
+        with pytest.raises(CapsuleError, match=cause):
+            folder.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "extra, size, cause",
+    [
+        ("masks/z.png", 4, "match no image"),
+        ("images/a.jpg", 4, "same name"),
+        ("masks/a.png", 5, "shape"),
+    ],
+)
+def test_a_folder_that_does_not_pair(extra, size, cause, tmp_path):
+    touch(tmp_path, "images/a.png", "masks/a.png")
+    touch(tmp_path, extra, size=size)
+    with pytest.raises(CapsuleError, match=cause):
+        folder.read(tmp_path)
+
+
+def test_check_tells_the_four_states(tmp_path):
+    touch(tmp_path, "wcebleedgen/non-bleeding/images/img- (1).png", "see-ai/Ulcer/image1.jpg")
+    touch(tmp_path, "kid2/vascular1.png", "kid2/vascular1m.png")
+    (tmp_path / "kid2/vascular1m.png").write_bytes(b"")
+    found = {status.name: status for status in check(tmp_path)}
+    assert [status.state for status in found.values()] == [
+        "partial",
+        "missing",
+        "present",
+        "damaged",
+    ]
+    assert "vascular1m.png" in found["kid2"].problems[0]
+
+
+def test_real_wcebleedgen_holds_the_shipped_split(real_data):
+    table = wcebleedgen.read(real_data / "wcebleedgen")
+    assert len(table) == len(wcebleedgen.split()) and table["frame"].is_unique
+    assert splits.overlap(table, "fold", "source").empty
+    for path in (real_data / "wcebleedgen").glob("sources.csv"):
+        assert len(wcebleedgen.split().astype({"test": int}).merge(pd.read_csv(path))) == len(table)
+
+
+def test_real_kvasir_folds_share_videos(real_data):
+    table = kvasir.read(real_data / "kvasir-capsule")
+    assert table["frame"].is_unique and {kvasir.NORMAL, kvasir.BLOOD} <= set(table["label"])
+    assert not splits.overlap(table[table["split"] >= 0], "split", "video").empty
