@@ -34,13 +34,14 @@ notebooks: $(READY)
 env: $(READY)
 
 .venv/.created: environment.yml
-	rm -rf .venv
+	@if [ -f $@ ]; then rm -rf .venv; elif [ -e .venv ]; then \
+		echo ".venv/ is unfinished or your own: remove it, or pass PYTHON=.venv/bin/python."; exit 1; fi
 ifneq ($(CONDA),)
 	"$(CONDA)" env create --yes --prefix "$(CURDIR)/.venv" --file environment.yml
 else
 	python3 -c "import sys; sys.version_info >= (3, 11) or sys.exit('Python 3.11 or newer is needed.')"
 	python3 -m venv .venv
-	# pip alone would take the CUDA build on Linux; uv knows where the others are.
+	@# pip alone would take the CUDA build on Linux; uv knows where the others are.
 	"$(PYTHON)" -m pip install uv
 	"$(PYTHON)" -m uv pip install --python "$(PYTHON)" --torch-backend $(TORCH) torch torchvision
 endif

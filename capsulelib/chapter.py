@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import matplotlib as mpl
+import matplotlib.style
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
@@ -61,7 +61,7 @@ def start(
     if out.is_relative_to(ASSETS):
         raise CapsuleError(f"out_dir {out} is inside the shipped assets. Choose another folder.")
     _check_device(device)
-    mpl.rcParams.update(STYLE)
+    matplotlib.style.use(STYLE)
     _show_progress(mode != "stored")
     return Settings(mode, data, budget, device, int(seed), out)
 

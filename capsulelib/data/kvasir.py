@@ -11,6 +11,18 @@ from capsulelib.errors import CapsuleError
 HOW = "Run `capsule data fetch kvasir-capsule`, or download it from osf.io/dv2ag."
 NORMAL = "normal clean mucosa"
 BLOOD = "blood - fresh"
+NO_FINDING = [NORMAL, "ampulla of vater", "ileocecal valve", "pylorus", "reduced mucosal view"]
+FINDINGS = [
+    "angiectasia",
+    BLOOD,
+    "blood - hematin",
+    "erosion",
+    "erythema",
+    "foreign body",
+    "lymphangiectasia",
+    "polyp",
+    "ulcer",
+]
 SIDE = 336  # of the publisher's frames, in which the boxes are given
 CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 
@@ -35,7 +47,7 @@ def read(root: Path) -> pd.DataFrame:
     Of a frame's two labels, a finding wins over a landmark.
     """
     table = labels(root)
-    landmark = table["label"].isin([NORMAL, "pylorus", "ileocecal valve", "reduced mucosal view"])
+    landmark = table["label"].isin(NO_FINDING)
     table = table.loc[landmark.sort_values(kind="stable").index].drop_duplicates("frame")
     present = {path.stem.lower(): path for path in find_images(root)}
     table.insert(1, "image", [present.get(name.rpartition(".")[0]) for name in table["frame"]])
@@ -65,5 +77,8 @@ def _metadata(root: Path) -> pd.DataFrame:
         "number": integers(text["frame_number"], path).astype(int),
         "label": text["finding_class"].str.lower(),
     }
+    if (unknown := ~columns["label"].isin(NO_FINDING + FINDINGS)).any():
+        line = unknown.idxmax()
+        raise CapsuleError(f"{path}, line {line}: '{columns['label'][line]}' is not a known class.")
     corners = {name: integers(text[name], path) for name in CORNERS}
     return pd.DataFrame(columns | corners).reset_index(drop=True)

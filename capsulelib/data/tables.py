@@ -13,7 +13,7 @@ from capsulelib.errors import CapsuleError
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """The named columns as text, indexed by line number. Only `optional` ones may have gaps."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
         header, rows = _split(text, [*columns, *optional], path)
     except UnicodeDecodeError as error:
         raise CapsuleError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error

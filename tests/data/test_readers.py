@@ -89,7 +89,9 @@ def test_seeai(layout, tmp_path):
     [
         METADATA,
         "\ufeff" + METADATA.replace("\n", "\r\n").replace(";", ","),
-        "Exported labels\n\n" + METADATA.upper().replace(";", "\t") + "\t\t\n\n",
+        "Exported labels\n\n"
+        + METADATA.upper().replace(";", "\t").replace(" ", "\xa0")
+        + "\t\t\n\n",
     ],
 )
 def test_kvasir(text, tmp_path):
@@ -111,6 +113,7 @@ def test_kvasir(text, tmp_path):
         (METADATA.replace(";9;", ";9.5;").encode(), "line 4.*9.5"),
         (METADATA.replace(";ab;", ";;").encode(), "line 5.*video_id"),
         (METADATA.replace("video_id", "film").encode(), "no header"),
+        (METADATA.replace("-", "–").encode(), "line 4.*known class"),
         (METADATA.encode("utf-16"), "UTF-8"),
     ],
 )
