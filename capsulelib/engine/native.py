@@ -1,0 +1,60 @@
+"""The firmware's engine on this computer."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capsulelib.engine import _native, calls
+from capsulelib.engine.blob import Model
+from capsulelib.errors import CapsuleError
+from capsulelib.nca.config import Stop
+
+KERNELS = tuple(_native.kernels())  # those that this processor runs, slowest first
+CHUNK = 32  # frames a call at most: Ctrl-C is heard between calls
+
+
+def run(
+    model: Model,
+    frames: ArrayLike,
+    seed: int = 0,
+    stop: Stop = calls.NEVER,
+    threads: int | None = None,
+    kernels: str | None = None,
+) -> calls.Result:
+    """Run uint8 (N, size, size, 3) frames, by default on all cores with the fastest kernels.
+
+    Every frame gets the same seed, so its result depends on nothing else in the batch.
+    """
+    pixels, options = calls.checked_frames(frames, model.size), calls.options(seed, stop)
+    name = KERNELS[-1] if kernels is None else kernels
+    if name not in KERNELS:
+        raise CapsuleError(f"This processor runs the kernels {', '.join(KERNELS)}, not {name!r}.")
+    if threads is None:
+        threads = _cores()
+    if threads < 1:
+        raise CapsuleError(f"threads is 1 or more, not {threads}.")
+    maps, counts = np.empty(pixels.shape[:3], np.int8), np.empty((len(pixels), 2), np.uint32)
+    chunk = int(np.clip(-(-len(pixels) // threads), 1, CHUNK))
+
+    def work(first: int) -> None:
+        part = slice(first, first + chunk)
+        try:
+            _native.run(model.blob, name, options, pixels[part], maps[part], counts[part])
+        except ValueError as error:
+            raise CapsuleError(f"The engine refuses the model: {error}.") from error
+
+    starts = range(0, len(pixels), chunk)
+    if threads == 1 or len(starts) == 1:
+        list(map(work, starts))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, starts))
+    return calls.Result(calls.logits(maps, model.logit_scale), *counts.T.astype(np.int64))
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,216 @@
+"""From float weights to integers, after training.
+
+The chip rescales 16 sums with one shift and no multiplier. So every other factor, the scale of
+each input and of each output, is folded into the weights.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capsulelib.engine import blob, calls, reference
+from capsulelib.engine.blob import LANES, LIMITS, MAX_SUM, ONE, TOP, Layer, Model, Stage
+from capsulelib.engine.calibration import Ranges, Rule, observe, rule, shipped_frames
+from capsulelib.errors import CapsuleError
+from capsulelib.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, Config, Level
+from capsulelib.nca.randomness import BYTE_SUM_MEAN, BYTE_SUM_STD
+from capsulelib.nca.weights import Weights
+
+HEADROOM = 1.125  # for frames beyond the calibration's range
+DITHER_BITS = 6
+TINY = 2.0**-16  # stands in for a range or a weight of zero
+
+
+class Grid(NamedTuple):
+    """real = scale × (integer − zero), a channel."""
+
+    scale: np.ndarray
+    zero: np.ndarray
+
+
+def quantise(weights: Weights, calibration: ArrayLike | None = None) -> Model:
+    """`calibration` is uint8 (N, size, size, 3), by default shipped phantom frames.
+
+    The same weights and frames give the same bytes on every machine.
+    """
+    config = weights.config
+    _check_limits(config)
+    if calibration is None:
+        calibration = shipped_frames(config.size)
+    frames = calls.checked_frames(calibration, config.size)
+    if not len(frames):
+        raise CapsuleError("Calibration needs a frame or more.")
+    model, image = _encoder(config)
+    pyramids = [[reference.encode(model, f, v.size) for v in config.levels] for f in frames]
+    ranges = observe(weights, [[image.scale * (q - image.zero) for q in p] for p in pyramids])
+
+    free, levels = _state_grid(config, ranges), []
+    for index, level in enumerate(config.levels):
+        kept = level.channels - IMAGE
+        state = Grid(*(np.r_[a[:kept], b] for a, b in zip(free, image, strict=True)))
+        levels.append(_stage(level, rule(weights, index), ranges[index], state, config.bounded))
+    gain = config.noise_std / BYTE_SUM_STD / free.scale
+    offset = config.noise_mean / free.scale + free.zero - gain * BYTE_SUM_MEAN + 0.5
+    noise = np.rint(np.c_[gain, offset] * ONE)
+    noise = np.pad(noise, ((0, len(levels[0].zero) - len(noise)), (0, 0)))
+    scale = max(1, round(config.gain * free.scale[0] * ONE))
+    return blob.parse(replace(model, levels=tuple(levels), noise=noise, logit_scale=scale).blob)
+
+
+def _check_limits(config: Config) -> None:
+    for name, limit in LIMITS.items():
+        most = max(getattr(v, name, len(config.levels)) for v in config.levels)
+        if most > limit:
+            raise CapsuleError(f"The engine's limit on {name} is {limit}; this model has {most}.")
+    if config.gain <= 0:
+        raise CapsuleError(f"The engine needs a positive gain, not {config.gain}.")
+
+
+def _encoder(config: Config) -> tuple[Model, Grid]:
+    """A model with no levels yet, which can encode a frame, and the grid that it encodes to."""
+    byte = np.arange(256)
+    if config.colour == "log":
+        curve, mix = np.log(byte + LOG_OFFSET), np.c_[LOG_MIX.T, LOG_BIAS].astype(float)
+        scale, zero = 1 / TOP, 0
+    else:
+        curve, mix = byte / 255, np.eye(3, 4)
+        scale, zero = 1 / (2 * TOP), -TOP
+    # The curve has 12 fraction bits, and the sum 10 more than a colour keeps.
+    mix = (mix / scale + [0, 0, 0, zero]) * 2 ** (reference.FRACTION + 10) / [4096, 4096, 4096, 1]
+    model = Model(
+        size=config.size,
+        levels=(),
+        fixed=IMAGE,
+        reflect=config.padding == "reflect",
+        margin=config.size * 3 // 16,
+        logit_scale=ONE,
+        mix=np.rint(mix).astype(np.int32),
+        curve=np.rint(curve * 4096).astype(np.int16),
+        noise=np.zeros(0),
+    )
+    return model, Grid(np.full(IMAGE, scale), np.full(IMAGE, zero))
+
+
+def _state_grid(config: Config, ranges: list[Ranges]) -> Grid:
+    """Of the channels that are not the image. Levels share it, since a state passes through."""
+    count = config.levels[0].channels - IMAGE
+    if config.bounded:  # saturation is then the model's own clip
+        return Grid(np.full(count, 1 / TOP), np.zeros(count))
+    low, high = np.full(count, -TINY), np.full(count, TINY)
+    for level, found in zip(config.levels, ranges, strict=True):
+        n = level.channels - IMAGE
+        low[:n] = np.minimum(low[:n], found.state.low[:n])
+        high[:n] = np.maximum(high[:n], found.state.high[:n])
+    high[0] = max(high[0], -low[0])  # the output keeps its sign
+    low[0] = -high[0]
+    scale = HEADROOM * (high - low) / (2 * TOP)
+    return Grid(scale, np.rint(-(high + low) / 2 / scale))
+
+
+def _pad(array: np.ndarray, axis: int = -1) -> np.ndarray:
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, -array.shape[axis] % LANES)
+    return np.pad(array, widths)
+
+
+def _exact_sum(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, the same in any order of addition."""
+    return np.rint(values * 2.0**30).sum(-1) / 2.0**30
+
+
+class Affine(NamedTuple):
+    """real outputs = weights · integer inputs + bias"""
+
+    weights: np.ndarray  # (outputs, inputs)
+    bias: np.ndarray  # (outputs,)
+    mean: np.ndarray  # of the integer inputs
+
+    def finest(self) -> np.ndarray:
+        """The finest unit of each output's sum at which its weights fit 8 bits, and itself 20."""
+        size = np.abs(self.weights)
+        # Rounding may add half a step to each weight, and as much again to the bias.
+        room = MAX_SUM - TOP * size.shape[1] - 2**15
+        by_sum = (TOP * _exact_sum(size) + np.abs(self.bias)) / room
+        return np.maximum(np.maximum(size.max(1) / TOP, by_sum), TINY**2)
+
+    def layer(self, scale: np.ndarray, shift: np.ndarray) -> Layer:
+        """The integer layer whose outputs count steps of `scale`, rounded to the nearest."""
+        power = 2.0 ** np.repeat(shift, LANES)[: len(scale)]
+        exact = self.weights * (power / scale)[:, None]
+        weights = np.rint(exact).clip(-TOP, TOP)
+        # What rounding the weights adds to the mean sum is taken off the bias.
+        bias = self.bias * power / scale + _exact_sum((exact - weights) * self.mean) + power // 2
+        return Layer(_pad(weights, 0), _pad(np.rint(bias)), shift)
+
+
+def _log2(values: np.ndarray) -> np.ndarray:
+    """Rounded down, and exact."""
+    return np.frexp(values)[1] - 1
+
+
+def _groups(values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, range(LANES, len(values), LANES))
+
+
+def _fit_free(affine: Affine, wanted: np.ndarray) -> tuple[Layer, np.ndarray]:
+    """A layer whose outputs may take a coarser scale than `wanted`, and the scale they took."""
+    finest = affine.finest()
+    middle = np.array([np.median(group) for group in _groups(wanted / finest)])
+    shift = _log2(middle * 1.5).clip(0, 16)
+    scale = np.maximum(wanted, finest * 2.0 ** np.repeat(shift, LANES)[: len(wanted)])
+    return affine.layer(scale, shift), scale
+
+
+def _stage(level: Level, r: Rule, ranges: Ranges, state: Grid, bounded: bool) -> Stage:
+    c, free = level.channels, level.channels - IMAGE
+    mean = ranges.state.mean / state.scale + state.zero
+
+    # Each bank's output is centred on its range; the hidden layer's bias takes the centre back.
+    centre = (ranges.banks.high + ranges.banks.low).reshape(2, c) / 2
+    reach = (ranges.banks.high - ranges.banks.low).reshape(2, c) / 2
+    banks, scales = [], [state.scale]
+    for taps, middle, half in zip(r.banks * state.scale[:, None], centre, reach, strict=True):
+        affine = Affine(taps, -_exact_sum(taps) * state.zero - middle, mean[:, None])
+        layer, scale = _fit_free(affine, HEADROOM * half / TOP)
+        banks.append(layer)
+        scales.append(scale)
+    seen_scale = np.stack(scales)  # (3, c)
+    seen_offset = np.vstack([-state.scale * state.zero, centre])
+    seen_mean = np.vstack([mean, (ranges.banks.mean.reshape(2, c) - centre) / seen_scale[1:]])
+
+    affine = Affine(
+        _pad(r.hidden * seen_scale).reshape(level.hidden, -1),
+        r.bias + _exact_sum((r.hidden * seen_offset).reshape(level.hidden, -1)),
+        _pad(seen_mean).ravel(),
+    )
+    wanted = HEADROOM * ranges.units.high / TOP
+    order = np.argsort(wanted / affine.finest(), kind="stable")  # like units share a shift
+    affine = Affine(affine.weights[order], affine.bias[order], affine.mean)
+    hidden, unit_scale = _fit_free(affine, wanted[order])
+
+    unit_mean = ranges.units.mean[order] / unit_scale
+    affine = Affine(_pad(r.update[:, order] * unit_scale), np.zeros(free), _pad(unit_mean))
+    update, bits = _fit_update(affine, state.scale[:free], 0 if bounded else DITHER_BITS)
+    return Stage(
+        size=level.size,
+        steps=level.steps,
+        channels=c,
+        fire=round(level.fire_rate * 256),
+        dither_bits=bits,
+        zero=_pad(state.zero),
+        unit=_pad(np.rint(state.scale * ONE)),
+        banks=Layer(*(np.concatenate([vars(b)[k] for b in banks]) for k in vars(banks[0]))),
+        hidden=hidden,
+        update=update,
+    )
+
+
+def _fit_update(affine: Affine, scale: np.ndarray, bits: int) -> tuple[Layer, int]:
+    """The state's scale is given, so a group's largest weight sets its shift."""
+    shift = _log2(np.array([group.min() for group in _groups(scale / affine.finest())]))
+    if shift.min() < 0:
+        raise CapsuleError("The model's updates are too large for its state to be held in int8.")
+    bits = min(bits, int(shift.min()))
+    return affine.layer(scale / 2**bits, (shift - bits).clip(max=16)), bits

@@ -1,0 +1,21 @@
+"""Compile the firmware's engine into the package. All else is in pyproject.toml."""
+
+from glob import glob
+
+from setuptools import Extension, setup
+
+# The x86 files are empty on other processors and on macOS. On x86 each function names its own
+# instruction set and is chosen at run time, so a wheel runs on any machine.
+KERNELS = [f"firmware/kernels/{name}.c" for name in ("portable", "avx2", "vnni")]
+
+engine = Extension(
+    "capsulelib.engine._native",
+    ["capsulelib/engine/_native.c", *sorted(glob("firmware/core/*.c")), *KERNELS],
+    include_dirs=["firmware/core", "firmware/kernels"],
+    depends=sorted(glob("firmware/core/*.h") + glob("firmware/kernels/*.h")),
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    extra_compile_args=["-O3", "-fvisibility=hidden"],
+    py_limited_api=True,
+)
+
+setup(ext_modules=[engine], options={"bdist_wheel": {"py_limited_api": "cp311"}})
