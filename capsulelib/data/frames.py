@@ -74,7 +74,7 @@ def _open_video(path: Path) -> InputContainer:
         # FFmpeg would play a text file as a terminal animation.
         if not videos or not videos[0].codec_context or container.format.name == "tty":
             raise CapsuleError(f"{unknown}.")
-        check_size(videos[0].width, videos[0].height, path)
+        check_size(videos[0].codec_context.width, videos[0].codec_context.height, path)
     except CapsuleError:
         container.close()
         raise

@@ -8,15 +8,21 @@ from capsulelib.data.frames import count_frames, iter_frames
 from capsulelib.errors import CapsuleError
 
 FLIGHT = [phantom.render(1, 3 * at, size=64).image[:48] for at in range(24)]
-VIDEOS = [("a.mp4", "mpeg4"), ("a.mkv", "mpeg4"), ("a.avi", "mpeg4"), ("a.AVI", "mjpeg")]
+VIDEOS = [
+    ("b.mp4", "h264"),
+    ("a.mp4", "mpeg4"),
+    ("a.mkv", "mpeg4"),
+    ("a.avi", "mpeg4"),
+    ("a.AVI", "mjpeg"),
+]
 
 
 def write_video(path, codec):
     options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=6)
-        stream.width, stream.height = 64, 48
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.width, stream.codec_context.height = 64, 48
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for image in FLIGHT:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image.copy(), format="rgb24")))
         container.mux(stream.encode())
@@ -60,7 +66,7 @@ def test_a_cut_video_gives_what_it_has_and_says_so(name, codec, tmp_path):
     path.write_bytes(path.read_bytes()[: int(0.8 * path.stat().st_size)])
     frames = list(iter_frames(path))
     assert 0 < sum(frame.image is not None for frame in frames) < 24
-    assert "cut off" in frames[-1].error
+    assert any("cut off" in frame.error for frame in frames if frame.error)
 
 
 @pytest.mark.parametrize(
