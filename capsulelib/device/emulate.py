@@ -1,0 +1,78 @@
+"""Run the cross-compiled engine under QEMU, and count its instructions. No board is involved."""
+
+import atexit
+import re
+import shutil
+import struct
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from capsulelib.device import toolchain
+from capsulelib.engine import blob, calls
+from capsulelib.engine.sources import chip_sources, firmware_dir
+from capsulelib.errors import CapsuleError
+from capsulelib.nca.config import Stop
+
+KERNELS = ("portable", "pie")
+REPLY = struct.Struct("<6I")  # `reply` of firmware/boards/emulator/main.c
+
+
+@dataclass(frozen=True)
+class Emulation:
+    instructions: int  # from the frame's pixels to its map; an ee.* instruction is one
+    ram: dict[str, int]  # bytes of arena, weights, frame, map, stack and code
+    output: NDArray[np.int8]  # (size, size)
+    logits: NDArray[np.float32]  # (size, size)
+    steps: int
+    updates: int
+
+    @property
+    def ram_bytes(self) -> int:
+        return sum(self.ram.values())
+
+
+def emulate(
+    model: blob.Model,
+    frame: ArrayLike,
+    kernels: str = "pie",
+    seed: int = 0,
+    stop: Stop = calls.NEVER,
+) -> Emulation:
+    """Run one uint8 (size, size, 3) frame."""
+    if kernels not in KERNELS:
+        raise CapsuleError(f"The chip's kernels are {' and '.join(KERNELS)}, not {kernels!r}.")
+    pixels = calls.checked_frames(np.asarray(frame)[None], model.size)
+    blob.parse(model.blob)  # for its message, should the engine refuse the model
+    request = struct.pack("<4I4i", kernels == "pie", len(model.blob), *calls.options(seed, stop))
+    done = toolchain.call(
+        toolchain.qemu_command(*_build()), request + model.blob + pixels.tobytes()
+    )
+    before, after = map(int, re.findall(rb"instructions (\d+)", done.stderr))
+    steps, updates, unseen, arena, stack, code = REPLY.unpack_from(done.stdout)
+    output = np.frombuffer(done.stdout, np.int8, offset=REPLY.size).reshape(model.size, -1)
+    ram = {
+        "arena": arena,
+        "weights": len(model.blob),
+        "frame": pixels.nbytes,
+        "map": output.nbytes,
+        "stack": stack,
+        "code": code,
+    }
+    logits = calls.logits(output, model.logit_scale)
+    return Emulation(after - before + unseen, ram, output, logits, steps, updates)
+
+
+@cache
+def _build() -> tuple[Path, Path]:
+    """The program and the plugin, built once a process."""
+    toolchain.require()
+    folder = Path(tempfile.mkdtemp(prefix="capsule-emulate-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    main = firmware_dir() / "boards" / "emulator" / "main.c"
+    program = toolchain.compile_for_qemu([main, *chip_sources()], folder / "engine.elf")
+    return program, toolchain.compile_counter(folder / "count.so")

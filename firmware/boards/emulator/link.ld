@@ -1,0 +1,19 @@
+ENTRY(_start)
+
+SECTIONS {
+  .text 0x400000 : {
+    code_start = .;
+    *(.literal .literal.* .text .text.* .rodata .rodata.*)
+    code_end = .;
+  }
+  /* count.c leaves out whatever runs from this address on. */
+  .uncounted 0x470000 : { *(.uncounted.literal .uncounted) }
+  .data 0x500000 : { *(.data .data.*) }
+  .bss : {
+    *(.bss .bss.* COMMON)
+    . = ALIGN(16);
+    stack_bottom = .;
+    . += 64K;
+    stack_top = .;
+  }
+}
