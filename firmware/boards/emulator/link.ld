@@ -8,7 +8,9 @@ SECTIONS {
   }
   /* count.c leaves out whatever runs from this address on. */
   .uncounted 0x470000 : { *(.uncounted.literal .uncounted) }
-  .data 0x500000 : { *(.data .data.*) }
+  /* Not on a page with code, which QEMU would translate again after every write. */
+  . = 0x500000;
+  .data : { *(.data .data.*) }
   .bss : {
     *(.bss .bss.* COMMON)
     . = ALIGN(16);

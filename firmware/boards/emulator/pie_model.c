@@ -59,13 +59,11 @@ INLINE void accumulate(const vector *x, const int8_t *y, int pitch) {
     if (outside >> 20) fail("PIE: a sum left QACC's 20 bits\n");
 }
 
-/* Replace `count` bytes of one 160-bit half of QACC, from byte `first` on. */
-UNCOUNTED static void load_qacc(int32_t *half, int first, int count, const uint8_t *from) {
-    for (int nibble = 2 * first, lane = 0; nibble < 2 * (first + count); nibble++) {
-        while (nibble >= 5 * lane + 5) lane++;
-        int at = 4 * (nibble - 5 * lane);
-        uint32_t value = bits(from[nibble / 2 - first], nibble % 2 * 4, 4);
-        half[lane] = extend((half[lane] & ~(15u << at)) | value << at, 20);
+/* Replace `count` words of one 160-bit half of QACC, from word `first` on. */
+INLINE void load_qacc(int32_t *half, int first, int count, const uint32_t *from) {
+    _Pragma("GCC unroll 40") for (int nibble = 8 * first; nibble < 8 * (first + count); nibble++) {
+        uint32_t value = bits(from[nibble / 8 - first], nibble % 8 * 4, 4), at = nibble % 5 * 4;
+        half[nibble / 5] = extend((half[nibble / 5] & ~(15u << at)) | value << at, 20);
     }
 }
 
@@ -98,9 +96,9 @@ INLINE bool short_instruction(uint32_t word, uint32_t *a) {
     } else if ((word & 0xCF700F) == 0x8D2004) { /* ee.vld.128.xp */
         move(u, access(as, 16, a[bits(word, 8, 4)]));
     } else if (load == 0x000004 || load == 0x060004) { /* ee.ld.qacc_l.l.128.ip, and _h */
-        load_qacc(qacc + (load == 0x060004) * 8, 0, 16, access(as, 16, 16 * steps));
+        load_qacc(qacc + (load == 0x060004) * 8, 0, 4, access(as, 16, 16 * steps));
     } else if (load == 0x160004 || load == 0x1E0004) { /* ee.ld.qacc_l.h.32.ip, and _h */
-        load_qacc(qacc + (load == 0x1E0004) * 8, 16, 4, access(as, 4, 4 * steps));
+        load_qacc(qacc + (load == 0x1E0004) * 8, 4, 1, access(as, 4, 4 * steps));
     } else if ((word & 0xCF7F0F) == 0xCD7A04) { /* ee.srcmb.s8.qacc */
         EACH(i) {
             int32_t sum = qacc[i] >>= *as & 31;
