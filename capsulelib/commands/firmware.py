@@ -1,0 +1,185 @@
+"""capsule firmware: from trained weights to an ESP32-S3."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from capsulelib.errors import CapsuleError
+
+if TYPE_CHECKING:
+    from capsulelib.device.build import Image
+    from capsulelib.nca.config import Stop
+
+WEIGHTS = "a .safetensors or .nca file; default: the shipped bleeding model"
+PORT = "default: the one ESP32-S3 on native USB"
+
+
+def register(subparsers: argparse._SubParsersAction) -> None:
+    summary = "generate, build, emulate and flash ESP32-S3 firmware, and send it frames"
+    firmware = subparsers.add_parser("firmware", help=summary, description=summary)
+    steps = firmware.add_subparsers(required=True, metavar="STEP")
+
+    def step(run: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
+        parser = steps.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        parser.set_defaults(run=run)
+        return parser
+
+    add = step(generate).add_argument
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--weights", type=Path, action="extend", nargs="+", help=f"each model: {WEIGHTS}")
+    add("--camera", action="store_true", help="use the camera of the XIAO ESP32-S3 Sense")
+    add("--display", action="store_true", help="show the overlay on a 240 x 240 ST7789")
+    add("--force", action="store_true", help="replace files that are yours, or that you edited")
+
+    building, emulating, flashing, sending = map(step, (build, emulate, flash, send))
+    for parser in (building, flashing):
+        parser.add_argument("project", type=Path, metavar="DIR", help="what `generate` wrote")
+        parser.add_argument("--bare-metal", action="store_true", help="even if idf.py is present")
+    flashing.add_argument("--port", help=PORT)
+    flashing.add_argument(
+        "--ram", action="store_true", help="run the bare-metal image, and leave the flash alone"
+    )
+
+    add = emulating.add_argument
+    add("image", type=Path, metavar="IMAGE", help="a picture of a frame")
+    add("--weights", type=Path, help=WEIGHTS)
+    add(
+        "--kernels",
+        choices=("pie", "portable"),
+        default="pie",
+        help="default: pie, the vector unit",
+    )
+    add("--json", action="store_true")
+
+    frames, board = (sending.add_mutually_exclusive_group().add_argument for _ in range(2))
+    frames("input", nargs="?", type=Path, metavar="INPUT", help="an image, a folder or a video")
+    frames("--capture", type=int, metavar="N", help="take N frames with the board's camera instead")
+    board("--port", help=PORT)
+    board("--emulate", type=Path, metavar="PROJECT", help="run this project under QEMU instead")
+    add = sending.add_argument
+    add("--out", type=Path, metavar="DIR", help="for masks/ and frames.csv")
+    add("--model", type=int, default=0, metavar="N", help="which of the board's models, from 0")
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="for a reply; default: 120")
+
+    for add in (emulating.add_argument, sending.add_argument):
+        add("--seed", type=int, default=0, help="of the cells' firing and noise")
+        add("--stop-threshold", type=float, metavar="CHANGE", help="as in `capsule segment`")
+        add("--healthy-below", type=float, metavar="LOGIT", help="as in `capsule segment`")
+
+
+def generate(arguments: argparse.Namespace) -> int:
+    """write an ESP-IDF project, which PlatformIO opens too"""
+    from capsulelib import engine
+    from capsulelib.bleeding.shipped import DEFAULT
+    from capsulelib.device.generate import generate
+
+    paths = [(path.stem, path) for path in arguments.weights or []] or [("bleeding", DEFAULT)]
+    models = [(name, engine.load(path)) for name, path in paths]
+    generate(arguments.out, models, arguments.camera, arguments.display, arguments.force)
+    print(f"Wrote a project to {arguments.out}. Next: `capsule firmware build` or `flash` on it.")
+    return 0
+
+
+def build(arguments: argparse.Namespace) -> int:
+    """compile a project with idf.py, or else with Debian's Xtensa compiler"""
+    _build(arguments.project, arguments.bare_metal)
+    return 0
+
+
+def emulate(arguments: argparse.Namespace) -> int:
+    """run one frame on the cross-compiled engine under QEMU, and count its instructions"""
+    from capsulelib import engine
+    from capsulelib.bleeding.shipped import DEFAULT
+    from capsulelib.data import view
+    from capsulelib.data.images import read_image
+    from capsulelib.device.emulate import emulate
+    from capsulelib.device.estimate import ASSUMPTION, seconds
+
+    picture, model = read_image(arguments.image), engine.load(arguments.weights or DEFAULT)
+    frame = view.shrink(picture, model.size)
+    run = emulate(model, frame, arguments.kernels, arguments.seed, _stop(arguments))
+    figures = {
+        "format_version": 1,
+        "kernels": arguments.kernels,
+        "instructions": run.instructions,
+        "ram_bytes": run.ram_bytes,
+        "ram": run.ram,
+        "steps": run.steps,
+        "bleeding_fraction": round(float((view.enlarge(run.logits, picture) > 0).mean()), 6),
+        "estimated_seconds": round(seconds(run.instructions), 4),
+        "estimate_assumes": ASSUMPTION,
+    }
+    lines = "\n".join(f"{name:<18} {value}" for name, value in list(figures.items())[1:])
+    print(json.dumps(figures, indent=1) if arguments.json else lines)
+    return 0
+
+
+def flash(arguments: argparse.Namespace) -> int:
+    """build a project, write it to a board, verify it and start it"""
+    from capsulelib.device.flash import flash, load_ram
+    from capsulelib.device.ports import find_port
+
+    parts = _build(arguments.project, arguments.bare_metal or arguments.ram).parts()
+    port = arguments.port or find_port()
+    if arguments.ram:
+        load_ram(parts[0], port)
+    else:
+        flash(parts, port)
+    print("Next: `capsule firmware send` prints the self-check and the cycles a frame.")
+    return 0
+
+
+def send(arguments: argparse.Namespace) -> int:
+    """print a board's self-check and speed; given frames, segment them on it"""
+    from capsulelib.bleeding.segment import segment_files
+    from capsulelib.device.board import connect
+    from capsulelib.device.ports import find_port
+    from capsulelib.device.send import BoardSegmenter, capture, report
+    from capsulelib.device.virtual import build_virtual, virtual_board
+
+    source, out = arguments.input, arguments.out
+    if (source is None and arguments.capture is None) != (out is None):
+        raise CapsuleError("--out goes with INPUT or --capture: give both, or neither.")
+    if source and not source.exists():
+        raise CapsuleError(f"There is no file or folder {source}.")
+    with ExitStack() as stack:
+        if arguments.emulate:
+            port = stack.enter_context(virtual_board(build_virtual(arguments.emulate)))
+        else:
+            port = arguments.port or find_port()
+        print(f"Waiting for the self-check on {port}", file=sys.stderr)
+        board = stack.enter_context(connect(port, arguments.timeout))
+        print(report(board))
+        if out is None:
+            return int(any(model.status for model in board.models))
+        segmenter = BoardSegmenter(board, arguments.model, _stop(arguments), arguments.seed)
+        source = source or capture(board, arguments.capture, out / "camera")
+        frames, errors = segment_files(source, out, segmenter)
+    print(f"Segmented {frames - errors} of {frames} frames into {out}. Not for diagnosis.")
+    if errors:
+        print(f"capsule: see the error column of {out / 'frames.csv'}", file=sys.stderr)
+    return 1 if errors else 0
+
+
+def _build(folder: Path, bare_metal: bool) -> Image:
+    from capsulelib.device import project
+    from capsulelib.device.build import BARE_METAL, build
+
+    image, manifest = build(folder, bare_metal), project.read(folder)
+    for offset, path in sorted(image.files.items()):
+        print(f"Built for {image.kind}: {path}, {path.stat().st_size:,} bytes at {offset:#x}")
+    if image.kind == BARE_METAL and (manifest["camera"] or manifest["display"]):
+        print("capsule: this image has no camera or display: they need idf.py.", file=sys.stderr)
+    return image
+
+
+def _stop(arguments: argparse.Namespace) -> Stop:
+    from capsulelib.nca.config import Stop
+
+    return Stop(arguments.stop_threshold, healthy_below=arguments.healthy_below)

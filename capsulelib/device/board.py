@@ -1,0 +1,119 @@
+"""The host's half of the serial protocol. book/reference/serial.md defines it."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import serial
+
+from capsulelib.device.link import Link
+from capsulelib.device.ports import ACCESS
+from capsulelib.engine import calls
+from capsulelib.errors import CapsuleError
+from capsulelib.nca.config import Stop
+
+VERSION = 1
+CHUNK = 224
+FRAME, MAP = range(2)
+Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE")
+VERDICTS = ("agree", "differ", "crashed")
+REFUSALS = {
+    1: "The board does not understand the request.",
+    2: "The board no longer holds the frame. It may have been reset.",
+    3: "The board refused this model at boot. Generate and flash the firmware again.",
+    4: "The board has no camera. It needs `generate --camera` and a build with ESP-IDF.",
+}
+
+
+class Resident(NamedTuple):
+    """A model on the board, and its self-check."""
+
+    name: str
+    status: int  # nca_status of firmware/core/nca.h; 0 if the model is usable
+    checksum: int  # CRC-32 of the blob
+    logit_scale: int
+    vector_kernels: str  # one of VERDICTS; they are used only if they agree
+    portable_cycles: int
+    vector_cycles: int
+
+
+class Answer(NamedTuple):
+    logits: np.ndarray  # float32 (size, size)
+    steps: int
+    cycles: int  # 0 under an emulator
+
+
+class Board:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        hello = self._ask(Command.HELLO)
+        if (version := int.from_bytes(hello[:4], "little")) != VERSION:
+            raise CapsuleError(
+                f"The board speaks protocol {version}, and this program {VERSION}. "
+                "Generate and flash the firmware again."
+            )
+        self.size, count, self.mhz = struct.unpack("<3I", hello[4:])
+        self.models = [self._describe(index) for index in range(count)]
+        self._frame_checksum = 0
+
+    def write(self, frame: np.ndarray) -> None:
+        """Make `frame`, uint8 (size, size, 3), the one that every model runs on."""
+        pixels = calls.checked_frames([frame], self.size).tobytes()
+        for at in range(0, len(pixels), CHUNK):
+            self._ask(Command.WRITE, at, data=pixels[at : at + CHUNK])
+        self._frame_checksum = zlib.crc32(pixels)
+
+    def capture(self) -> np.ndarray:
+        """As `write`, with a frame from the board's camera. Returns that frame."""
+        (self._frame_checksum,) = struct.unpack("<I", self._ask(Command.CAPTURE))
+        pixels = self._read(FRAME, 3 * self.size**2, self._frame_checksum)
+        return np.frombuffer(pixels, np.uint8).reshape(self.size, self.size, 3)
+
+    def run(self, model: int = 0, seed: int = 0, stop: Stop = calls.NEVER) -> Answer:
+        self.check(model)
+        reply = self._ask(Command.RUN, model, self._frame_checksum, *calls.options(seed, stop))
+        checksum, steps, cycles = struct.unpack("<IIQ", reply)
+        values = np.frombuffer(self._read(MAP, self.size**2, checksum), np.int8)
+        logits = calls.logits(values.reshape(self.size, -1), self.models[model].logit_scale)
+        return Answer(logits, steps, cycles)
+
+    def check(self, model: int) -> None:
+        if not 0 <= model < len(self.models):
+            raise CapsuleError(f"The board has models 0 to {len(self.models) - 1}, not {model}.")
+
+    def _describe(self, index: int) -> Resident:
+        reply = self._ask(Command.MODEL, index)
+        status, checksum, scale, verdict, *cycles = struct.unpack("<4I2Q", reply[:32])
+        name = reply[32:].decode(errors="replace")
+        return Resident(name, status, checksum, scale, VERDICTS[verdict], *cycles)
+
+    def _read(self, buffer: int, count: int, checksum: int) -> bytes:
+        data = b"".join(self._ask(Command.READ, buffer, at) for at in range(0, count, CHUNK))
+        if zlib.crc32(data) != checksum:
+            raise CapsuleError(
+                "The board's memory changed while it was read. It may have been reset."
+            )
+        return data
+
+    def _ask(self, command: Command, *words: int, data: bytes = b"") -> bytes:
+        payload = b"".join((word % 2**32).to_bytes(4, "little") for word in words)
+        status, reply = self.link.ask(command, payload + data)
+        if status:
+            raise CapsuleError(REFUSALS.get(status, f"The board replied with status {status}."))
+        return reply
+
+
+@contextmanager
+def connect(port: str, timeout: float = 120) -> Iterator[Board]:
+    """`timeout` is the longest wait for one reply, in seconds. The first follows the self-check."""
+    try:
+        # DTR and RTS stay as the system sets them: lowering one before the other resets the chip.
+        line = serial.serial_for_url(port, 115200, timeout=0.02, write_timeout=1, exclusive=True)
+    except (OSError, ValueError) as error:
+        raise CapsuleError(f"Cannot open {port}: {error}\n{ACCESS}") from error
+    with line:
+        yield Board(Link(line, timeout))

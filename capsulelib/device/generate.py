@@ -1,0 +1,138 @@
+"""From quantised models to a whole ESP-IDF project."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from capsulelib.data import phantom, view
+from capsulelib.device import project
+from capsulelib.engine.blob import Model
+from capsulelib.engine.sources import chip_sources, firmware_dir
+from capsulelib.errors import CapsuleError
+
+STATIC_RAM = 0x3FCE9700 - 0x3FC88000  # all that the ROM leaves free, code included
+
+
+class Wire(NamedTuple):
+    pad: str  # as printed on the XIAO ESP32-S3
+    gpio: int
+
+
+# By the names printed on the display. No strapping pin is among them, and none of the camera's.
+DISPLAY = {
+    "SCL": Wire("D8", 7),
+    "SDA": Wire("D10", 9),
+    "RES": Wire("D0", 1),
+    "DC": Wire("D3", 4),
+    "CS": Wire("D1", 2),
+}
+CAMERA_COMPONENT = 'dependencies:\n  espressif/esp32-camera: "2.1.5"\n'
+CAMERA_CONFIG = "CONFIG_SPIRAM=y\nCONFIG_SPIRAM_MODE_OCT=y\nCONFIG_SPIRAM_SPEED_80M=y\n"
+
+
+def generate(
+    out: str | Path,
+    models: Sequence[tuple[str, Model]],
+    camera: bool = False,
+    display: bool = False,
+    force: bool = False,
+) -> Path:
+    """Write a project that holds the named `models`. The display shows the first one."""
+    _check([model for _, model in models])
+    files = _sources()
+    files["main/models.c"] = _models_c(models).encode()
+    options = {"WITH_CAMERA": camera, "WITH_DISPLAY": display}
+    numbers = {**options, **{f"DISPLAY_{name}": wire.gpio for name, wire in DISPLAY.items()}}
+    files["main/options.h"] = "".join(f"#define {k} {v:d}\n" for k, v in numbers.items()).encode()
+    if camera:
+        files["main/idf_component.yml"] = CAMERA_COMPONENT.encode()
+        files["sdkconfig.defaults"] += CAMERA_CONFIG.encode()
+    record = {"models": [name for name, _ in models], "camera": camera, "display": display}
+    project.write(Path(out), files, record, force)
+    return Path(out)
+
+
+def self_check_frame(size: int) -> np.ndarray:
+    """A synthetic frame that bleeds, so that the display has something to mark at boot."""
+    return view.shrink(phantom.render(1, category="blood").image, size)
+
+
+def arena_bytes(model: Model) -> int:
+    """What `nca_arena_bytes` gives for the PIE kernels, which need the most. A test compares."""
+    state = max(v.size**2 * len(v.zero) for v in model.levels)
+    rows = max(3 * (v.size + 2) * len(v.zero) for v in model.levels)
+    scratch = max(
+        80
+        + sum(layer.weights.shape[1] for layer in (v.hidden, v.update))
+        + sum(64 * len(layer.shift) for layer in (v.banks, v.hidden, v.update))
+        for v in model.levels
+    )
+    return state + rows + scratch
+
+
+def _check(models: Sequence[Model]) -> None:
+    sizes = sorted({model.size for model in models})
+    if len(sizes) != 1:
+        raise CapsuleError(f"An image needs a model or more, all of one frame size, not {sizes}.")
+    needed = sum(len(m.blob) for m in models) + max(map(arena_bytes, models)) + 7 * sizes[0] ** 2
+    if needed > STATIC_RAM:
+        raise CapsuleError(
+            f"These models need {needed // 1024} KiB, and the chip has {STATIC_RAM // 1024}. "
+            "Use fewer models, fewer channels or a smaller grid."
+        )
+
+
+def _sources() -> dict[str, bytes]:
+    root = firmware_dir()
+    boards = root / "boards"
+    headers = [*root.glob("core/*.h"), *root.glob("kernels/pie*.h")]
+    shared = [*chip_sources(), *headers, *root.glob("app/*.[ch]")]
+    places = {path: "main" / path.relative_to(root) for path in shared}
+    places |= {path: path.relative_to(boards) for path in boards.glob("bare-metal/*.*")}
+    places |= {p: p.relative_to(boards / "esp-idf") for p in boards.glob("esp-idf/**/*.*")}
+    return {places[path].as_posix(): path.read_bytes() for path in sorted(places)}
+
+
+def _models_c(models: Sequence[tuple[str, Model]]) -> str:
+    size = models[0][1].size
+    blobs = "".join(
+        f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {_array(model.blob)};\n"
+        for i, (_, model) in enumerate(models)
+    )
+    entries = "".join(
+        f"    {{.name = {_string(name)}, .blob = blob_{i}, .bytes = sizeof blob_{i}}},\n"
+        for i, (name, _) in enumerate(models)
+    )
+    return f"""/* Written by `capsule firmware generate`. */
+#include "app.h"
+
+/* Not const: ESP-IDF would leave them in flash, and every cell reads all of its level's weights. */
+{blobs}
+app_model app_models[] = {{
+{entries}}};
+const uint32_t app_model_count = {len(models)}, app_size = {size};
+
+uint8_t app_frame[{size} * {size} * 3];
+int8_t app_map[{size} * {size}];
+_Alignas(NCA_LANES) uint8_t app_arena[{max(arena_bytes(model) for _, model in models)}];
+const uint32_t app_arena_bytes = sizeof app_arena;
+
+const uint8_t app_phantom[] = {_array(self_check_frame(size).tobytes())};
+"""
+
+
+def _array(content: bytes) -> str:
+    rows = (",".join(map(str, content[at : at + 24])) for at in range(0, len(content), 24))
+    return "{\n" + "".join(f"    {row},\n" for row in rows) + "}"
+
+
+def _string(text: str) -> str:
+    """A C literal. All but letters and digits are escaped, so no name can become code."""
+    return (
+        '"'
+        + "".join(chr(b) if bytes([b]).isalnum() else f"\\{b:03o}" for b in os.fsencode(text))
+        + '"'
+    )

@@ -1,0 +1,76 @@
+"""A generated project on disk. Its manifest tells our files from the user's."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from capsulelib.errors import CapsuleError
+from capsulelib.files import write_whole
+
+MANIFEST = "capsule.json"
+VERSION = 1
+
+
+def read(folder: Path) -> dict[str, Any]:
+    """The manifest: `models`, `camera`, `display`, and `files` with the SHA-256 of each."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] > VERSION:
+            raise CapsuleError(f"{folder} has a newer format than {VERSION}: update capsulelib.")
+        return {key: manifest[key] for key in ("models", "camera", "display")} | {
+            "files": dict(manifest["files"])
+        }
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise CapsuleError(
+            f"{folder} is not a project from `capsule firmware generate`: "
+            f"cannot read its {MANIFEST} ({error})."
+        ) from error
+
+
+def write(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any], force: bool) -> None:
+    """Replace what was generated before. Anything else in the way stops it before it starts."""
+    try:
+        earlier = read(folder)["files"] if (folder / MANIFEST).exists() else {}
+    except CapsuleError:
+        if not force:
+            raise
+        earlier = {}
+    digests = {name: _digest(content) for name, content in files.items()}
+    present = {
+        name: _digest((folder / name).read_bytes())
+        for name in [*files, *earlier]
+        if (folder / name).exists() and (folder / name).resolve().is_relative_to(folder.resolve())
+    }
+    theirs = [
+        name
+        for name in files
+        if (folder / name).exists()
+        and present.get(name, "") not in (digests[name], earlier.get(name))
+    ]
+    if theirs and not force:
+        raise CapsuleError(
+            f"These files in {folder} are yours, or were edited: {', '.join(theirs)}. "
+            "Nothing was written. Choose another folder, or replace them with --force."
+        )
+    for name, content in files.items():
+        if present.get(name) != digests[name]:  # an untouched file is not compiled again
+            write_whole(folder / name, content)
+    for name in earlier.keys() - files.keys():
+        if present.get(name) == earlier[name]:
+            (folder / name).unlink()
+    manifest = {"format_version": VERSION, **record, "files": digests}
+    write_whole(folder / MANIFEST, f"{json.dumps(manifest, indent=1)}\n".encode())
+
+
+def portable_sources(folder: Path) -> list[Path]:
+    """What every board compiles: the models, the application and the engine."""
+    read(folder)
+    main = folder / "main"
+    parts = (sorted((main / part).glob("*.[cS]")) for part in ("app", "core", "kernels"))
+    return [main / "models.c", *(path for part in parts for path in part)]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

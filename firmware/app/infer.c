@@ -1,0 +1,60 @@
+/* Running a model, with the kernels that passed the check at boot. */
+#include "app.h"
+#include "board.h"
+
+static nca_status timed_run(const app_model *model, const nca_kernels *kernels,
+                            const uint8_t *frame, const nca_options *options, app_result *result) {
+    uint32_t then = board_cycles();
+    nca_status status =
+        nca_start(&result->run, &model->nca, kernels, app_arena, app_arena_bytes, frame, options);
+    if (status != NCA_OK) return status;
+    result->cycles = 0;
+    for (bool more = true; more;) { /* step by step: the counter wraps in 18 s at 240 MHz */
+        more = nca_step(&result->run);
+        if (!more) nca_read(&result->run, NCA_OUTPUT, app_map);
+        uint32_t now = board_cycles();
+        result->cycles += now - then;
+        then = now;
+    }
+    return NCA_OK;
+}
+
+/* Of every channel, so that a fault cannot hide behind a saturated output. Leaves app_map. */
+static uint32_t state_checksum(const nca_run *run) {
+    uint32_t crc = 0;
+    for (int32_t lane = run->model->level[run->level].channels - 1; lane >= NCA_OUTPUT; lane--) {
+        nca_read(run, lane, app_map);
+        crc = nca_crc32(crc, app_map, app_size * app_size);
+    }
+    return crc;
+}
+
+void app_self_check(app_model *model, bool crashed) {
+    static const nca_options to_the_end;
+    app_result result;
+    uint32_t vector_checksum = 0;
+    model->verdict = APP_CRASHED;
+    model->vector_cycles = 0;
+    model->status = nca_load(&model->nca, model->blob, model->bytes);
+    if (model->status == NCA_OK && (uint32_t)model->nca.size != app_size)
+        model->status = NCA_BAD_SHAPE;
+    if (model->status != NCA_OK) return;
+
+    if (!crashed) {
+        model->status = timed_run(model, &nca_pie, app_phantom, &to_the_end, &result);
+        if (model->status != NCA_OK) return;
+        model->vector_cycles = result.cycles;
+        vector_checksum = state_checksum(&result.run);
+    }
+    model->status = timed_run(model, &nca_portable, app_phantom, &to_the_end, &result);
+    if (model->status != NCA_OK) return;
+    model->portable_cycles = result.cycles;
+    if (!crashed)
+        model->verdict = vector_checksum == state_checksum(&result.run) ? APP_AGREED : APP_DIFFERED;
+}
+
+nca_status app_infer(const app_model *model, const nca_options *options, app_result *result) {
+    if (model->status != NCA_OK) return model->status;
+    const nca_kernels *kernels = model->verdict == APP_AGREED ? &nca_pie : &nca_portable;
+    return timed_run(model, kernels, app_frame, options, result);
+}
