@@ -16,7 +16,7 @@ from capsulelib.device import toolchain
 from capsulelib.engine import blob, calls
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import Stop
+from capsulelib.nca.config import NEVER, Stop
 
 KERNELS = ("portable", "pie")
 REPLY = struct.Struct("<6I")  # `reply` of firmware/boards/emulator/main.c
@@ -41,7 +41,7 @@ def emulate(
     frame: ArrayLike,
     kernels: str = "pie",
     seed: int = 0,
-    stop: Stop = calls.NEVER,
+    stop: Stop = NEVER,
 ) -> Emulation:
     """Run one uint8 (size, size, 3) frame."""
     if kernels not in KERNELS:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from capsulelib.engine import calls
 from capsulelib.engine.blob import LANES, TOP, Layer, Model, Stage
 from capsulelib.nca import randomness
-from capsulelib.nca.config import Stop
+from capsulelib.nca.config import NEVER, Stop
 
 FRACTION = 8  # bits that a colour keeps until it is averaged
 FULL = TOP << FRACTION
@@ -92,7 +92,7 @@ def enlarge(grid: np.ndarray, size: int) -> np.ndarray:
     return grid.repeat(size // len(grid), 0).repeat(size // len(grid), 1)
 
 
-def run(model: Model, frames: ArrayLike, seed: int = 0, stop: Stop = calls.NEVER) -> calls.Result:
+def run(model: Model, frames: ArrayLike, seed: int = 0, stop: Stop = NEVER) -> calls.Result:
     """As `capsulelib.engine.run`, and far slower."""
     pixels, options = calls.checked_frames(frames, model.size), calls.options(seed, stop)
     maps, counts = np.empty(pixels.shape[:3], np.int8), np.empty((2, len(pixels)), np.int64)

@@ -42,15 +42,15 @@ uint32_t nca_arena_bytes(const nca_model *model, const nca_kernels *kernels) {
 }
 
 static void fill_with_noise(const nca_run *run) {
-    const nca_level *level = current(run);
-    for (int32_t lane = 0; lane < level->stride; lane++) {
+    int32_t cells = current(run)->size * current(run)->size, stride = current(run)->stride;
+    for (int32_t lane = 0; lane < stride; lane++) {
         uint32_t base = key(run, -1 - run->model->header->fixed - lane);
         int32_t gain = run->model->noise[2 * lane], offset = run->model->noise[2 * lane + 1];
-        for (int32_t cell = 0; cell < level->size * level->size; cell++) {
-            uint32_t x = mix(base + cell);
+        int8_t *to = run->state + lane;
+        for (int32_t cell = 0; cell < cells; cell++, to += stride) {
+            uint32_t x = gain ? mix(base + cell) : 0;
             int32_t sum = (x & 255) + (x >> 8 & 255) + (x >> 16 & 255) + (x >> 24);
-            run->state[cell * level->stride + lane] =
-                nca_clip((sum * gain + offset) >> 16, -NCA_TOP, NCA_TOP);
+            *to = nca_clip((sum * gain + offset) >> 16, -NCA_TOP, NCA_TOP);
         }
     }
 }

@@ -33,6 +33,12 @@ static inline uint64_t nca_product(uint64_t x, uint32_t factor) {
 
 /* Both ends are aligned, and `bytes` is a whole number of vectors. */
 static inline void nca_copy(int8_t *restrict to, const int8_t *restrict from, int32_t bytes) {
+#if __STDC_HOSTED__ /* a C library's copy is the faster one for a whole row */
+    if (bytes > 256) {
+        __builtin_memcpy(to, from, bytes);
+        return;
+    }
+#endif
     typedef uint32_t __attribute__((may_alias)) word;
     word *out = (word *)to;
     for (const word *in = (const word *)from, *end = in + bytes / 4; in < end; in += 4, out += 4)

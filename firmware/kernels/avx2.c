@@ -4,6 +4,8 @@
 #ifdef NCA_X86
 #include <immintrin.h>
 
+#include "integer.h"
+
 #define TARGET __attribute__((target("avx2")))
 #define WIDTH 8
 #define OFFSET 0
@@ -22,24 +24,31 @@ TARGET static inline vec clip(vec x, vec low, vec high) {
     return (vec)_mm256_min_epi32(_mm256_max_epi32((__m256i)x, (__m256i)low), (__m256i)high);
 }
 
-TARGET static inline __m128i halve(vec x) {
-    return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
-                           _mm256_extracti128_si256((__m256i)x, 1));
-}
-
-TARGET static inline void store_terms(term *to, vec x) {
-    _mm_storeu_si128((__m128i *)to, halve(x));
-}
-
 TARGET static inline void store_bytes(int8_t *to, vec x) {
-    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(halve(x), halve(x)));
+    __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
+                                     _mm256_extracti128_si256((__m256i)x, 1));
+    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(halves, halves));
 }
 
-TARGET static inline vec dot16(vec sum, vec x, vec w) {
+TARGET static inline vec pack(const vec *x, int low) {
+    __m256i terms = _mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]);
+    terms = _mm256_min_epi16(terms, _mm256_set1_epi16(NCA_TOP));
+    return (vec)_mm256_max_epi16(terms, _mm256_set1_epi16(low));
+}
+
+/* For 16 values, eight at a time: words of (above, here), then words of (below, its sign). */
+TARGET static inline void stack(vec *to, const int8_t *above, const int8_t *here,
+                                const int8_t *below) {
+    for (int at = 0; at < 2 * WIDTH; at += WIDTH) {
+        __m256i high = _mm256_slli_epi32((__m256i)widen(here + at), 16);
+        *to++ = (vec)_mm256_blend_epi16((__m256i)widen(above + at), high, 0xAA);
+        *to++ = widen(below + at);
+    }
+}
+
+TARGET static inline vec dot(vec sum, vec x, vec w) {
     return sum + (vec)_mm256_madd_epi16((__m256i)x, (__m256i)w);
 }
-
-#define dot dot16
 
 #include "x86_rows.h"
 #endif

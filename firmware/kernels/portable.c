@@ -2,8 +2,14 @@
 #include "integer.h"
 #include "nca.h"
 
-#define BLOCK 8 /* sums at a time: they fit a small core's registers, or one or two vectors */
-#define EACH(i) _Pragma("GCC unroll 8") for (int i = 0; i < BLOCK; i++)
+/* Sums at a time: a loop for the compiler to vectorise, or as many as fit in registers. */
+#if defined(__SSE2__) || defined(__ARM_NEON) || defined(__wasm_simd128__)
+#define BLOCK 16
+#define EACH(i) _Pragma("GCC unroll 1") for (int i = 0; i < BLOCK; i++)
+#else
+#define BLOCK 4
+#define EACH(i) _Pragma("GCC unroll 4") for (int i = 0; i < BLOCK; i++)
+#endif
 
 static const int8_t *weights_of(const nca_layer *layer, uint32_t output) {
     return layer->weights + output / NCA_LANES * layer->rows * NCA_LANES + output % NCA_LANES;

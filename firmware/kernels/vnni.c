@@ -26,10 +26,26 @@ TARGET static inline void store_bytes(int8_t *to, vec x) {
     _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)x));
 }
 
-#define store_terms store_bytes
+TARGET static inline vec pack(const vec *x, int low) {
+    __m512i terms = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]),
+                                       _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]));
+    return (vec)_mm512_max_epi8(terms, _mm512_set1_epi8(low));
+}
 
-TARGET static inline vec dot16(vec sum, vec x, vec w) {
-    return (vec)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)x, (__m512i)w);
+/* 64 words of (above, here, below, 0), raised. Unpacking works within each 16 bytes, so the
+ * inputs' words are transposed first. */
+TARGET static inline void stack(vec *to, const void *above, const void *here, const void *below) {
+    __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __m512i sign = _mm512_set1_epi8(-OFFSET);
+    __m512i a = _mm512_permutexvar_epi32(order, _mm512_loadu_si512(above)) ^ sign;
+    __m512i h = _mm512_permutexvar_epi32(order, _mm512_loadu_si512(here)) ^ sign;
+    __m512i b = _mm512_permutexvar_epi32(order, _mm512_loadu_si512(below)) ^ sign;
+    __m512i low = _mm512_unpacklo_epi8(a, h), low_rest = _mm512_unpacklo_epi8(b, sign);
+    __m512i high = _mm512_unpackhi_epi8(a, h), high_rest = _mm512_unpackhi_epi8(b, sign);
+    to[0] = (vec)_mm512_unpacklo_epi16(low, low_rest);
+    to[1] = (vec)_mm512_unpackhi_epi16(low, low_rest);
+    to[2] = (vec)_mm512_unpacklo_epi16(high, high_rest);
+    to[3] = (vec)_mm512_unpackhi_epi16(high, high_rest);
 }
 
 /* With the intrinsic, GCC 12 copies every sum to another register and back in each round. */

@@ -1,126 +1,201 @@
 /* The body of avx2.c and vnni.c, which define its vector operations.
  *
- * A `vec` is WIDTH sums. `dot` adds TERMS products to each. The cells that fire in a row go
- * through the MLP TILE at a time, so that they share each load of weights.
+ * A `vec` is WIDTH words, and a word is one sum or TERMS inputs. `dot` adds TERMS products to each
+ * sum. `pack` saturates TERMS vectors of sums into one of inputs, four lanes of each in turn; the
+ * weights are laid out in that order. Cells go through the MLP TILE at a time, to share its loads.
  */
 #include "integer.h"
 
 #define TERMS (4 / (int)sizeof(term))
-#define TILE 8
-#define EACH(i) _Pragma("GCC unroll 8") for (int i = 0; i < TILE; i++)
-#define ALL(x) ((vec){0} + (x))
+#define DEPTH (4 / TERMS)    /* words that hold a column's three taps, or a lane's three parts */
+#define SPAN (TERMS * WIDTH) /* inputs in a vector */
+#define TILE 4
+#define PITCH (NCA_MAX_HIDDEN / SPAN) /* vectors that hold a cell's inputs to either layer */
+#define RAISE ((int32_t)(OFFSET * 0x01010101u)) /* to flip the signs of a word's inputs */
+#define EACH(i, count) _Pragma("GCC unroll 12") for (int i = 0; i < (count); i++)
+#define ALL(x) ((vec)((vec){0} + (x)))
+#define INLINE TARGET static inline __attribute__((always_inline))
+
+_Static_assert(4 * NCA_MAX_CHANNELS <= NCA_MAX_HIDDEN, "PITCH must hold what a cell sees");
 
 typedef int32_t __attribute__((may_alias)) word;
 
 typedef struct {
-    term seen[TILE][3 * NCA_MAX_CHANNELS + WIDTH]; /* (3, part) a cell, with no whole padding */
-    term units[TILE][NCA_MAX_HIDDEN];
-    vec banks[NCA_MAX_CHANNELS / WIDTH][2][9];
-    vec hidden_bias[NCA_MAX_HIDDEN / WIDTH];
-    vec weights[]; /* hidden, then update: each (outputs / WIDTH, inputs / TERMS) */
+    vec *weights;                          /* (outputs / WIDTH / across, words, across) */
+    vec bias[NCA_MAX_HIDDEN / WIDTH], shift[NCA_MAX_HIDDEN / WIDTH];
+    uint8_t used[NCA_MAX_HIDDEN / TERMS]; /* the words of an input that are not all padding */
+    int32_t words;
+} matrix;
+
+typedef struct {
+    vec weights[3][DEPTH], bias, shift;
+} bank;
+
+typedef struct {
+    vec seen[TILE][PITCH], units[TILE][PITCH];
+    bank banks[NCA_MAX_CHANNELS / WIDTH][2];
+    matrix hidden, update;
+    vec rest[]; /* the row's taps (size + 2, stride / WIDTH, DEPTH), then the matrices' weights */
 } workspace;
 
 static workspace *align(void *scratch) {
     return (workspace *)((char *)scratch + -(uintptr_t)scratch % sizeof(vec));
 }
 
-static int32_t part_of(const nca_level *level) { return nca_round_up(level->channels, TERMS); }
+static int32_t tap_vectors(const nca_level *level) {
+    return nca_round_up((level->size + 2) * level->stride, SPAN) / WIDTH * DEPTH;
+}
 
 static uint32_t scratch_bytes(const nca_level *level) {
-    int32_t weights = level->update.rows * (3 * part_of(level) + level->update.groups * NCA_LANES);
-    return sizeof(vec) + sizeof(workspace) + weights * sizeof(term);
+    int32_t weights = nca_round_up(level->update.rows, SPAN) * 4 * level->stride;
+    return sizeof(workspace) + (1 + tap_vectors(level) + weights / SPAN) * sizeof(vec);
 }
 
-static int32_t weight(const nca_layer *layer, uint32_t output, int32_t row) {
-    return layer->weights[(output / NCA_LANES * layer->rows + row) * NCA_LANES + output % NCA_LANES];
-}
-
-/* Lay out the first `part` of every `stride` rows for `dot`. Returns the end. */
-static term *interleave(const nca_layer *layer, int32_t stride, int32_t part, term *to) {
-    for (int32_t output = 0; output < layer->groups * NCA_LANES; output += WIDTH)
-        for (int32_t start = 0; start < layer->rows; start += stride)
-            for (int32_t row = start; row < start + part; row += TERMS)
-                for (int lane = 0; lane < WIDTH; lane++)
-                    for (int i = 0; i < TERMS; i++) *to++ = weight(layer, output + lane, row + i);
-    return to;
-}
-
-TARGET static void prepare(const nca_level *level, void *scratch) {
-    workspace *work = align(scratch);
-    const nca_layer *hidden = &level->hidden, *update = &level->update;
-    for (int32_t lane = 0; lane < level->stride; lane++)
-        for (int bank = 0; bank < 2; bank++)
-            for (int tap = 0; tap < 9; tap++) /* the high half is 0, so `dot16` is one product */
-                work->banks[lane / WIDTH][bank][tap][lane % WIDTH] =
-                    (uint16_t)weight(&level->banks, bank * level->stride + lane, tap);
-    for (int32_t unit = 0; unit < update->rows; unit++) {
-        int32_t bias = hidden->bias[unit];
-        for (int32_t row = 0; row < hidden->rows; row++) bias -= OFFSET * weight(hidden, unit, row);
-        work->hidden_bias[unit / WIDTH][unit % WIDTH] = bias;
-    }
-    term *next = interleave(hidden, level->stride, part_of(level), (term *)work->weights);
-    interleave(update, update->rows, update->rows, next);
-    EACH(i) for (int32_t k = 0; k < 3 * part_of(level); k++) work->seen[i][k] = 0;
-}
-
-TARGET static inline vec load(const int32_t *from) {
+INLINE vec load(const int32_t *from) {
     typedef vec __attribute__((aligned(4))) unaligned;
     return *(const unaligned *)from;
 }
 
-/* From the last vector to the first: the spare lanes of a last one land on the next part. */
-TARGET static inline void perceive(const nca_level *level, const workspace *work,
-                                   const nca_row *row, int32_t column, term *restrict seen) {
-    int32_t stride = level->stride, part = part_of(level);
-    for (int32_t lane = (level->channels - 1) & -WIDTH; lane >= 0; lane -= WIDTH) {
-        vec around[9];
-        _Pragma("GCC unroll 9") for (int tap = 0; tap < 9; tap++) around[tap] =
-            widen(row->old[tap / 3] + (column + tap % 3) * stride + lane);
-        store_terms(seen + lane, around[4] + OFFSET);
-        _Pragma("GCC unroll 2") for (int bank = 0; bank < 2; bank++) {
-            uint32_t output = bank * stride + lane;
-            vec sum = load(level->banks.bias + output);
-            _Pragma("GCC unroll 9") for (int tap = 0; tap < 9; tap++) sum =
-                dot16(sum, around[tap], work->banks[(uint32_t)lane / WIDTH][bank][tap]);
-            sum = clip(sum >> level->banks.shift[output / NCA_LANES], ALL(-NCA_TOP), ALL(NCA_TOP));
-            store_terms(seen + (bank + 1) * part + lane, sum + OFFSET);
+/* One row's weights for WIDTH outputs. */
+INLINE vec weights_of(const nca_layer *layer, uint32_t output, int32_t row) {
+    const int8_t *group = layer->weights + output / NCA_LANES * layer->rows * NCA_LANES;
+    return widen(group + row * NCA_LANES + output % NCA_LANES);
+}
+
+/* Words of up to TERMS inputs, one from each vector. */
+INLINE vec join(const vec *x, int count) {
+    typedef uint32_t unsigned_vec __attribute__((vector_size(sizeof(vec))));
+    unsigned_vec words = {0};
+    EACH(i, TERMS) if (i < count) words |=
+        ((unsigned_vec)x[i] & ((1u << 32 / TERMS) - 1)) << 32 / TERMS * i;
+    return (vec)words;
+}
+
+/* Which sum, counting through the vectors given to `pack`, became input number `at`. */
+static int32_t unpacked(uint32_t at) {
+    return at / SPAN * SPAN + at / 4 % TERMS * WIDTH + at % SPAN / (4 * TERMS) * 4 + at % 4;
+}
+
+/* The row of weights for an input, or -1 for padding. */
+static int32_t hidden_row(const nca_level *level, int32_t at) {
+    int32_t sum = unpacked(at), part = sum / WIDTH % 4, lane = sum / WIDTH / 4 * WIDTH + sum % WIDTH;
+    return part < 3 && lane < level->channels ? part * level->stride + lane : -1;
+}
+
+static int32_t update_row(const nca_level *level, int32_t at) {
+    return unpacked(at) < level->update.rows ? unpacked(at) : -1;
+}
+
+/* For `multiply`, `across` vectors of sums at a time. Returns the end of the weights. */
+INLINE vec *lay_out(const nca_level *level, const nca_layer *layer,
+                    int32_t (*row_of)(const nca_level *, int32_t), int across, int offset,
+                    matrix *m, vec *weights) {
+    int32_t rows[NCA_MAX_HIDDEN], outputs = nca_round_up(layer->groups * NCA_LANES, across * WIDTH);
+    m->weights = weights;
+    m->words = 0;
+    for (int32_t at = 0; at < NCA_MAX_HIDDEN; at += TERMS) {
+        if (row_of(level, at) < 0) continue;
+        EACH(i, TERMS) rows[m->words * TERMS + i] = row_of(level, at + i);
+        m->used[m->words++] = at / TERMS;
+    }
+    for (int32_t v = 0; v < outputs / WIDTH; v++) {
+        int32_t output = v * WIDTH < layer->groups * NCA_LANES ? v * WIDTH : 0; /* else unused */
+        vec total = ALL(0);
+        for (int32_t k = 0; k < m->words; k++) {
+            vec terms[TERMS];
+            EACH(i, TERMS) {
+                int32_t row = rows[k * TERMS + i];
+                terms[i] = weights_of(layer, output, row < 0 ? 0 : row) * (row >= 0);
+                total += terms[i];
+            }
+            weights[(v / across * m->words + k) * across + v % across] = join(terms, TERMS);
+        }
+        m->bias[v] = load(layer->bias + output) - offset * total;
+        m->shift[v] = ALL(layer->shift[output / NCA_LANES]);
+    }
+    return weights + outputs / WIDTH * m->words;
+}
+
+TARGET static void prepare(const nca_level *level, void *scratch) {
+    workspace *work = align(scratch);
+    const nca_layer *banks = &level->banks;
+    for (int32_t lane = 0; lane < level->stride; lane += WIDTH)
+        for (int side = 0; side < 2; side++) {
+            int32_t output = side * level->stride + lane;
+            bank *b = &work->banks[lane / WIDTH][side];
+            b->bias = load(banks->bias + output);
+            b->shift = ALL(banks->shift[output / NCA_LANES]);
+            for (int x = 0; x < 3; x++) {
+                vec column[3];
+                EACH(y, 3) b->bias -= OFFSET * (column[y] = weights_of(banks, output, 3 * y + x));
+                EACH(d, DEPTH) b->weights[x][d] = join(column + d * TERMS, 3 - d * TERMS);
+            }
+        }
+    vec *next = work->rest + tap_vectors(level);
+    next = lay_out(level, &level->hidden, hidden_row, TERMS, OFFSET, &work->hidden, next);
+    lay_out(level, &level->update, update_row, 1, 0, &work->update, next);
+}
+
+/* Put each value beside those above and below it, so that `dot` takes a column of taps.
+ * The last round may read past the rows, into the scratch memory that follows them. */
+INLINE void stack_rows(const nca_level *level, const nca_row *row, vec *restrict taps) {
+    const int8_t *above = row->old[0], *here = row->old[1], *below = row->old[2];
+    for (int32_t at = 0, end = (level->size + 2) * level->stride; at < end; at += SPAN, taps += 4)
+        stack(taps, above + at, here + at, below + at);
+}
+
+INLINE void perceive(const nca_level *level, workspace *work, const nca_row *row,
+                     const uint8_t *columns) {
+    uint32_t stride = level->stride, vectors = stride / WIDTH;
+    for (uint32_t v = 0; v * WIDTH < (uint32_t)level->channels; v++) {
+        const bank pair[2] = {work->banks[v][0], work->banks[v][1]};
+        EACH(i, TILE) {
+            const vec *taps = work->rest + (columns[i] * vectors + v) * DEPTH;
+            vec parts[4] = {widen(row->old[1] + (columns[i] + 1) * stride + v * WIDTH)};
+            EACH(side, 2) {
+                vec sum = pair[side].bias;
+                EACH(x, 3) EACH(d, DEPTH) sum =
+                    dot(sum, taps[x * vectors * DEPTH + d], pair[side].weights[x][d]);
+                parts[1 + side] = sum >> pair[side].shift;
+            }
+            EACH(d, DEPTH) work->seen[i][v * DEPTH + d] = pack(parts + d * TERMS, -NCA_TOP) ^ RAISE;
         }
     }
 }
 
-/* sum[i] = bias + w · x[i], for rows of `x` that are `pitch` apart. Returns the end of `w`. */
-TARGET static inline const vec *multiply(vec *sum, vec bias, const vec *w, const term *x,
-                                         int32_t pitch, int32_t inputs) {
-    EACH(i) sum[i] = bias;
-    for (const term *end = x + inputs; x < end; x += TERMS, w++)
-        EACH(i) sum[i] = dot(sum[i], ALL(*(const word *)(x + i * pitch)), *w);
-    return w;
+/* The shifted sums of `across` vectors of outputs, from vector `first` on, for each cell. */
+INLINE void multiply(const matrix *m, int32_t first, int across, vec (*inputs)[PITCH],
+                     vec (*sum)[TERMS]) {
+    const vec *w = m->weights + first * m->words;
+    EACH(i, TILE) EACH(j, across) sum[i][j] = m->bias[first + j];
+    for (int32_t k = 0; k < m->words; k++, w += across) EACH(i, TILE) {
+        vec x = ALL(((const word *)inputs[i])[m->used[k]]);
+        EACH(j, across) sum[i][j] = dot(sum[i][j], x, w[j]);
+    }
+    EACH(i, TILE) EACH(j, across) sum[i][j] >>= m->shift[first + j];
 }
 
 TARGET static void update(const nca_level *level, void *scratch, const nca_row *row) {
     workspace *work = align(scratch);
-    int32_t units = level->update.rows, inputs = 3 * part_of(level);
+    vec sum[TILE][TERMS], bits = ALL(level->dither_bits);
+    stack_rows(level, row, work->rest);
     for (int32_t first = 0; first < row->count; first += TILE) {
-        int32_t cells = nca_clip(row->count - first, 0, TILE);
-        for (int32_t i = 0; i < cells; i++)
-            perceive(level, work, row, row->columns[first + i], work->seen[i]);
-
-        const vec *w = work->weights;
-        vec sum[TILE];
-        for (int32_t unit = 0; unit < units; unit += WIDTH) {
-            vec shift = ALL(level->hidden.shift[unit / NCA_LANES]);
-            w = multiply(sum, work->hidden_bias[unit / WIDTH], w, (const term *)work->seen,
-                         sizeof *work->seen / sizeof(term), inputs);
-            EACH(i) store_terms(work->units[i] + unit, clip(sum[i] >> shift, ALL(0), ALL(NCA_TOP)));
+        uint8_t columns[TILE], dither[TILE];
+        EACH(i, TILE) { /* a short tile repeats its last cell, which gets the same result again */
+            int32_t cell = first + i < row->count ? first + i : row->count - 1;
+            columns[i] = row->columns[cell], dither[i] = row->dither[cell];
         }
-        for (int32_t lane = 0; lane < level->update.groups * NCA_LANES; lane += WIDTH) {
-            vec shift = ALL(level->update.shift[lane / NCA_LANES]), bits = ALL(level->dither_bits);
-            w = multiply(sum, load(level->update.bias + lane), w, (const term *)work->units,
-                         NCA_MAX_HIDDEN, units);
-            EACH(i) if (i < cells) {
-                int8_t *cell = row->out + row->columns[first + i] * level->stride + lane;
-                vec change = ((sum[i] >> shift) + row->dither[first + i]) >> bits;
-                store_bytes(cell, clip(widen(cell) + change, ALL(-NCA_TOP), ALL(NCA_TOP)));
+        perceive(level, work, row, columns);
+        for (int32_t v = 0; v * SPAN < level->update.rows; v++) {
+            multiply(&work->hidden, v * TERMS, TERMS, work->seen, sum);
+            EACH(i, TILE) work->units[i][v] = pack(sum[i], 0);
+        }
+        for (int32_t v = 0; v * WIDTH < level->update.groups * NCA_LANES; v++) {
+            multiply(&work->update, v, 1, work->units, sum);
+            EACH(i, TILE) {
+                int32_t at = columns[i] * level->stride + v * WIDTH;
+                vec after = widen(row->old[1] + level->stride + at) + ((sum[i][0] + dither[i]) >> bits);
+                store_bytes(row->out + at, clip(after, ALL(-NCA_TOP), ALL(NCA_TOP)));
             }
         }
     }
@@ -130,10 +205,9 @@ const nca_kernels KERNELS = {NAME, scratch_bytes, prepare, update};
 
 TARGET uint64_t SPIN(uint32_t rounds) {
     vec sum[12] = {{0}}, x = {0}; /* enough sums to hide the latency */
-    for (uint32_t round = 0; round < rounds; round++)
-        _Pragma("GCC unroll 12") for (int i = 0; i < 12; i++) {
-            __asm__ volatile("" : "+v"(x), "+v"(sum[i])); /* the compiler may not reuse a product */
-            sum[i] = dot(sum[i], x, x);
-        }
+    for (uint32_t round = 0; round < rounds; round++) EACH(i, 12) {
+        __asm__ volatile("" : "+v"(x), "+v"(sum[i])); /* the compiler may not reuse a product */
+        sum[i] = dot(sum[i], x, x);
+    }
     return (uint64_t)rounds * 12 * WIDTH * TERMS;
 }
