@@ -16,7 +16,7 @@ static const nca_kernels *find(const char *name) {
     return NULL;
 }
 
-/* Load an aligned copy of the blob, which the caller frees. Null, with an exception, if it fails. */
+/* Load an aligned copy of the blob, which the caller frees. On failure: null and an exception. */
 static void *load(nca_model *model, const char *blob, Py_ssize_t bytes) {
     void *copy;
     if (bytes > NCA_MAX_BYTES) bytes = NCA_MAX_BYTES + 1;
@@ -29,12 +29,13 @@ static void *load(nca_model *model, const char *blob, Py_ssize_t bytes) {
 }
 
 static PyObject *kernels(PyObject *self, PyObject *unused) {
-    Py_ssize_t count = 0;
-    while (usable[count]) count++;
-    const char *names[3] = {0};
-    for (Py_ssize_t i = 0; i < count; i++) names[i] = usable[i]->name;
-    return Py_BuildValue(count == 1 ? "[s]" : count == 2 ? "[ss]" : "[sss]", names[0], names[1],
-                         names[2]);
+    PyObject *names = PyList_New(0);
+    for (const nca_kernels **set = usable; names && *set; set++) {
+        PyObject *name = PyUnicode_FromString((*set)->name);
+        if (!name || PyList_Append(names, name)) Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    return names;
 }
 
 static PyObject *check(PyObject *self, PyObject *args) {

@@ -13,9 +13,12 @@ from PIL import Image
 from tqdm import tqdm
 
 from capsulelib.engine import reference
+from capsulelib.errors import CapsuleError
 from capsulelib.nca import randomness
 from capsulelib.nca.config import IMAGE, OUTPUT
 from capsulelib.nca.weights import Weights
+
+LARGEST = 2**14  # of a state; beyond it, a logit would not fit the engine's 32 bits
 
 
 class Rule(NamedTuple):
@@ -101,6 +104,10 @@ def observe(weights: Weights, images: list[list[np.ndarray]]) -> list[Ranges]:
                 around = reference.neighbours(state, fire, border)
                 after = ranges.state.add(around[:, 4])[:, :free] + _change(r, around, ranges)
                 state[fire, :free] = after.clip(-1, 1) if config.bounded else after
+                if np.abs(state).max() > LARGEST:
+                    raise CapsuleError(
+                        "The model's state grows without bound: int8 cannot hold it."
+                    )
                 step += 1
             ranges.state.add(state.reshape(-1, level.channels))
     return found

@@ -18,7 +18,7 @@ from capsulelib.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, Config, 
 from capsulelib.nca.randomness import BYTE_SUM_MEAN, BYTE_SUM_STD
 from capsulelib.nca.weights import Weights
 
-HEADROOM = 1.125  # for frames beyond the calibration's range
+HEADROOM = 1.375  # for frames beyond the calibration's range
 DITHER_BITS = 6
 TINY = 2.0**-16  # stands in for a range or a weight of zero
 

@@ -91,9 +91,8 @@ static nca_status take_level(reader *in, nca_level *level, int32_t fixed) {
 
 /* The first state and the logits are computed in 32 bits. */
 static bool constants_fit(const nca_model *model) {
-    for (int32_t lane = 0; lane < model->level[0].stride; lane++)
-        if (!within(model->noise[2 * lane], 1 << 20) || !within(model->noise[2 * lane + 1], 1 << 29))
-            return false;
+    for (int32_t i = 0; i < 2 * model->level[0].stride; i++)
+        if (!within(model->noise[i], i % 2 ? 1 << 29 : 1 << 20)) return false;
     for (int channel = 0; channel < 3; channel++)
         for (int i = 0; i < 4; i++)
             if (!within(model->header->mix[channel][i], i < 3 ? 1 << 14 : 1 << 28)) return false;

@@ -206,6 +206,7 @@ void nca_read(const nca_run *run, int32_t lane, int8_t *map) {
     bool exists = 0 <= lane && lane < level->channels; /* a finer level may have dropped it */
     for (int32_t y = 0; y < size; y++) {
         const int8_t *row = run->state + (y >> halvings) * level->size * stride;
-        for (int32_t x = 0; x < size; x++) *map++ = exists ? row[(x >> halvings) * stride + lane] : 0;
+        for (int32_t x = 0; x < size; x++)
+            *map++ = exists ? row[(x >> halvings) * stride + lane] : 0;
     }
 }

@@ -21,7 +21,7 @@ _Static_assert(4 * NCA_MAX_CHANNELS <= NCA_MAX_HIDDEN, "PITCH must hold what a c
 typedef int32_t __attribute__((may_alias)) word;
 
 typedef struct {
-    vec *weights;                          /* (outputs / WIDTH / across, words, across) */
+    vec *weights; /* (outputs / WIDTH / across, words, across) */
     vec bias[NCA_MAX_HIDDEN / WIDTH], shift[NCA_MAX_HIDDEN / WIDTH];
     uint8_t used[NCA_MAX_HIDDEN / TERMS]; /* the words of an input that are not all padding */
     int32_t words;
@@ -78,7 +78,8 @@ static int32_t unpacked(uint32_t at) {
 
 /* The row of weights for an input, or -1 for padding. */
 static int32_t hidden_row(const nca_level *level, int32_t at) {
-    int32_t sum = unpacked(at), part = sum / WIDTH % 4, lane = sum / WIDTH / 4 * WIDTH + sum % WIDTH;
+    int32_t sum = unpacked(at), part = sum / WIDTH % 4;
+    int32_t lane = sum / WIDTH / 4 * WIDTH + sum % WIDTH;
     return part < 3 && lane < level->channels ? part * level->stride + lane : -1;
 }
 
@@ -86,7 +87,8 @@ static int32_t update_row(const nca_level *level, int32_t at) {
     return unpacked(at) < level->update.rows ? unpacked(at) : -1;
 }
 
-/* For `multiply`, `across` vectors of sums at a time. Returns the end of the weights. */
+/* For `multiply`, `across` vectors of sums at a time. `offset` is what the inputs are raised by.
+ * Returns the end of the weights. */
 INLINE vec *lay_out(const nca_level *level, const nca_layer *layer,
                     int32_t (*row_of)(const nca_level *, int32_t), int across, int offset,
                     matrix *m, vec *weights) {
@@ -194,7 +196,8 @@ TARGET static void update(const nca_level *level, void *scratch, const nca_row *
             multiply(&work->update, v, 1, work->units, sum);
             EACH(i, TILE) {
                 int32_t at = columns[i] * level->stride + v * WIDTH;
-                vec after = widen(row->old[1] + level->stride + at) + ((sum[i][0] + dither[i]) >> bits);
+                vec change = (sum[i][0] + dither[i]) >> bits;
+                vec after = widen(row->old[1] + level->stride + at) + change;
                 store_bytes(row->out + at, clip(after, ALL(-NCA_TOP), ALL(NCA_TOP)));
             }
         }

@@ -18,7 +18,8 @@ static int8_t map[NCA_MAX_SIZE * NCA_MAX_SIZE];
 
 static void transfer(int32_t call, void *data, uint32_t bytes) {
     for (uint32_t done = 0; done < bytes;) {
-        int32_t moved = system_call(call, call == SYS_WRITE, (uintptr_t)data + done, bytes - done, 0);
+        int32_t file = call == SYS_WRITE ? 1 : 0;
+        int32_t moved = system_call(call, file, (uintptr_t)data + done, bytes - done, 0);
         if (moved <= 0) system_call(SYS_EXIT, 74, 0, 0, 0);
         done += moved;
     }

@@ -1,0 +1,114 @@
+"""The cross-compiled engine under QEMU. Nothing here runs on a board."""
+
+import re
+import subprocess
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from capsulelib import engine
+from capsulelib.device import toolchain
+from capsulelib.device.emulate import KERNELS, emulate
+from capsulelib.engine import reference
+from capsulelib.engine.sources import chip_sources
+from capsulelib.errors import CapsuleError
+
+needs_tools = pytest.mark.skipif(bool(toolchain.missing()), reason="no Xtensa compiler or QEMU")
+
+
+@needs_tools
+@pytest.mark.parametrize("seed", range(24))
+def test_random_models(random_case, seed):
+    model, frames, seed, stop = random_case(seed)
+    expected = reference.run(model, frames[:1], seed, stop)
+    for kernels in KERNELS:
+        found = emulate(model, frames[0], kernels, seed, stop)
+        assert_array_equal(found.logits, expected.logits[0], kernels)
+        assert (found.steps, found.updates) == (expected.steps[0], expected.updates[0])
+
+
+@needs_tools
+def test_a_real_frame(default_model, real_frames):
+    frames = real_frames[0][:1]
+    for kernels in KERNELS:
+        found = emulate(default_model, frames[0], kernels).logits
+        assert_array_equal(found, reference.run(default_model, frames).logits[0])
+
+
+@needs_tools
+def test_the_shipped_model_keeps_its_budget(default_model, phantom_frames):
+    # With no early stop, pixels change the count only where a colour saturates.
+    saturated = phantom_frames[0] * 0 + [255, 0, 255]
+    saturated[12:52, 12:52] = [0, 255, 0]
+    for frame in (phantom_frames[0], saturated.astype("u1")):
+        found = emulate(default_model, frame)
+        assert_array_equal(found.logits, engine.run(default_model, frame[None]).logits[0])
+        assert found.steps == sum(level.steps for level in default_model.levels)
+        assert found.instructions <= 8_000_000
+        assert found.ram_bytes <= 200 * 1024
+    assert len(default_model.blob) <= 47_152
+
+
+def assemble(folder, body):
+    """A program whose exit status is `pie_unseen`, with two marks around `body`."""
+    source = folder / "main.S"
+    mark = "movi a2, 120\n syscall\n"
+    source.write_text(
+        '#include "pie_macros.h"\n .text\n .literal_position\n .align 4\n .global main\n main:\n'
+        f"{mark}{body}\n{mark} movi a2, pie_unseen\n l32i a2, a2, 0\n ret\n"
+    )
+    kernels = f"-I{engine.firmware_dir() / 'kernels'}"
+    return toolchain.compile_for_qemu([source], folder / "main.elf", [kernels])
+
+
+@needs_tools
+def test_each_instruction_is_counted_once(tmp_path):
+    loop = """movi a7, 10
+        1: ee.zero.q q0
+        ee.zero.q q1
+        mov a8, sp
+        addi a8, a8, -32
+        ee.vsmulas.s8.qacc.ld.incp q0, a8, q0, q1, 3
+        ee.vmax.s8 q2, q0, q1
+        ee.zero.q q0
+        addi a7, a7, -1
+        bnez a7, 1b"""
+    plugin = toolchain.compile_counter(tmp_path / "a,b.so")
+    command = toolchain.qemu_command(assemble(tmp_path, loop), plugin)
+    done = subprocess.run(command, capture_output=True, text=True)
+    before, after = map(int, re.findall(r"instructions (\d+)", done.stderr))
+    assert after - before + done.returncode == 1 + 10 * 9 + 2  # and the second mark's two
+
+
+@needs_tools
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("addi a8, sp, -20\n ee.vld.128.ip q0, a8, 0", "misaligned"),
+        ("ill", "unknown instruction"),
+        (
+            "addi a8, sp, -16\n movi a7, 127\n s8i a7, a8, 0\n ee.vldbc.8 q0, a8\n"
+            ".rept 33\n ee.vmulas.s8.qacc q0, q0\n .endr",
+            "20 bits",
+        ),
+    ],
+)
+def test_the_model_of_pie_stops_where_the_chip_would_go_wrong(tmp_path, body, message):
+    with pytest.raises(CapsuleError, match=message):
+        toolchain.call(toolchain.qemu_command(assemble(tmp_path, body)))
+
+
+@needs_tools
+def test_the_engine_is_freestanding(tmp_path):
+    """On this target, float, division, the heap and libc would each be an undefined symbol."""
+    whole, core = tmp_path / "engine.o", engine.firmware_dir() / "core"
+    flags = [*toolchain.FLAGS, "-Werror", "-r", f"-I{core}"]
+    toolchain.call([toolchain.COMPILER, *flags, *chip_sources(), "-o", whole])
+    table = subprocess.check_output(["xtensa-lx106-elf-nm", whole], text=True)
+    assert {line.split()[-2] for line in table.splitlines()} <= set("tTrR")  # and no variables
+
+
+def test_missing_tools_name_their_packages(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(CapsuleError, match="install gcc-xtensa-lx106 .*qemu-user"):
+        toolchain.require()

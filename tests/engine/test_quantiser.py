@@ -1,0 +1,106 @@
+"""The integer model against the float one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+
+from capsulelib import engine
+from capsulelib.bleeding import shipped
+from capsulelib.engine.calibration import observe
+from capsulelib.errors import CapsuleError
+from capsulelib.nca import stopping, weights
+from capsulelib.nca.config import CAPSULE, NEVER, PAPER, Level, Stop
+from capsulelib.nca.model import NCA
+
+ONE_LEVEL = replace(PAPER, levels=(Level(16, 20, 18, 40),))
+CASCADE = replace(CAPSULE, levels=(Level(8, 3, 35, 48, 0.875), Level(16, 2, 11, 16, 1.0)))
+
+
+@pytest.fixture
+def frames(phantom_frames):
+    return phantom_frames[:, ::4, ::4].copy()
+
+
+def in_float(trained, frames, seed=0, stop=NEVER):
+    return stopping.run(NCA.from_weights(trained), torch.from_numpy(frames).float(), stop, seed)
+
+
+def error(found, expected):
+    return np.sqrt(np.mean((found.logits - expected.logits) ** 2)) / expected.logits.std()
+
+
+@pytest.mark.parametrize("padding", ["reflect", "zeros"])
+@pytest.mark.parametrize(("config", "update"), [(ONE_LEVEL, 0.01), (CASCADE, 0.1)])
+def test_int8_follows_float(random_weights, frames, config, update, padding):
+    trained = random_weights(replace(config, padding=padding), update)
+    found = engine.run(engine.quantise(trained), frames, seed=7)
+    expected = in_float(trained, frames, seed=7)
+    assert error(found, expected) < 0.1
+    assert_array_equal(found.updates, expected.updates)
+
+
+def test_updates_far_under_one_step_still_add_up(random_weights, frames):
+    trained = random_weights(replace(ONE_LEVEL, levels=(Level(16, 80, 18, 16, 1.0),)), 0)
+    trained.tensors["rules.0.hidden.weight"][:] = 0
+    trained.tensors["rules.0.hidden.bias"][:] = 1
+    trained.tensors["rules.0.update.weight"][:] = 0.002 / 16
+    model = engine.quantise(trained, frames[:1])
+    assert model.logit_scale / 65536 > 4 * 0.002
+    drift = engine.run(model, frames[:1]).logits - in_float(trained, frames[:1]).logits
+    assert abs(drift.mean()) < 0.1 * 80 * 0.002
+
+
+def test_both_rules_stop_where_the_float_model_does(random_weights, frames):
+    trained = random_weights(CASCADE)
+    model, pixels = engine.quantise(trained), torch.from_numpy(frames).float()
+    changes = [change for _, change in stopping.evolve(NCA.from_weights(trained), pixels)]
+    peaks = in_float(trained, frames, stop=Stop(healthy_below=99)).logits.max((1, 2))
+    for stop, steps in [
+        (Stop(1.1 * np.max(changes), min_steps=2, cooldown=1), 4),
+        (Stop(0.9 * np.min(changes), min_steps=1, cooldown=1), 5),
+        (Stop(healthy_below=peaks.max() + 0.3), 3),
+        (Stop(healthy_below=peaks.min() - 0.3), 5),
+    ]:
+        assert set(engine.run(model, frames, stop=stop).steps) == {steps}
+        assert set(in_float(trained, frames, stop=stop).steps) == {steps}
+
+
+def test_the_order_of_additions_does_not_change_the_calibration(random_weights, frames):
+    """Shuffled hidden units are summed in another order, as another BLAS might do."""
+    trained = random_weights(ONE_LEVEL, 0.01)
+    order, tensors = np.random.default_rng(0).permutation(40), dict(trained.tensors)
+    for name, axis in (("hidden.weight", 0), ("hidden.bias", 0), ("update.weight", 1)):
+        tensors[f"rules.0.{name}"] = tensors[f"rules.0.{name}"].take(order, axis)
+    images = [[frame / 255] for frame in frames]
+    [plain], [shuffled] = (observe(w, images) for w in (trained, replace(trained, tensors=tensors)))
+    assert_array_equal(shuffled.state.total, plain.state.total)
+    assert_array_equal(shuffled.units.total, plain.units.total[order])
+
+
+@pytest.mark.parametrize("config", [ONE_LEVEL, CASCADE])
+def test_an_untrained_model_quantises(config, frames):
+    untrained = NCA(config).weights()
+    assert error(engine.run(engine.quantise(untrained), frames), in_float(untrained, frames)) < 0.1
+
+
+def test_what_cannot_be_quantised_is_explained(random_weights, frames):
+    with pytest.raises(CapsuleError, match="limit on channels is 64; this model has 65"):
+        engine.quantise(random_weights(replace(PAPER, levels=(Level(8, 1, 65, 16),))))
+    with pytest.raises(CapsuleError, match="a frame or more"):
+        engine.quantise(random_weights(CASCADE), frames[:0])
+    with pytest.raises(CapsuleError, match="grows without bound"):
+        engine.quantise(random_weights(ONE_LEVEL, 100), frames)
+
+
+def test_the_shipped_model_loses_at_most_a_hundredth_of_dice(default_model, real_frames):
+    frames, masks = real_frames
+
+    def dice(logits):
+        found = logits > 0
+        return np.mean(2 * (found & masks).sum((1, 2)) / (found.sum((1, 2)) + masks.sum((1, 2))))
+
+    expected = dice(in_float(weights.load(shipped.DEFAULT), frames).logits)
+    assert dice(engine.run(default_model, frames).logits) >= expected - 0.01
