@@ -1,0 +1,132 @@
+"""`capsule firmware`, as a reader types it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from esp32_mock_bootloader import server
+from esptool.bin_image import LoadFirmwareImage
+from PIL import Image
+
+from capsulelib import cli
+from capsulelib.data import phantom
+from capsulelib.device.mock import mock_bootloader
+
+# It leaves what ESP-IDF v5.5's components/esptool_py/flasher_args.json.in describes.
+IDF = """#!/bin/sh
+[ "$*" = build ] && [ -f CMakeLists.txt ] || exit 3
+mkdir -p build/bootloader
+echo first > build/bootloader/bootloader.bin
+echo second > build/capsule.bin
+echo '{"flash_files": {"0x0": "bootloader/bootloader.bin", "0x10000": "capsule.bin"}}' \\
+    > build/flasher_args.json
+"""
+
+
+def capsule(*arguments):
+    return cli.main([str(argument) for argument in arguments])
+
+
+@pytest.fixture
+def copy(project, tmp_path):
+    return shutil.copytree(project, tmp_path / "@my project; $x")
+
+
+@pytest.fixture
+def picture(tmp_path):
+    (tmp_path / "frames").mkdir()
+    Image.fromarray(phantom.render(2, size=96, category="blood").image).save(
+        path := tmp_path / "frames" / "=1+1.png"
+    )
+    return path
+
+
+def test_the_shipped_model_from_generate_to_a_board(xtensa, picture, tmp_path):
+    project, board, desk = tmp_path / "project", tmp_path / "board", tmp_path / "desk"
+    (picture.parent / "broken.jpg").write_text("no picture")
+    assert capsule("firmware", "generate", "--out", project) == 0
+    with mock_bootloader() as mock:
+        assert capsule("firmware", "flash", project, "--bare-metal", "--port", mock.port) == 0
+    assert mock.flash.startswith((project / "build-bare-metal" / "capsule.bin").read_bytes())
+
+    assert capsule("firmware", "send", picture.parent, "--out", board, "--emulate", project) == 1
+    assert capsule("segment", picture.parent, "--out", desk) == 1
+    for name in ("frames.csv", "masks/=1+1.png"):
+        assert (board / name).read_bytes() == (desk / name).read_bytes()
+    assert np.asarray(Image.open(board / "masks/=1+1.png")).any()
+
+
+def test_emulate_takes_any_model_and_prints_only_json(xtensa, models, picture, tmp_path, capsys):
+    models[0][1].save(weights := tmp_path / "mine.nca")
+    figures = {}
+    for kernels in ("pie", "portable"):
+        options = "--weights", weights, "--kernels", kernels, "--json"
+        assert capsule("firmware", "emulate", picture, *options) == 0
+        figures[kernels] = json.loads(capsys.readouterr().out)
+    assert 0 < 3 * figures["pie"]["instructions"] < figures["portable"]["instructions"]
+    assert figures["pie"]["ram_bytes"] > weights.stat().st_size + 4 * 16 * 16
+
+
+def test_ram_only_loads_the_image_and_leaves_the_flash(xtensa, copy, monkeypatch):
+    blocks = []
+    monkeypatch.setattr(server.RamImage, "write_block", lambda _, data: blocks.append(data[16:]))
+    with mock_bootloader() as mock:
+        assert capsule("firmware", "flash", copy, "--ram", "--port", mock.port) == 0
+    image = LoadFirmwareImage("esp32s3", str(copy / "build-bare-metal" / "capsule.bin"))
+    assert b"".join(blocks) == b"".join(segment.data for segment in image.segments)
+    assert set(mock.flash[:0x20000]) == {0xFF}
+
+    data, code = sorted(image.segments, key=lambda segment: segment.addr)
+    assert code.addr <= image.entrypoint < code.addr + len(code.data)
+    assert code.addr + len(code.data) - 0x6F0000 <= data.addr  # one memory on two buses
+    assert data.addr + len(data.data) <= 0x3FCD7E00
+
+
+def test_idf_py_is_used_where_present(copy, tmp_path, monkeypatch, capsys):
+    (tmp_path / "idf.py").write_text(IDF)
+    (tmp_path / "idf.py").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("IDF_PYTHON_ENV_PATH", raising=False)
+    with mock_bootloader() as mock:
+        assert capsule("firmware", "flash", copy, "--port", mock.port) == 0
+    assert mock.flash.startswith(b"first") and mock.flash[0x10000:].startswith(b"second")
+    (copy / "CMakeLists.txt").unlink()
+    assert capsule("firmware", "build", copy) == 2
+    assert "idf.py failed with status 3" in capsys.readouterr().err
+
+
+def test_with_no_toolchain_the_packages_are_named(copy, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", str(copy))
+    assert capsule("firmware", "build", copy) == 2
+    assert "gcc-xtensa-lx106" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("build .", "not a project"),
+        ("generate --out new --weights missing.safetensors", "missing.safetensors"),
+        ("emulate missing.png", "missing.png"),
+        ("send", "No ESP32-S3"),
+        ("send --port ./missing", "Cannot open"),
+        ("send .", "--out"),
+        ("send missing --out new", "no file or folder"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert capsule("firmware", *arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_step_needs_torch():
+    modules = "board build counts flash generate send virtual".split()
+    imports = "".join(f"import capsulelib.device.{name}\n" for name in modules)
+    subprocess.run(
+        [sys.executable, "-c", f"{imports}import sys; sys.exit('torch' in sys.modules)"], check=True
+    )

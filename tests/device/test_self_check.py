@@ -1,0 +1,79 @@
+"""The application under QEMU, with faults.c between it and its board."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from capsulelib import engine
+from capsulelib.device.board import Command, connect
+from capsulelib.device.link import pack
+from capsulelib.device.send import capture, report
+from capsulelib.device.virtual import build_virtual, virtual_board
+from capsulelib.errors import CapsuleError
+
+FAULTS = Path(__file__).with_name("faults.c")
+
+
+def with_faults(project, folder, name, *wrapped):
+    flags = [f"-D{name}", *(f"-Wl,--wrap={function}" for function in wrapped)]
+    return build_virtual(shutil.copytree(project, folder / "project"), [FAULTS], flags)
+
+
+@pytest.fixture(scope="module")
+def faulty(xtensa, project, tmp_path_factory):
+    wrapped = "nca_step", "board_cycles", "board_mhz", "board_capture"
+    return with_faults(project, tmp_path_factory.mktemp("faulty"), "FAULTY_VECTORS", *wrapped)
+
+
+def test_one_wrong_bit_turns_the_vector_kernels_off(faulty, models, frame):
+    with virtual_board(faulty) as port, connect(port) as board:
+        assert [model.vector_kernels for model in board.models] == ["agree", "differ"]
+        assert "DIFFER" in report(board)
+        board.write(frame)
+        assert np.array_equal(board.run(1).logits, engine.run(models[1][1], [frame]).logits[0])
+
+
+def test_cycles_are_printed_and_sent_past_the_counters_wrap(faulty):
+    cycles = 4 * 2_000_000_001  # three steps and the end
+    with virtual_board(faulty) as port:
+        # pyserial would throw away what came before it opened the port.
+        with open(port, "rb", buffering=0) as line:
+            first = line.readline()
+        with connect(port) as board:
+            assert board.models[0].vector_cycles == board.models[0].portable_cycles == cycles
+            assert f"{cycles:,} cycles a frame, 33,333.3 ms at 240 MHz" in report(board)
+    figures = f"cycles a frame at 240 MHz: portable {cycles}, vector {cycles}"
+    assert first.decode() == f"cascade: vector kernels agree; {figures}\r\n"
+
+
+def test_the_camera_waits_while_a_host_talks(faulty, models, tmp_path):
+    with virtual_board(faulty) as port, connect(port) as board:
+        saved = sorted(capture(board, 2, tmp_path / "camera").iterdir())
+        first, second = (np.asarray(Image.open(path)) for path in saved)
+        assert np.array_equal(first + 1, second)
+        assert np.array_equal(board.run().logits, engine.run(models[0][1], [second]).logits[0])
+        with pytest.raises(CapsuleError, match="exists"):
+            capture(board, 1, tmp_path / "camera")
+
+
+def test_a_repeated_request_is_carried_out_once(faulty):
+    with virtual_board(faulty) as port, connect(port) as board:
+        first = board.capture()
+        for _ in range(3):
+            board.link.line.write(pack(bytes([Command.CAPTURE, 200])))
+        assert np.array_equal(board.capture(), first + 2)
+
+
+def test_after_a_crash_and_with_a_cut_blob_the_rest_still_runs(
+    xtensa, project, models, frame, tmp_path
+):
+    program = with_faults(project, tmp_path, "CRASHED", "app_run", "nca_pie_cells")
+    with virtual_board(program) as port, connect(port) as board:
+        assert "CRASH" in report(board) and "'flat': REFUSED" in report(board)
+        board.write(frame)
+        assert np.array_equal(board.run(0).logits, engine.run(models[0][1], [frame]).logits[0])
+        with pytest.raises(CapsuleError, match="refused this model"):
+            board.run(1)
