@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -59,6 +60,15 @@ def assemble(folder, body):
     )
     kernels = f"-I{engine.firmware_dir() / 'kernels'}"
     return toolchain.compile_for_qemu([source], folder / "main.elf", [kernels])
+
+
+@needs_tools
+def test_the_macros_give_the_bytes_of_an_s3_assembler(tmp_path):
+    lines = Path(__file__).with_name("pie_encodings.txt").read_text().splitlines()
+    rows = [line.split(maxsplit=1) for line in lines if not line.startswith("#")]
+    codes, instructions = zip(*rows, strict=True)
+    program = assemble(tmp_path, "\n".join(instructions))
+    assert bytes.fromhex("".join(codes)) in program.read_bytes()
 
 
 @needs_tools
