@@ -53,7 +53,7 @@ def step(level: Stage, state: np.ndarray, drawn: np.ndarray, reflect: bool) -> n
     sums = np.hstack([np.einsum("ntc,ct->nc", around, bank) for bank in banks])
     seen = np.hstack([around[:, 4], _finish(level.banks, sums).clip(-TOP, TOP)])
     units = _dense(level.hidden, seen).clip(0, TOP)
-    dither = (drawn[fire] % 2**level.dither_bits).astype(np.int32)
+    dither = ((drawn[fire] >> 16) % 2**level.dither_bits).astype(np.int32)
     change = (_dense(level.update, units) + dither[:, None]) >> level.dither_bits
     after = state.copy()
     after[fire, : change.shape[1]] += change

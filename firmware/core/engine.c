@@ -3,12 +3,13 @@
 #include "integer.h"
 #include "nca.h"
 
-/* The hash of capsulelib/nca/randomness.py. */
-static inline uint32_t mix(uint32_t x) {
+/* The hash of capsulelib/nca/randomness.py. Its last stage leaves the high 16 bits as they are. */
+static inline uint32_t mix_high(uint32_t x) {
     x = (x ^ x >> 16) * 0x85EBCA6Bu;
-    x = (x ^ x >> 13) * 0xC2B2AE35u;
-    return x ^ x >> 16;
+    return (x ^ x >> 13) * 0xC2B2AE35u;
 }
+
+static inline uint32_t mix(uint32_t x) { return mix_high(x) ^ mix_high(x) >> 16; }
 
 static uint32_t key(const nca_run *run, int32_t step) {
     return mix(run->options.seed + (uint32_t)step * 0x9E3779B9u);
@@ -121,10 +122,10 @@ static int32_t choose(const nca_level *level, uint32_t base, uint8_t *columns, u
     uint32_t fire = level->fire, mask = (1u << level->dither_bits) - 1;
     int32_t count = 0;
     for (int32_t x = 0, size = level->size; x < size; x++) {
-        uint32_t drawn = mix(base + x);
+        uint32_t drawn = mix_high(base + x) >> 16;
         columns[count] = x;
         dither[count] = drawn & mask;
-        count += drawn >> 24 < fire;
+        count += drawn >> 8 < fire;
     }
     return count;
 }

@@ -12,6 +12,8 @@
 #define KERNELS nca_avx2
 #define SPIN nca_avx2_spin
 #define NAME "avx2"
+#define regroup(x) (x) /* words of two inputs leave little padding */
+#define before_regrouping(at) (at)
 
 typedef int32_t vec __attribute__((vector_size(32), may_alias));
 typedef int16_t term;

@@ -32,6 +32,16 @@ TARGET static inline vec pack(const vec *x, int low) {
     return (vec)_mm512_max_epi8(terms, _mm512_set1_epi8(low));
 }
 
+/* Keep a lane's three parts together, so that 18 channels fill 14 words and not 15. */
+static const uint8_t BY_LANE[16] = {0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 12, 13, 14, 15};
+
+static inline int32_t before_regrouping(int32_t at) { return at - at % 16 + BY_LANE[at % 16]; }
+
+TARGET static inline vec regroup(vec x) {
+    __m512i order = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)BY_LANE));
+    return (vec)_mm512_shuffle_epi8((__m512i)x, order);
+}
+
 /* 64 words of (above, here, below, 0), raised. Unpacking works within each 16 bytes, so the
  * inputs' words are transposed first. */
 TARGET static inline void stack(vec *to, const void *above, const void *here, const void *below) {

@@ -78,7 +78,7 @@ static int32_t unpacked(uint32_t at) {
 
 /* The row of weights for an input, or -1 for padding. */
 static int32_t hidden_row(const nca_level *level, int32_t at) {
-    int32_t sum = unpacked(at), part = sum / WIDTH % 4;
+    int32_t sum = unpacked(before_regrouping(at)), part = sum / WIDTH % 4;
     int32_t lane = sum / WIDTH / 4 * WIDTH + sum % WIDTH;
     return part < 3 && lane < level->channels ? part * level->stride + lane : -1;
 }
@@ -147,11 +147,11 @@ INLINE void stack_rows(const nca_level *level, const nca_row *row, vec *restrict
 }
 
 INLINE void perceive(const nca_level *level, workspace *work, const nca_row *row,
-                     const uint8_t *columns) {
+                     const uint8_t *columns, int cells) {
     uint32_t stride = level->stride, vectors = stride / WIDTH;
     for (uint32_t v = 0; v * WIDTH < (uint32_t)level->channels; v++) {
         const bank pair[2] = {work->banks[v][0], work->banks[v][1]};
-        EACH(i, TILE) {
+        EACH(i, cells) {
             const vec *taps = work->rest + (columns[i] * vectors + v) * DEPTH;
             vec parts[4] = {widen(row->old[1] + (columns[i] + 1) * stride + v * WIDTH)};
             EACH(side, 2) {
@@ -160,47 +160,53 @@ INLINE void perceive(const nca_level *level, workspace *work, const nca_row *row
                     dot(sum, taps[x * vectors * DEPTH + d], pair[side].weights[x][d]);
                 parts[1 + side] = sum >> pair[side].shift;
             }
-            EACH(d, DEPTH) work->seen[i][v * DEPTH + d] = pack(parts + d * TERMS, -NCA_TOP) ^ RAISE;
+            EACH(d, DEPTH) work->seen[i][v * DEPTH + d] =
+                regroup(pack(parts + d * TERMS, -NCA_TOP)) ^ RAISE;
         }
     }
 }
 
 /* The shifted sums of `across` vectors of outputs, from vector `first` on, for each cell. */
 INLINE void multiply(const matrix *m, int32_t first, int across, vec (*inputs)[PITCH],
-                     vec (*sum)[TERMS]) {
+                     int cells, vec (*sum)[TERMS]) {
     const vec *w = m->weights + first * m->words;
-    EACH(i, TILE) EACH(j, across) sum[i][j] = m->bias[first + j];
-    for (int32_t k = 0; k < m->words; k++, w += across) EACH(i, TILE) {
+    EACH(i, cells) EACH(j, across) sum[i][j] = m->bias[first + j];
+    for (int32_t k = 0; k < m->words; k++, w += across) EACH(i, cells) {
         vec x = ALL(((const word *)inputs[i])[m->used[k]]);
         EACH(j, across) sum[i][j] = dot(sum[i][j], x, w[j]);
     }
-    EACH(i, TILE) EACH(j, across) sum[i][j] >>= m->shift[first + j];
+    EACH(i, cells) EACH(j, across) sum[i][j] >>= m->shift[first + j];
+}
+
+INLINE void update_tile(const nca_level *level, workspace *work, const nca_row *row, int32_t first,
+                        int cells) {
+    const uint8_t *columns = row->columns + first, *dither = row->dither + first;
+    vec sum[TILE][TERMS], bits = ALL(level->dither_bits);
+    perceive(level, work, row, columns, cells);
+    for (int32_t v = 0; v * SPAN < level->update.rows; v++) {
+        multiply(&work->hidden, v * TERMS, TERMS, work->seen, cells, sum);
+        EACH(i, cells) work->units[i][v] = pack(sum[i], 0);
+    }
+    for (int32_t v = 0, stride = level->stride; v * WIDTH < level->update.groups * NCA_LANES; v++) {
+        int8_t *out = row->out + v * WIDTH;
+        multiply(&work->update, v, 1, work->units, cells, sum);
+        EACH(i, cells) {
+            int8_t *cell = out + columns[i] * stride;
+            vec change = (sum[i][0] + dither[i]) >> bits;
+            store_bytes(cell, clip(widen(cell) + change, ALL(-NCA_TOP), ALL(NCA_TOP)));
+        }
+    }
 }
 
 TARGET static void update(const nca_level *level, void *scratch, const nca_row *row) {
     workspace *work = align(scratch);
-    vec sum[TILE][TERMS], bits = ALL(level->dither_bits);
+    int32_t first = 0;
     stack_rows(level, row, work->rest);
-    for (int32_t first = 0; first < row->count; first += TILE) {
-        uint8_t columns[TILE], dither[TILE];
-        EACH(i, TILE) { /* a short tile repeats its last cell, which gets the same result again */
-            int32_t cell = first + i < row->count ? first + i : row->count - 1;
-            columns[i] = row->columns[cell], dither[i] = row->dither[cell];
-        }
-        perceive(level, work, row, columns);
-        for (int32_t v = 0; v * SPAN < level->update.rows; v++) {
-            multiply(&work->hidden, v * TERMS, TERMS, work->seen, sum);
-            EACH(i, TILE) work->units[i][v] = pack(sum[i], 0);
-        }
-        for (int32_t v = 0; v * WIDTH < level->update.groups * NCA_LANES; v++) {
-            multiply(&work->update, v, 1, work->units, sum);
-            EACH(i, TILE) {
-                int32_t at = columns[i] * level->stride + v * WIDTH;
-                vec change = (sum[i][0] + dither[i]) >> bits;
-                vec after = widen(row->old[1] + level->stride + at) + change;
-                store_bytes(row->out + at, clip(after, ALL(-NCA_TOP), ALL(NCA_TOP)));
-            }
-        }
+    for (; first + TILE <= row->count; first += TILE) update_tile(level, work, row, first, TILE);
+    switch (row->count - first) { /* constants, so that each is unrolled into registers */
+    case 3: update_tile(level, work, row, first, 3); break;
+    case 2: update_tile(level, work, row, first, 2); break;
+    case 1: update_tile(level, work, row, first, 1); break;
     }
 }
 
