@@ -1,6 +1,8 @@
 """A stored result: a per-frame table, beside the record of how it was made."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,11 @@ def load(stem: Path) -> Result:
     except (OSError, EOFError, KeyError, ValueError) as error:
         raise CapsuleError(f"cannot read the result {stem}: {error}") from error
     return Result(table, record)
+
+
+def sha256(paths: Iterable[Path]) -> list[str]:
+    """How a record names the weights behind it."""
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
 
 
 def printed(name: str) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -50,13 +51,15 @@ def fit(
     kept; without, the last. `average` is the decay of a running mean of the weights, which then
     stands in for them. `normalise` gives each gradient tensor unit length.
     """
-    mean = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(average))
-    best = AveragedModel(model).module
-    parts = nn.ModuleDict({"model": model, "mean": mean, "best": best})
+    mean = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(average)) if average else None
+    best = deepcopy(model)
+    parts = nn.ModuleDict({"model": model, "best": best} | ({"mean": mean} if mean else {}))
     scores = _resume(checkpoint, parts, optimisers) if checkpoint.exists() else []
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
-    done = min(len(scores) * check_every, batches)
-    bar = tqdm(range(done, batches), checkpoint.stem, batches, initial=done)
+    done = len(scores) * check_every
+    bar = tqdm(
+        range(done, batches), f"{checkpoint.parent.name} {checkpoint.stem}", batches, initial=done
+    )
     for batch in bar:
         if patience and scores and len(scores) - 1 - scores.index(max(scores)) >= patience:
             break
@@ -73,14 +76,15 @@ def fit(
             group["lr"] = base * rate(batch)
         for optimiser in optimisers:
             optimiser.step()
-        if average:
+        if mean:
             mean.update_parameters(model)
         if (batch + 1) % check_every == 0 or batch + 1 == batches:
-            candidate = mean.module if average else model
+            candidate = mean.module if mean else model
             scores.append(validate(candidate.eval()))
             if not patience or scores[-1] >= max(scores):
                 best.load_state_dict(candidate.state_dict())
-            _save(checkpoint, parts, optimisers, scores)
+            if batch + 1 < batches:
+                _save(checkpoint, parts, optimisers, scores)
             bar.set_postfix(validation=f"{scores[-1]:.3f}")
     model.load_state_dict(best.state_dict())
     model.eval()
@@ -93,7 +97,8 @@ def _save(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer], scores:
         for parameter, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{index}/{parameter}/{name}": value for name, value in state.items()}
     metadata = {"format_version": CHECKPOINT_VERSION, "scores": json.dumps(scores)}
-    write_whole(path, save({k: v.contiguous() for k, v in tensors.items()}, metadata))
+    apart = {name: value.contiguous().clone() for name, value in tensors.items()}  # layers may tie
+    write_whole(path, save(apart, metadata))
 
 
 def _resume(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer]) -> list[float]:

@@ -12,23 +12,25 @@ def uniform(n: int, low: float, high: float, channels: int = 1) -> Tensor:
 
 
 def move(batch: Tensor, size: int) -> Tensor:
-    """Turn, mirror, zoom and shift, down to `size`. A capsule has no up."""
+    """Mirror, turn, zoom and shift, down to `size`. Half of the frames only turn by quarters."""
     n = len(batch)
-    angle, view = 2 * math.pi * torch.rand(n), 0.8 + 0.25 * torch.rand(n)
+    gentle, quarters = torch.rand(n) < 0.5, 4 * torch.rand(n)
+    angle = math.pi / 2 * torch.where(gentle, quarters.floor(), quarters)
+    view = torch.where(gentle, 1.0, 0.8 + 0.25 * torch.rand(n))
     cos, sin, mirror = view * angle.cos(), view * angle.sin(), torch.randint(2, (n,)) * 2 - 1
-    x, y = 0.06 * torch.randn(2, n)
+    x, y = torch.where(gentle, 0.02, 0.06) * torch.randn(2, n)
     theta = torch.stack([mirror * cos, -sin, x, mirror * sin, cos, y], 1).view(n, 2, 3)
     grid = F.affine_grid(theta, [n, 1, size, size], align_corners=False)
     return F.grid_sample(batch, grid, align_corners=False)
 
 
-def recolour(batch: Tensor, strength: float = 1.0) -> Tensor:
-    """Another camera: exposure, white balance, gamma and saturation."""
+def recolour(batch: Tensor) -> Tensor:
+    """Another exposure, white balance, saturation and gamma. Mild: colour is the evidence."""
     n, rgb = len(batch), batch[:, :3]
-    gain = (strength * (uniform(n, -0.25, 0.25) + uniform(n, -0.1, 0.1, 3))).exp()
+    gain = (uniform(n, -0.2, 0.2) + uniform(n, -0.08, 0.08, 3)).exp()
     grey = rgb.mean(1, keepdim=True)
-    rgb = grey + (rgb - grey) * (strength * uniform(n, -0.2, 0.2)).exp()
-    rgb = (rgb * gain).clamp(1e-4, 1) ** (strength * uniform(n, -0.15, 0.15)).exp()
+    rgb = grey + (rgb - grey) * uniform(n, -0.16, 0.16).exp()
+    rgb = (rgb * gain).clamp(1e-4, 1) ** uniform(n, -0.12, 0.12).exp()
     return torch.cat([rgb, batch[:, 3:]], 1)
 
 
@@ -40,15 +42,21 @@ def stain(batch: Tensor) -> Tensor:
     """Paint synthetic blood on healthy frames: a ragged film that absorbs green and blue."""
     n, size = len(batch), batch.shape[-1]
     line = torch.linspace(-1, 1, size)
-    x, y = line[None] - uniform(n, -0.65, 0.65), line[:, None] - uniform(n, -0.65, 0.65)
-    radius = uniform(n, math.log(0.05), math.log(0.8)).exp()
+    x, y = line[None] - uniform(n, -0.7, 0.7), line[:, None] - uniform(n, -0.7, 0.7)
+    radius = uniform(n, math.log(0.04), 0).exp()
     x, y = (v + radius * 0.25 * smooth_noise(n, 6, size) for v in (x, y))
     angle, stretch = uniform(n, 0, math.pi), uniform(n, 1, 2)
     along, across = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
-    inside = 1 - torch.hypot(along / stretch, across * stretch) / radius
-    inside = inside + 0.12 * smooth_noise(n, 16, size)
-    film = torch.sigmoid(inside * uniform(n, 4, 12)) * (0.2 * smooth_noise(n, 12, size)).exp()
-    absorbs = torch.cat([uniform(n, 0.05, 0.5), uniform(n, 1, 1), uniform(n, 0.7, 1.2)], 1)
-    rgb = batch[:, :3] * torch.exp(-film * uniform(n, 0.5, 1.5) * absorbs)
-    lit = batch[:, :1] > 0.08
-    return torch.cat([rgb, ((inside > -0.1) & lit).float()], 1)
+    inside = 1 - torch.hypot(along / stretch, across * stretch) / radius  # 0 on the stain's edge
+
+    # Blood gathers in the hollows, which are darker than the rest of the stain.
+    light, lit = F.avg_pool2d(batch[:, :1], 3, 1, 1), batch[:, :1] > 0.07
+    under = (inside > 0) & lit
+    usual = (light * under).sum((2, 3), keepdim=True) / (under.sum((2, 3), keepdim=True) + 1)
+    inside += (uniform(n, 0, 5) * (usual - light)).clamp(-1, 0.5) + 0.12 * smooth_noise(n, 16, size)
+
+    film = torch.sigmoid((inside - 0.1) * uniform(n, 3, 10))
+    film *= (uniform(n, math.log(0.45), math.log(1.6)) + 0.2 * smooth_noise(n, 12, size)).exp()
+    absorbs = torch.cat([uniform(n, 0.05, 0.65), uniform(n, 1, 1), uniform(n, 0.6, 1.35)], 1)
+    mask = (inside > -0.05 - 0.01 / radius) & lit  # a little generous, as the real masks are
+    return torch.cat([batch[:, :3] * torch.exp(-film * absorbs), mask.float()], 1)

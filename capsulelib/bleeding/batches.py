@@ -6,14 +6,15 @@ import torch
 from torch import Tensor
 
 from capsulelib.bleeding import augment
-from capsulelib.bleeding.sets import Dataset, thin
+from capsulelib.bleeding.borrowing import redness, thin
+from capsulelib.bleeding.sets import Dataset
 from capsulelib.data import view
 from capsulelib.errors import CapsuleError
 
 SIZE = 64
-# Sixteen frames of training hold this many of each kind. A stained frame is a healthy one
-# with synthetic blood painted on it.
-MIX = {"stained": 2, "bleeding": 9, "borrowed": 3, "healthy": 2}
+# Sixteen training frames hold this many of each kind. The first two kinds are the data set's own,
+# the next three are borrowed, and a stained frame is a normal one with synthetic blood on it.
+MIX = {"bleeding": 5, "healthy": 2, "normal": 3, "reddest": 2, "boxed": 1, "stained": 3}
 VALIDATION_PER_SOURCE = 6
 
 
@@ -31,11 +32,14 @@ class Batches:
         bleeding = self.training["bleeding"]
         if not bleeding.any():
             raise CapsuleError(f"no bleeding frame of {dataset.name} is outside fold {fold}")
+        pools = {"bleeding": self.training[bleeding], "healthy": self.training[~bleeding]}
         borrowed = dataset.borrowed.set_axis(len(dataset.table) + np.arange(len(dataset.borrowed)))
-        own = self.training[~bleeding]
-        pools = {"bleeding": self.training[bleeding], "healthy": own if len(own) else borrowed}
-        pools["stained"] = pools["borrowed"] = borrowed if len(borrowed) else own
-        self.pools = {kind: _evenly(pool) for kind, pool in pools.items() if len(pool)}
+        for kind, pool in borrowed.groupby("kind"):
+            pools[kind] = pool[
+                [kind == "normal" or self.pixels[i, ..., 3].any() for i in pool.index]
+            ]
+        pools["stained"] = pools.setdefault("normal", pools["healthy"])
+        self.pools = {kind: self._chances(kind, pool) for kind, pool in pools.items() if len(pool)}
         self.kinds = [kind for kind, n in MIX.items() if kind in self.pools for _ in range(n)]
 
     def draw(self, n: int) -> tuple[Tensor, Tensor]:
@@ -57,8 +61,10 @@ class Batches:
         masks = [view.shrink(pixels[..., :3], SIZE, pixels[..., 3]) > 127 for pixels in kept]
         return np.stack(frames), np.stack(masks)
 
-
-def _evenly(rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
-    """Row numbers and their chances: sources are nearly equal, whatever their length."""
-    sizes = rows.groupby("source")["frame"].transform("size").to_numpy(float)
-    return rows.index.to_numpy(), torch.from_numpy(sizes**-0.8)
+    def _chances(self, kind: str, rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
+        """Row numbers and their chances. Long sources count little more than short ones."""
+        chances = rows.groupby("source")["frame"].transform("size").to_numpy(float) ** -0.7
+        if kind in ("healthy", "normal"):  # red frames raise the false alarms: draw them oftener
+            peaks = np.quantile(redness(self.pixels[rows.index, ::4, ::4]), 0.99, axis=(1, 2))
+            chances = chances * np.exp(5 * peaks.clip(max=1.1))
+        return rows.index.to_numpy(), torch.from_numpy(chances)

@@ -1,6 +1,6 @@
 """Train and score any row of the table. Whatever is already in the run's folder is kept."""
 
-import hashlib
+import shlex
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -102,7 +102,7 @@ class Experiment:
         )
         curve = [round(score, 4) for score in scores]
         models.save(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
-        checkpoint.unlink()
+        checkpoint.unlink(missing_ok=True)
 
     def _learner(self, name: str, schedule: Schedule, batches: Batches, work: Path) -> Learner:
         if name == "capsule":
@@ -119,7 +119,7 @@ class Experiment:
 
     def _record(self, name: str) -> dict[str, Any]:
         data = self.dataset
-        command = f"capsule train {name} --dataset {data.name} --budget {self.budget}"
+        command = f"capsule train {name} --dataset {shlex.quote(data.name)} --budget {self.budget}"
         record = {
             "model": name,
             "data": data.name,
@@ -136,9 +136,9 @@ class Experiment:
             return {}
         paths = [self.path(name, fold) for fold in range(FOLDS)]
         facts = {
-            "sha256": [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths],
+            "sha256": results.sha256(paths),
             "validation": [models.load(path)[1]["validation"] for path in paths],
         }
         if name in unets.ENCODERS:
-            facts["pretrained"] = [model.arguments["frozen"] for model in five]
+            facts["pretrained"] = [model.frozen for model in five]
         return facts | models.size(five[0])

@@ -17,7 +17,9 @@ def compare(mask: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 def by_source(rows: pd.DataFrame) -> pd.DataFrame:
     """Each source's mean `dice` and `iou` on bleeding frames, and `false_alarms` on the others."""
     alarms = (rows["area"] > ALARM_AREA).astype(float).where(rows["true_area"] == 0)
-    return rows.assign(false_alarms=alarms).groupby("source")[["dice", "iou", "false_alarms"]].mean()
+    return (
+        rows.assign(false_alarms=alarms).groupby("source")[["dice", "iou", "false_alarms"]].mean()
+    )
 
 
 def interval(values: pd.Series) -> tuple[float, float]:
@@ -52,3 +54,21 @@ def lead(table: pd.DataFrame, rival: pd.DataFrame) -> pd.Series:
     ours, theirs = (by_source(t[t["view"] == "unseen"])["dice"] for t in (table, rival))
     low, high = interval(ours - theirs)
     return pd.Series({"lead": (ours - theirs).mean(), "low": low, "high": high})
+
+
+def by_policy(table: pd.DataFrame, healthy_share: float = 0.95) -> pd.DataFrame:
+    """Each stopping policy on a recording. `updates` is a frame's mean at `healthy_share`."""
+    keys = ["model", "policy", "setting"]
+    table = table.assign(alarm=table["area"] > ALARM_AREA)
+    every, bleeding, healthy = (
+        rows.groupby(keys) for rows in (table, table[table["bleeding"]], table[~table["bleeding"]])
+    )
+    sick, well = bleeding["updates"].mean(), healthy["updates"].mean()
+    figures = {
+        "total_steps": every["steps"].sum(),
+        "steps": every["steps"].mean(),
+        "updates": healthy_share * well + (1 - healthy_share) * sick,
+        "dice": bleeding["dice"].mean(),
+        "false_alarms": healthy["alarm"].mean(),
+    }
+    return pd.DataFrame(figures)

@@ -57,6 +57,10 @@ def load(path: Path) -> tuple[nn.Module, dict[str, Any]]:
     return model.eval(), json.loads(metadata["record"])
 
 
+def load_automaton(path: Path) -> NCA:
+    return NCA.from_weights(weights.load(path))
+
+
 @torch.no_grad()
 def predict(model: nn.Module, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
     """uint8 frames (n, 64, 64, 3) → logits (n, 64, 64)."""

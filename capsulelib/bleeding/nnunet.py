@@ -43,6 +43,7 @@ class NnUNet(nn.Module):
             plan["network_class_name"], plan["arch_kwargs"], plan["_kw_requires_import"],
             input_channels=3, output_channels=2, deep_supervision=True,
         )  # fmt: skip
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def scales(self, frames: Tensor) -> list[Tensor]:
         """Both classes' logits at each scale, finest first."""
@@ -54,7 +55,11 @@ class NnUNet(nn.Module):
 
 
 def plan(frames: np.ndarray, masks: np.ndarray, folder: Path) -> dict[str, Any]:
-    """Write the training frames as an nnU-Net data set in `folder`, and let it plan."""
+    """Write training frames as an nnU-Net data set in `folder`, and let it plan.
+
+    All frames have one size, so a few give the same network as all of them would.
+    """
+    frames, masks = frames[masks.any((1, 2))][:8], masks[masks.any((1, 2))][:8]
     for kind in ("raw", "preprocessed", "results"):
         os.environ[f"nnUNet_{kind}"] = str(folder / kind)
     try:
@@ -68,7 +73,7 @@ def plan(frames: np.ndarray, masks: np.ndarray, folder: Path) -> dict[str, Any]:
             Image.fromarray(picture.astype(np.uint8)).save(raw / kind / f"{number}{ending}.png")
     (raw / "dataset.json").write_text(json.dumps({**DESCRIPTION, "numTraining": len(frames)}))
     with redirect_stdout(io.StringIO()):
-        api.extract_fingerprint_dataset(1, num_processes=1, verbose=False)
+        api.extract_fingerprint_dataset(1, num_processes=1, verbose=False, show_progress_bar=False)
         api.plan_experiment_dataset(1)
     return json.loads((folder / "preprocessed" / DATASET / "nnUNetPlans.json").read_text())
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit, logit
 from tqdm import tqdm
 
+from capsulelib import engine
 from capsulelib.bleeding.batches import SIZE
 from capsulelib.bleeding.metrics import compare
 from capsulelib.bleeding.sets import read_pair
@@ -14,6 +15,10 @@ from capsulelib.data import view
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # uint8 (n, 64, 64, 3) → logits (n, 64, 64)
 CHUNK = 32
+
+
+def on_engine(model: engine.Model) -> Predictor:
+    return lambda frames: engine.run(model, frames).logits
 
 
 def score(predictors: Sequence[Predictor], rows: pd.DataFrame) -> pd.DataFrame:
@@ -27,7 +32,7 @@ def score(predictors: Sequence[Predictor], rows: pd.DataFrame) -> pd.DataFrame:
     for (fold, _), chunk in tqdm(chunks, "Scoring", leave=False):
         pairs = [read_pair(row) for row in chunk.itertuples()]
         frames = np.stack([view.shrink(image, SIZE) for image, _ in pairs])
-        alone, test = predictors[fold](frames), np.flatnonzero(chunk["test"])
+        alone, test = predictors[fold](frames), np.flatnonzero(chunk["test"]).tolist()
         answers = [("unseen", i, logits) for i, logits in enumerate(alone)]
         if len(test):
             others = [other(frames[test]) for k, other in enumerate(predictors) if k != fold]

@@ -21,8 +21,16 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "resnet-50": "resnet50.a1_in1k",
 }
 SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(500, 16, 5), "paper": Schedule(48_500, 4, 1000)}
-TINY_SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(4000, 16), "paper": Schedule(60_000, 16, 60)}
+TINY_SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(3600, 16), "paper": Schedule(60_000, 16, 60)}
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+
+
+class Float32Conv2d(nn.Conv2d):
+    """For depthwise layers, whose gradient on a CPU is ten times slower in bfloat16."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float()).to(input.dtype)
 
 
 class UNet(nn.Module):
@@ -32,14 +40,17 @@ class UNet(nn.Module):
         import segmentation_models_pytorch as smp
 
         super().__init__()
-        self.arguments = {"encoder": encoder, "frozen": frozen}
+        self.arguments, self.frozen = {"encoder": encoder, "frozen": frozen}, frozen
         self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
         self.net.encoder.requires_grad_(not frozen)
+        for layer in self.net.modules():
+            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                layer.__class__ = Float32Conv2d
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def train(self, mode: bool = True) -> "UNet":
         super().train(mode)
-        self.net.encoder.train(mode and not self.arguments["frozen"])  # batch norms freeze too
+        self.net.encoder.train(mode and not self.frozen)  # batch norms freeze too
         return self
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -51,7 +62,7 @@ class UNet(nn.Module):
 class TinyUNet(nn.Module):
     """Four scales and log colour, as the capsule automaton has, in as many weights."""
 
-    def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 32)) -> None:
+    def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 28)) -> None:
         super().__init__()
         self.arguments = {"widths": widths}
         self.down = nn.ModuleList(map(_block, (3, *widths), widths))

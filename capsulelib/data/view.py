@@ -41,6 +41,6 @@ def enlarge(values: np.ndarray, image: np.ndarray) -> np.ndarray:
     large = np.full(image.shape[:2], np.nan, np.float32)
     part = large[window(image)]
     small = Image.fromarray(np.asarray(values, np.float32))
-    part[:] = small.resize(part.shape[::-1], Image.Resampling.BILINEAR)
+    part[:] = np.asarray(small.resize(part.shape[::-1], Image.Resampling.BILINEAR))
     large[~inside(image)] = np.nan
     return large

@@ -104,3 +104,6 @@ class Stop:
     min_steps: int = 10
     cooldown: int = 5
     healthy_below: float | None = None
+
+
+NEVER = Stop()

@@ -7,7 +7,7 @@ BYTE_SUM_MEAN = 510
 BYTE_SUM_STD = 147.8  # of four uniform bytes: sqrt(4 × (256² − 1) / 12)
 
 
-def mix(x: NDArray[np.uint32]) -> NDArray[np.uint32]:
+def mix(x: np.ndarray) -> np.ndarray:
     """A 32-bit xorshift-multiply permutation, with the constants of MurmurHash3's finaliser."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)

@@ -1,0 +1,55 @@
+"""Frames side by side, with masks drawn on them, and an automaton's run as an animation."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+MARK = np.array([0, 230, 255])  # cyan: no tissue has it
+
+
+def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return np.where(mask[..., None], (image + MARK) // 2, image).astype(np.uint8)
+
+
+def grid(
+    columns: Mapping[str, Sequence[np.ndarray]],
+    caption: str,
+    notes: Mapping[str, Sequence[str]] | None = None,
+) -> Figure:
+    """Titled columns of pictures, with `notes` in their corners. `caption` names the data."""
+    rows, side = len(next(iter(columns.values()))), min(1.7, 9 / len(columns))
+    size = (side * len(columns), side * rows + 0.6)
+    figure, axes = plt.subplots(rows, len(columns), figsize=size, squeeze=False)
+    for column, (title, pictures) in zip(axes.T, columns.items(), strict=True):
+        column[0].set_title(title, fontsize=8)
+        for axis, picture in zip(column, pictures, strict=True):
+            axis.imshow(picture)
+            axis.axis("off")
+        for axis, note in zip(column, (notes or {}).get(title, ()), strict=False):
+            box = {"facecolor": "black", "linewidth": 0, "pad": 1.5}
+            axis.text(0.03, 0.04, note, color="w", fontsize=8, bbox=box, transform=axis.transAxes)
+    figure.suptitle(caption, fontsize=9)
+    return figure
+
+
+def channel(values: np.ndarray, limit: float = 1.0) -> np.ndarray:
+    """A channel as RGB: blue below zero, red above."""
+    return plt.get_cmap("coolwarm")(values / limit / 2 + 0.5, bytes=True)[..., :3]
+
+
+def animation(moments: Sequence[Sequence[np.ndarray]], side: int = 128) -> bytes:
+    """A looping GIF. Each moment is a row of RGB pictures, enlarged so that the cells show."""
+    pages = []
+    for pictures in moments:
+        page = Image.new("RGB", ((side + 4) * len(pictures) - 4, side), "white")
+        for i, picture in enumerate(pictures):
+            tile = Image.fromarray(picture).resize((side, side), Image.Resampling.NEAREST)
+            page.paste(tile, (i * (side + 4), 0))
+        pages.append(page)
+    times = [450] * (len(pages) - 1) + [2000]
+    pages[0].save(gif := io.BytesIO(), "GIF", append_images=pages[1:], duration=times, loop=0)
+    return gif.getvalue()

@@ -1,0 +1,119 @@
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
+from PIL import Image
+
+from capsulelib import cli
+from capsulelib.bleeding import augment, borrowing, models, scoring, sets, unets
+from capsulelib.bleeding.batches import Batches
+from capsulelib.bleeding.experiment import Experiment
+from capsulelib.bleeding.learner import SMOKE
+from capsulelib.errors import CapsuleError
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("set")
+    return sets.load("phantom", folder, folder)
+
+
+@pytest.mark.parametrize("fold", range(5))
+def test_a_model_sees_neither_its_fold_nor_a_test_row(dataset, fold):
+    batches, table = Batches(dataset, fold), dataset.table
+    drawn = {row for rows, _ in batches.pools.values() for row in rows}
+    assert drawn.isdisjoint(batches.validation.index)
+    allowed = table.index[(table["fold"] != fold) & ~table["test"]]
+    assert drawn | set(batches.validation.index) == set(allowed)
+
+
+def test_no_frame_of_a_bleeding_video_or_of_the_depth_benchmark_is_borrowed(real_data):
+    borrowed = borrowing.find(real_data)
+    assert set(borrowed["kind"]) == {"normal", "boxed", "reddest"}
+    assert not borrowed["frame"].str.startswith(("04a78ef00c5245e0", "d369e4f163df4aba")).any()
+    benchmark = {path.name for path in real_data.glob("depth-benchmark/*/*")}
+    assert benchmark.isdisjoint(borrowed["frame"])
+
+
+def test_a_mask_moves_with_its_frame():
+    torch.manual_seed(0)
+    batch = torch.zeros(8, 4, 96, 96)
+    batch[:, [0, 3], 20:40, 50:80] = 1
+    moved = augment.recolour(augment.move(batch, 64))
+    assert ((moved[:, 0] > 0.5) != (moved[:, 3] > 0.5)).float().mean() < 0.005
+    assert not torch.equal(moved[0], moved[1])
+
+
+def test_a_stain_is_red_where_its_mask_is():
+    torch.manual_seed(0)
+    stained = augment.stain(torch.tensor([0.8, 0.5, 0.3, 0]).view(1, 4, 1, 1).expand(8, 4, 64, 64))
+    ratio, mask = stained[:, 0] / stained[:, 1], stained[:, 3] > 0
+    assert ratio[mask].mean() > 1.3 * ratio[~mask].mean()
+
+
+def test_the_protocol_asks_the_right_models(dataset):
+    """Models 0 and 1 mark everything, so they show in their own folds and lose the vote."""
+    five = [lambda x, k=k: np.full(x.shape[:3], 3.0 if k < 2 else -3.0) for k in range(5)]
+    table = scoring.score(five, dataset.table)
+    seen, unseen = (table[table["view"] == name] for name in ("seen", "unseen"))
+    assert set(seen["frame"]) == set(dataset.table.query("test")["frame"])
+    assert sorted(unseen["frame"]) == sorted(dataset.table["frame"])
+    assert (seen["area"] == 0).all() and ((unseen["area"] > 0) == (unseen["fold"] < 2)).all()
+
+
+def test_done_runs_are_not_repeated_and_other_data_gets_another_folder(dataset, tmp_path, capsys):
+    own = shutil.copytree(dataset.table["image"][0].parents[2], tmp_path / "my set")
+    options = ["--dataset", own, "--budget", "smoke", "--out", tmp_path, "--data-dir", own]
+
+    def train():
+        assert cli.main(["train", "tiny-unet", *map(str, options)]) == 0
+        return {p: p.stat().st_mtime_ns for p in tmp_path.glob("bleeding/*/*/fold*")}
+
+    first = train()
+    assert len(first) == 5 and "tiny-unet on my set: Dice" in capsys.readouterr().out
+    assert train() == first
+    changed = next(own.glob("*/images/*"))
+    Image.open(changed).rotate(90).save(changed)
+    assert len(train()) == 10
+
+
+@pytest.mark.parametrize("name", ["nnunet", "efficientnet-b0"])
+def test_a_baseline_trains_and_loads(dataset, tmp_path, name):
+    if name == "nnunet":
+        pytest.importorskip("nnunetv2")
+    model = Experiment(dataset, tmp_path, "smoke").model(name, 0)
+    logits = models.predict(model, np.full((2, 64, 64, 3), 99, np.uint8))
+    assert logits.shape == (2, 64, 64) and logits.std() > 0
+    assert not list(tmp_path.rglob("*.pkl")) and not list(tmp_path.rglob("*.pth"))
+
+
+def test_every_encoder_is_one_that_timm_has_weights_for():
+    assert set(unets.ENCODERS.values()) <= set(timm.list_pretrained())
+
+
+@pytest.mark.parametrize("online", [True, False])
+def test_an_encoder_is_frozen_only_if_its_weights_download(monkeypatch, recwarn, online):
+    def download(*_, **__):
+        if not online:
+            raise LocalEntryNotFoundError("no network")
+
+    monkeypatch.setattr("timm.models._builder.load_pretrained", download)
+    model = unets.pretrained("mobilenet-v3-small")
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    learner = unets.learner(model.train(), SMOKE, "cpu")
+    learner.loss(torch.rand(2, 64, 64, 3) * 255, torch.ones(2, 64, 64)).backward()
+    learner.optimisers[0].step()
+    after = model.state_dict()
+    changed = {name.split(".")[1] for name in before if not torch.equal(before[name], after[name])}
+    assert "decoder" in changed and ("encoder" in changed) != online
+    assert any("training it whole" in str(w.message) for w in recwarn) != online
+
+
+def test_unknown_names_are_refused(dataset, tmp_path):
+    with pytest.raises(CapsuleError, match="there are capsule, paper"):
+        Experiment(dataset, tmp_path).result("unet")
+    with pytest.raises(CapsuleError, match="or a folder"):
+        sets.load("kid3", tmp_path, tmp_path)

@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+from capsulelib.errors import CapsuleError
+from capsulelib.training import fit
+
+
+def train(checkpoint, die_at=None, scores=None, **options):
+    """Fit a line. Returns its weights, and the batches that were computed."""
+    torch.manual_seed(0)
+    model, batches = torch.nn.Linear(3, 2), []
+    given = iter(scores or range(99))
+
+    def loss(batch):
+        if batch == die_at:
+            raise KeyboardInterrupt
+        batches.append(batch)
+        return (model(torch.randn(4, 3)) - 1).square().mean()
+
+    optimisers = [torch.optim.Muon([model.weight], 0.1), torch.optim.Adam([model.bias], 0.1)]
+    options = {"batches": 12, "check_every": 3, "checkpoint": checkpoint} | options
+    fit(model, loss, optimisers, lambda batch: 1 / (1 + batch), lambda _: next(given), **options)
+    return torch.cat([p.flatten() for p in model.parameters()]), batches
+
+
+@pytest.mark.parametrize("average", [0.0, 0.9])
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, average):
+    unbroken, _ = train(tmp_path / "a", average=average)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "b", die_at=7, average=average)
+    resumed, batches = train(tmp_path / "b", average=average)
+    assert batches == list(range(6, 12))
+    assert torch.equal(resumed, unbroken)
+
+
+def test_early_stopping_keeps_the_best(tmp_path):
+    best, _ = train(tmp_path / "a", batches=6)
+    kept, batches = train(tmp_path / "b", scores=[1, 5, 2, 3], batches=99, patience=2)
+    assert len(batches) == 12
+    assert torch.equal(kept, best)
+
+
+def test_a_damaged_checkpoint_is_named_and_left_alone(tmp_path):
+    (tmp_path / "a").write_bytes(b"half a file")
+    with pytest.raises(CapsuleError, match="damaged"):
+        train(tmp_path / "a")
+    assert (tmp_path / "a").read_bytes() == b"half a file"
