@@ -55,22 +55,29 @@ class Range:
     low: np.ndarray = field(default_factory=lambda: np.array(np.inf))
     high: np.ndarray = field(default_factory=lambda: np.array(-np.inf))
     total: np.ndarray = field(default_factory=lambda: np.array(0.0))
+    products: np.ndarray = field(default_factory=lambda: np.array(0.0))
     count: int = 0
 
     def add(self, rows: np.ndarray) -> np.ndarray:
         self.low = np.minimum(self.low, rows.min(0, initial=np.inf))
         self.high = np.maximum(self.high, rows.max(0, initial=-np.inf))
-        self.total, self.count = self.total + rows.sum(0), self.count + len(rows)
+        some = rows[:: 1 + len(rows) // 512]  # enough for the moments
+        self.total, self.products = self.total + some.sum(0), self.products + some.T @ some
+        self.count += len(some)
         return rows
 
     @property
     def mean(self) -> np.ndarray:
         return self.total / self.count
 
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.products / self.count - np.outer(self.mean, self.mean)
+
 
 class Ranges(NamedTuple):
-    state: Range  # (channels,)
-    banks: Range  # (2 × channels,)
+    last: Range  # (channels,): the state that a level ends with
+    seen: Range  # (3 × channels,): the cell, then each bank
     units: Range  # (units,)
 
 
@@ -102,19 +109,19 @@ def observe(weights: Weights, images: list[list[np.ndarray]]) -> list[Ranges]:
                 fire[0, 0] = True  # so that no range is empty
                 border = None if config.padding == "reflect" else np.zeros(level.channels)
                 around = reference.neighbours(state, fire, border)
-                after = ranges.state.add(around[:, 4])[:, :free] + _change(r, around, ranges)
+                after = around[:, 4, :free] + _change(r, around, ranges)
                 state[fire, :free] = after.clip(-1, 1) if config.bounded else after
                 if np.abs(state).max() > LARGEST:
                     raise CapsuleError(
                         "The model's state grows without bound: int8 cannot hold it."
                     )
                 step += 1
-            ranges.state.add(state.reshape(-1, level.channels))
+            ranges.last.add(state.reshape(-1, level.channels))
     return found
 
 
 def _change(r: Rule, around: np.ndarray, ranges: Ranges) -> np.ndarray:
     banks = snap(np.hstack([np.einsum("ntc,ct->nc", around, bank) for bank in r.banks]))
-    seen = np.hstack([around[:, 4], ranges.banks.add(banks)])
+    seen = ranges.seen.add(np.hstack([around[:, 4], banks]))
     units = snap(seen @ r.hidden.reshape(len(r.bias), -1).T + r.bias).clip(0)
     return snap(ranges.units.add(units) @ r.update.T)

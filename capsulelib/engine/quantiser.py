@@ -18,8 +18,10 @@ from capsulelib.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, Config, 
 from capsulelib.nca.randomness import BYTE_SUM_MEAN, BYTE_SUM_STD
 from capsulelib.nca.weights import Weights
 
-HEADROOM = 1.375  # for frames beyond the calibration's range
+HEADROOM = 1.125  # for frames beyond the calibration's range
 DITHER_BITS = 6
+DAMPING = 0.003  # of each variance, for frames whose activations are correlated in other ways
+NEIGHBOURS = 900 + 100 * np.eye(9)  # a stand-in for the covariance of the nine taps
 TINY = 2.0**-16  # stands in for a range or a weight of zero
 
 
@@ -101,12 +103,14 @@ def _state_grid(config: Config, ranges: list[Ranges]) -> Grid:
     low, high = np.full(count, -TINY), np.full(count, TINY)
     for level, found in zip(config.levels, ranges, strict=True):
         n = level.channels - IMAGE
-        low[:n] = np.minimum(low[:n], found.state.low[:n])
-        high[:n] = np.maximum(high[:n], found.state.high[:n])
-    high[0] = max(high[0], -low[0])  # the output keeps its sign
+        low[:n] = np.min([low[:n], found.seen.low[:n], found.last.low[:n]], 0)
+        high[:n] = np.max([high[:n], found.seen.high[:n], found.last.high[:n]], 0)
+    high[0] = max(high[0], -low[0])
     low[0] = -high[0]
     scale = HEADROOM * (high - low) / (2 * TOP)
-    return Grid(scale, np.rint(-(high + low) / 2 / scale))
+    zero = np.rint(-(high + low) / 2 / scale)
+    zero[0] = 0.5  # the output's steps are coarse, so a logit of 0 must fall between 0 and 1
+    return Grid(scale, zero)
 
 
 def _pad(array: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -126,12 +130,12 @@ class Affine(NamedTuple):
     weights: np.ndarray  # (outputs, inputs)
     bias: np.ndarray  # (outputs,)
     mean: np.ndarray  # of the integer inputs
+    covariance: np.ndarray
 
     def finest(self) -> np.ndarray:
         """The finest unit of each output's sum at which its weights fit 8 bits, and itself 20."""
         size = np.abs(self.weights)
-        # Rounding may add half a step to each weight, and as much again to the bias.
-        room = MAX_SUM - TOP * size.shape[1] - 2**15
+        room = MAX_SUM - 2 * TOP * size.shape[1] - 2**15  # for rounding the weights, and the sum
         by_sum = (TOP * _exact_sum(size) + np.abs(self.bias)) / room
         return np.maximum(np.maximum(size.max(1) / TOP, by_sum), TINY**2)
 
@@ -139,10 +143,28 @@ class Affine(NamedTuple):
         """The integer layer whose outputs count steps of `scale`, rounded to the nearest."""
         power = 2.0 ** np.repeat(shift, LANES)[: len(scale)]
         exact = self.weights * (power / scale)[:, None]
-        weights = np.rint(exact).clip(-TOP, TOP)
+        weights = _round_together(exact, self.covariance)
         # What rounding the weights adds to the mean sum is taken off the bias.
         bias = self.bias * power / scale + _exact_sum((exact - weights) * self.mean) + power // 2
         return Layer(_pad(weights, 0), _pad(np.rint(bias)), shift)
+
+
+def _round_together(exact: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Round column by column, and let the weights of correlated inputs make up for each error.
+
+    This is GPTQ's idea. The factorisation is spelt out because LAPACK's last bits vary.
+    """
+    n = len(covariance)
+    left = covariance + np.diag(DAMPING * covariance.diagonal() + 1)
+    share = np.zeros((n, n))
+    for k in reversed(range(n)):
+        share[k, :k] = left[k, :k] / left[k, k]
+        left[:k, :k] -= np.outer(share[k, :k], left[k, :k])
+    weights = exact.copy()
+    for k in range(n):
+        weights[:, k] = np.rint(weights[:, k]).clip(-TOP, TOP)
+        weights[:, k + 1 :] += np.outer(exact[:, k] - weights[:, k], share[k + 1 :, k])
+    return weights
 
 
 def _log2(values: np.ndarray) -> np.ndarray:
@@ -165,33 +187,39 @@ def _fit_free(affine: Affine, wanted: np.ndarray) -> tuple[Layer, np.ndarray]:
 
 def _stage(level: Level, r: Rule, ranges: Ranges, state: Grid, bounded: bool) -> Stage:
     c, free = level.channels, level.channels - IMAGE
-    mean = ranges.state.mean / state.scale + state.zero
+    low, high, mean = (
+        v.reshape(3, c) for v in (ranges.seen.low, ranges.seen.high, ranges.seen.mean)
+    )
 
-    # Each bank's output is centred on its range; the hidden layer's bias takes the centre back.
-    centre = (ranges.banks.high + ranges.banks.low).reshape(2, c) / 2
-    reach = (ranges.banks.high - ranges.banks.low).reshape(2, c) / 2
-    banks, scales = [], [state.scale]
-    for taps, middle, half in zip(r.banks * state.scale[:, None], centre, reach, strict=True):
-        affine = Affine(taps, -_exact_sum(taps) * state.zero - middle, mean[:, None])
-        layer, scale = _fit_free(affine, HEADROOM * half / TOP)
+    # real = scale × integer + offset. A bank's output is centred on its range.
+    scale, offset = np.tile(state.scale, (3, 1)), (high + low) / 2
+    offset[0] = -state.scale * state.zero
+    banks, cell = [], (mean[0] - offset[0]) / scale[0]
+    for part, taps in enumerate(r.banks * state.scale[:, None], 1):
+        bias = -_exact_sum(taps) * state.zero - offset[part]
+        wanted = HEADROOM * (high[part] - low[part]) / (2 * TOP)
+        layer, scale[part] = _fit_free(Affine(taps, bias, cell[:, None], NEIGHBOURS), wanted)
         banks.append(layer)
-        scales.append(scale)
-    seen_scale = np.stack(scales)  # (3, c)
-    seen_offset = np.vstack([-state.scale * state.zero, centre])
-    seen_mean = np.vstack([mean, (ranges.banks.mean.reshape(2, c) - centre) / seen_scale[1:]])
 
+    covariance = ranges.seen.covariance / np.outer(scale, scale)
+    covariance = _pad(_pad(covariance.reshape(3, c, 3, c), 1), 3)
     affine = Affine(
-        _pad(r.hidden * seen_scale).reshape(level.hidden, -1),
-        r.bias + _exact_sum((r.hidden * seen_offset).reshape(level.hidden, -1)),
-        _pad(seen_mean).ravel(),
+        _pad(r.hidden * scale).reshape(level.hidden, -1),
+        r.bias + _exact_sum((r.hidden * offset).reshape(level.hidden, -1)),
+        _pad((mean - offset) / scale).ravel(),
+        covariance.reshape(3 * covariance.shape[1], -1),
     )
     wanted = HEADROOM * ranges.units.high / TOP
     order = np.argsort(wanted / affine.finest(), kind="stable")  # like units share a shift
-    affine = Affine(affine.weights[order], affine.bias[order], affine.mean)
-    hidden, unit_scale = _fit_free(affine, wanted[order])
+    affine = affine._replace(weights=affine.weights[order], bias=affine.bias[order])
+    hidden, scale = _fit_free(affine, wanted[order])
 
-    unit_mean = ranges.units.mean[order] / unit_scale
-    affine = Affine(_pad(r.update[:, order] * unit_scale), np.zeros(free), _pad(unit_mean))
+    affine = Affine(
+        _pad(r.update[:, order] * scale),
+        np.zeros(free),
+        _pad(ranges.units.mean[order] / scale),
+        _pad(_pad(ranges.units.covariance[order][:, order] / np.outer(scale, scale), 0)),
+    )
     update, bits = _fit_update(affine, state.scale[:free], 0 if bounded else DITHER_BITS)
     return Stage(
         size=level.size,
@@ -199,7 +227,7 @@ def _stage(level: Level, r: Rule, ranges: Ranges, state: Grid, bounded: bool) ->
         channels=c,
         fire=round(level.fire_rate * 256),
         dither_bits=bits,
-        zero=_pad(state.zero),
+        zero=_pad(np.floor(state.zero)),
         unit=_pad(np.rint(state.scale * ONE)),
         banks=Layer(*(np.concatenate([vars(b)[k] for b in banks]) for k in vars(banks[0]))),
         hidden=hidden,

@@ -53,6 +53,13 @@ def test_updates_far_under_one_step_still_add_up(random_weights, frames):
     assert abs(drift.mean()) < 0.1 * 80 * 0.002
 
 
+def test_a_coarse_output_keeps_the_sign_of_its_logit(random_weights, frames):
+    still = random_weights(replace(ONE_LEVEL, noise_mean=0.0), 0)
+    found = engine.run(engine.quantise(still, frames), frames).logits
+    expected = in_float(still, frames).logits
+    assert_array_equal((found > 0)[expected != 0], (expected > 0)[expected != 0])
+
+
 def test_both_rules_stop_where_the_float_model_does(random_weights, frames):
     trained = random_weights(CASCADE)
     model, pixels = engine.quantise(trained), torch.from_numpy(frames).float()
@@ -76,7 +83,7 @@ def test_the_order_of_additions_does_not_change_the_calibration(random_weights, 
         tensors[f"rules.0.{name}"] = tensors[f"rules.0.{name}"].take(order, axis)
     images = [[frame / 255] for frame in frames]
     [plain], [shuffled] = (observe(w, images) for w in (trained, replace(trained, tensors=tensors)))
-    assert_array_equal(shuffled.state.total, plain.state.total)
+    assert_array_equal(shuffled.seen.products, plain.seen.products)
     assert_array_equal(shuffled.units.total, plain.units.total[order])
 
 
