@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from capsulelib.engine import _native
 from capsulelib.errors import CapsuleError
 from capsulelib.files import write_whole
+from capsulelib.nca.config import IMAGE
 
 MAGIC = b"NCA8"
 VERSION = 1
@@ -55,9 +56,7 @@ class Stage:
 class Model:
     size: int  # side of the frames that go in, and of the map that comes out
     levels: tuple[Stage, ...]
-    fixed: int  # image channels
     reflect: bool
-    margin: int  # pixels between the frame's edge and its middle
     logit_scale: int
     mix: np.ndarray  # int32 (3, 4): weights of R, G and B, then a bias
     curve: np.ndarray  # int16 (256,)
@@ -65,7 +64,7 @@ class Model:
 
     @cached_property
     def blob(self) -> bytes:
-        body = _section([len(self.levels), self.fixed, self.reflect, self.margin], "u1", 4)
+        body = _section([len(self.levels), IMAGE, self.reflect], "u1", 4)
         body += _section([self.logit_scale], "<i4", 12)
         body += _section(self.mix, "<i4") + _section(self.curve, "<i2")
         for v in self.levels:
@@ -108,7 +107,7 @@ def parse(blob: bytes) -> Model:
         weights = take("i1", groups, inputs, LANES).transpose(0, 2, 1).reshape(-1, inputs)
         return Layer(weights, take("<i4", groups * LANES), take("u1", groups))
 
-    count, fixed, reflect, margin = blob[16:20]
+    count, fixed, reflect = blob[16:19]
     mix, curve, levels = take("<i4", 3, 4), take("<i2", 256), []
     for _ in range(count):
         size, steps, channels, units, fire, bits = take("<u2", 6).tolist()
@@ -118,4 +117,4 @@ def parse(blob: bytes) -> Model:
         levels.append(Stage(size, steps, channels, fire, bits, zero, unit, *layers))
     noise = take("<i4", len(levels[0].zero), 2)
     scale = int.from_bytes(blob[20:24], "little")
-    return Model(size, tuple(levels), fixed, bool(reflect), margin, scale, mix, curve, noise)
+    return Model(size, tuple(levels), bool(reflect), scale, mix, curve, noise)

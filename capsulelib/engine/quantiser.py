@@ -84,9 +84,7 @@ def _encoder(config: Config) -> tuple[Model, Grid]:
     model = Model(
         size=config.size,
         levels=(),
-        fixed=IMAGE,
         reflect=config.padding == "reflect",
-        margin=config.size * 3 // 16,
         logit_scale=ONE,
         mix=np.rint(mix).astype(np.int32),
         curve=np.rint(curve * 4096).astype(np.int16),

@@ -6,21 +6,16 @@ from numpy.typing import ArrayLike
 from capsulelib.engine import calls
 from capsulelib.engine.blob import LANES, TOP, Layer, Model, Stage
 from capsulelib.nca import randomness
-from capsulelib.nca.config import NEVER, Stop
+from capsulelib.nca.config import IMAGE, NEVER, Stop
 
 FRACTION = 8  # bits that a colour keeps until it is averaged
 FULL = TOP << FRACTION
 
 
 def encode(model: Model, frame: np.ndarray, size: int) -> np.ndarray:
-    """(size, size, fixed): the image lanes of a level."""
+    """(size, size, 3): the image lanes of a level."""
     mixed = model.curve[frame].astype(np.int64) @ model.mix[:, :3].T + model.mix[:, 3]
     colour = (mixed >> 10).clip(-FULL, FULL)
-    if model.fixed == 6:
-        inside = slice(model.margin, model.size - model.margin)
-        middle = colour[inside, inside].reshape(-1, 3)
-        relative = 2 * (colour - middle.sum(0) // len(middle))
-        colour = np.dstack([colour, relative.clip(-FULL, FULL)])
     side = model.size // size
     divisor = side * side << FRACTION
     return (colour.reshape(size, side, size, side, -1).sum((1, 3)) + divisor // 2) // divisor
@@ -62,7 +57,7 @@ def step(level: Stage, state: np.ndarray, drawn: np.ndarray, reflect: bool) -> n
 
 def _noise(model: Model, seed: int) -> np.ndarray:
     size, lanes = model.levels[0].size, range(len(model.noise))
-    sums = np.stack([randomness.byte_sums(seed, model.fixed + c, size**2) for c in lanes], -1)
+    sums = np.stack([randomness.byte_sums(seed, IMAGE + c, size**2) for c in lanes], -1)
     gain, offset = model.noise.T
     return ((sums * gain + offset) >> 16).clip(-TOP, TOP).reshape(size, size, -1)
 
@@ -70,7 +65,7 @@ def _noise(model: Model, seed: int) -> np.ndarray:
 def _run_one(model: Model, frame: np.ndarray, o: calls.Options) -> tuple[np.ndarray, int, int]:
     state, first, steps, updates = _noise(model, o.seed), 0, 0, 0
     for level in model.levels:
-        size, free, calm = level.size, level.channels - model.fixed, 0
+        size, free, calm = level.size, level.channels - IMAGE, 0
         state = enlarge(state[..., : len(level.zero)], size)
         state[..., free : level.channels] = encode(model, frame, size)
         for index in range(level.steps):

@@ -60,13 +60,13 @@ static bool padding_is_unused(const nca_level *level) {
     return true;
 }
 
-static nca_status take_level(reader *in, nca_level *level, int32_t fixed) {
+static nca_status take_level(reader *in, nca_level *level) {
     const level_header *head = take(in, sizeof *head);
     if (!head) return NCA_BAD_LENGTH;
     if (head->size > NCA_MAX_SIZE || head->steps > NCA_MAX_STEPS ||
         head->channels > NCA_MAX_CHANNELS || head->units > NCA_MAX_HIDDEN)
         return NCA_TOO_LARGE;
-    if (head->size < 2 || !head->steps || head->channels < fixed + 2 || !head->units ||
+    if (head->size < 2 || !head->steps || head->channels < NCA_IMAGE + 2 || !head->units ||
         head->units % NCA_LANES || head->fire > 256 || head->dither_bits > 6)
         return NCA_BAD_SHAPE;
     level->size = head->size;
@@ -79,7 +79,7 @@ static nca_status take_level(reader *in, nca_level *level, int32_t fixed) {
     level->unit = take(in, level->stride * sizeof(uint32_t));
     take_layer(in, &level->banks, 2 * level->stride, 9);
     take_layer(in, &level->hidden, head->units, 3 * level->stride);
-    take_layer(in, &level->update, level->channels - fixed, head->units);
+    take_layer(in, &level->update, level->channels - NCA_IMAGE, head->units);
     if (in->at > in->bytes) return NCA_BAD_LENGTH;
     if (!padding_is_unused(level)) return NCA_BAD_SHAPE;
     for (int32_t lane = 0; lane < level->stride; lane++)
@@ -110,10 +110,10 @@ nca_status nca_load(nca_model *model, const void *blob, uint32_t bytes) {
     if (header->crc != nca_crc32(0, in.blob + CHECKED_FROM, bytes - CHECKED_FROM))
         return NCA_BAD_CHECKSUM;
     if (header->levels > NCA_MAX_LEVELS) return NCA_TOO_LARGE;
-    if (!header->levels || (header->fixed != 3 && header->fixed != 6)) return NCA_BAD_SHAPE;
+    if (!header->levels || header->fixed != NCA_IMAGE) return NCA_BAD_SHAPE;
 
     for (nca_level *level = model->level; level < model->level + header->levels; level++) {
-        nca_status status = take_level(&in, level, header->fixed);
+        nca_status status = take_level(&in, level);
         if (status != NCA_OK) return status;
         if (level > model->level &&
             (level->size != 2 * level[-1].size || level->channels > level[-1].channels))
@@ -123,7 +123,6 @@ nca_status nca_load(nca_model *model, const void *blob, uint32_t bytes) {
     model->header = header;
     model->noise = take(&in, model->level[0].stride * 2 * sizeof(int32_t));
     if (in.at != bytes) return NCA_BAD_LENGTH;
-    if (2 * header->margin >= model->size) return NCA_BAD_SHAPE;
     return constants_fit(model) ? NCA_OK : NCA_OVERFLOW;
 }
 

@@ -18,7 +18,7 @@ static uint32_t key(const nca_run *run, int32_t step) {
 static const nca_level *current(const nca_run *run) { return &run->model->level[run->level]; }
 
 static int32_t free_lanes(const nca_run *run) {
-    return current(run)->channels - run->model->header->fixed;
+    return current(run)->channels - NCA_IMAGE;
 }
 
 typedef struct {
@@ -45,7 +45,7 @@ uint32_t nca_arena_bytes(const nca_model *model, const nca_kernels *kernels) {
 static void fill_with_noise(const nca_run *run) {
     int32_t cells = current(run)->size * current(run)->size, stride = current(run)->stride;
     for (int32_t lane = 0; lane < stride; lane++) {
-        uint32_t base = key(run, -1 - run->model->header->fixed - lane);
+        uint32_t base = key(run, -1 - NCA_IMAGE - lane);
         int32_t gain = run->model->noise[2 * lane], offset = run->model->noise[2 * lane + 1];
         int8_t *to = run->state + lane;
         for (int32_t cell = 0; cell < cells; cell++, to += stride) {
@@ -95,7 +95,6 @@ nca_status nca_start(nca_run *run, const nca_model *model, const nca_kernels *ke
     run->rows = run->state + most.state;
     run->scratch = run->rows + most.rows;
     run->steps = run->updates = 0;
-    nca_measure_image(run);
     enter(run, 0);
     return NCA_OK;
 }

@@ -1,4 +1,4 @@
-/* Integer helpers. The smallest target has no divider and no 64-bit multiplier. */
+/* Integer helpers. The smallest target has no 64-bit multiplier. */
 #ifndef NCA_INTEGER_H
 #define NCA_INTEGER_H
 
@@ -15,13 +15,6 @@ static inline int32_t nca_clip(int32_t x, int32_t low, int32_t high) {
 /* `unit` is a power of two. */
 static inline uint32_t nca_round_up(uint32_t x, uint32_t unit) {
     return (x + unit - 1) & ~(unit - 1);
-}
-
-static inline uint32_t nca_quotient(uint32_t x, uint32_t divisor) {
-    uint32_t result = 0;
-    for (int bit = 31; bit >= 0; bit--)
-        if (x >> bit >= divisor) x -= divisor << bit, result |= 1u << bit;
-    return result;
 }
 
 static inline uint64_t nca_product(uint64_t x, uint32_t factor) {

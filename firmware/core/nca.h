@@ -24,6 +24,7 @@
 #define NCA_MAX_HIDDEN 256
 #define NCA_MAX_BYTES (1 << 20)
 #define NCA_ONE 65536 /* real numbers cross this interface in units of 1 / NCA_ONE */
+#define NCA_IMAGE 3   /* channels that hold the frame, and that no step changes */
 #define NCA_OUTPUT 0  /* a cell's lanes: the output, hidden channels, the image, padding */
 
 typedef enum {
@@ -44,9 +45,9 @@ typedef struct {
     uint32_t magic, version, bytes;
     uint32_t crc; /* of all that follows it */
     uint8_t levels;
-    uint8_t fixed;       /* image channels: 3, or 6 with colour relative to the frame's middle */
+    uint8_t fixed;       /* image channels: NCA_IMAGE */
     uint8_t reflect;     /* else the grid is padded with zeros */
-    uint8_t margin;      /* pixels between the frame's edge and its middle */
+    uint8_t spare;
     int32_t logit_scale; /* logit = output × logit_scale / NCA_ONE */
     int32_t unused[2];
     int32_t mix[3][4]; /* a row a colour channel: weights of R, G and B, then a bias */
@@ -118,7 +119,6 @@ typedef struct {
     int8_t *state; /* (size, size, stride) of the current level, updated in place */
     int8_t *rows;  /* (3, size + 2, stride): the old rows around the one being updated */
     void *scratch;
-    int32_t middle[3]; /* the frame's mean colour */
     int32_t level, level_steps, calm_steps;
     uint32_t steps, updates; /* so far: steps taken, cells fired */
 } nca_run;

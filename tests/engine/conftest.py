@@ -9,7 +9,7 @@ from capsulelib.bleeding import shipped
 from capsulelib.data import phantom, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
 from capsulelib.engine import blob
-from capsulelib.nca.config import Stop
+from capsulelib.nca.config import IMAGE, Stop
 from capsulelib.nca.weights import Weights, shapes
 
 
@@ -27,9 +27,9 @@ def random_layer(rng, outputs, live, low, bits=0):
 def make_case(seed):
     """A model, two frames, a seed and a stopping rule. Activations saturate at both ends."""
     rng = np.random.default_rng(seed)
-    fixed, count = (3, 6)[seed % 2], int(rng.integers(1, 4))
+    count = int(rng.integers(1, 4))
     first, levels = int(rng.integers(2, 20 >> (count - 1))), []
-    for index, channels in enumerate(sorted(rng.integers(fixed + 2, 65, count), reverse=True)):
+    for index, channels in enumerate(sorted(rng.integers(IMAGE + 2, 65, count), reverse=True)):
         stride, units = blob.whole_vectors(channels), 16 * int(rng.integers(1, 17))
         bits = int(rng.integers(0, 7))
         levels.append(
@@ -43,16 +43,14 @@ def make_case(seed):
                 unit=rng.integers(100, 1000, stride),
                 banks=random_layer(rng, 2 * stride, np.ones(9, int), 50),
                 hidden=random_layer(rng, units, np.tile(np.arange(stride) < channels, 3), 50),
-                update=random_layer(rng, channels - fixed, np.ones(units, int), 40, bits),
+                update=random_layer(rng, channels - IMAGE, np.ones(units, int), 40, bits),
             )
         )
     size, stride = levels[-1].size, len(levels[0].zero)
     model = blob.Model(
         size=size,
         levels=tuple(levels),
-        fixed=fixed,
         reflect=bool(rng.integers(2)),
-        margin=int(rng.integers(size // 2)),
         logit_scale=4096,
         mix=np.c_[rng.integers(-2000, 2000, (3, 3)), rng.integers(-(2**24), 2**24, 3)],
         curve=rng.integers(-(2**15), 2**15, 256),

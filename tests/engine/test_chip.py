@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -39,9 +40,8 @@ def test_a_real_frame(default_model, real_frames):
 @needs_tools
 def test_the_shipped_model_keeps_its_budget(default_model, phantom_frames):
     # With no early stop, pixels change the count only where a colour saturates.
-    saturated = phantom_frames[0] * 0 + [255, 0, 255]
-    saturated[12:52, 12:52] = [0, 255, 0]
-    for frame in (phantom_frames[0], saturated.astype("u1")):
+    saturated = np.full_like(phantom_frames[0], [255, 0, 255])
+    for frame in (phantom_frames[0], saturated):
         found = emulate(default_model, frame)
         assert_array_equal(found.logits, engine.run(default_model, frame[None]).logits[0])
         assert found.steps == sum(level.steps for level in default_model.levels)
