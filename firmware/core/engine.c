@@ -119,13 +119,14 @@ static void border_row(const nca_run *run, const int8_t *inner, int8_t *to) {
 /* The fire test comes before any arithmetic, so a cell that rests costs one hash. */
 static int32_t choose(const nca_level *level, uint32_t base, uint8_t *columns, uint8_t *dither) {
     uint32_t fire = level->fire, mask = (1u << level->dither_bits) - 1;
-    int32_t count = 0;
-    for (int32_t x = 0, size = level->size; x < size; x++) {
+    uint8_t fires[NCA_MAX_SIZE];
+    int32_t count = 0, size = level->size;
+    for (int32_t x = 0; x < size; x++) { /* a loop of its own, which a compiler can vectorise */
         uint32_t drawn = mix_high(base + x) >> 16;
-        columns[count] = x;
-        dither[count] = drawn & mask;
-        count += drawn >> 8 < fire;
+        fires[x] = drawn >> 8 < fire;
+        dither[x] = drawn & mask;
     }
+    for (int32_t x = 0; x < size; count += fires[x++]) columns[count] = x;
     return count;
 }
 

@@ -87,7 +87,7 @@ typedef struct {
     const int8_t *old[3];   /* (size + 2, stride) each: above, here and below, with a border */
     int8_t *out;            /* (size, stride) */
     const uint8_t *columns; /* (count): the cells that fire */
-    const uint8_t *dither;  /* (count) */
+    const uint8_t *dither;  /* (size) */
     int32_t count;
 } nca_row;
 

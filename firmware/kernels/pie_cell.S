@@ -148,7 +148,9 @@ nca_pie_cells:
     l32i a12, a2, PLAN_DITHER
     l32i a13, a2, PLAN_DITHER_BITS
     add a7, a7, a3
+    l8ui a9, a15, 0
     add a8, a7, a8
+    add a12, a12, a9
     ee.vldbc.8 q3, a12
 1:  multiply
     ee.vld.128.ip q2, a7, 0
@@ -158,11 +160,8 @@ nca_pie_cells:
     store_sums a13
     bne a7, a8, 1b
 
-    l32i a9, a2, PLAN_DITHER
     l32i a8, a2, PLAN_COLUMNS_END
-    addi a9, a9, 1
     addi a15, a15, 1
-    s32i a9, a2, PLAN_DITHER
     bne a15, a8, .Lcell
     epilogue
     .size nca_pie_cells, . - nca_pie_cells

@@ -72,9 +72,10 @@ static void prepare(const nca_level *level, void *scratch) { (void)level, (void)
 static void update(const nca_level *level, void *scratch, const nca_row *row) {
     int8_t *seen = scratch, *units = seen + level->hidden.rows;
     for (int32_t i = 0; i < row->count; i++) {
-        perceive(level, row, row->columns[i], seen);
+        int32_t column = row->columns[i];
+        perceive(level, row, column, seen);
         think(level, seen, units);
-        add(level, units, row->dither[i], row->out + row->columns[i] * level->stride);
+        add(level, units, row->dither[column], row->out + column * level->stride);
     }
 }
 

@@ -2,7 +2,7 @@
  *
  * A `vec` is WIDTH words, and a word is one sum or TERMS inputs. `dot` adds TERMS products to each
  * sum. `pack` saturates TERMS vectors of sums into one of inputs, four lanes of each in turn; the
- * weights are laid out in that order. Cells go through the MLP TILE at a time, to share its loads.
+ * weights are laid out in that order. TILE cells go through the MLP together, to share its loads.
  */
 #include "integer.h"
 
@@ -10,7 +10,8 @@
 #define DEPTH (4 / TERMS)    /* words that hold a column's three taps, or a lane's three parts */
 #define SPAN (TERMS * WIDTH) /* inputs in a vector */
 #define TILE 4
-#define PITCH (NCA_MAX_HIDDEN / SPAN) /* vectors that hold a cell's inputs to either layer */
+#define BATCH 24
+#define PITCH (NCA_MAX_HIDDEN / SPAN + 1) /* vectors a cell; odd, to use all of the cache */
 #define RAISE ((int32_t)(OFFSET * 0x01010101u)) /* to flip the signs of a word's inputs */
 #define EACH(i, count) _Pragma("GCC unroll 12") for (int i = 0; i < (count); i++)
 #define ALL(x) ((vec)((vec){0} + (x)))
@@ -32,7 +33,7 @@ typedef struct {
 } bank;
 
 typedef struct {
-    vec seen[TILE][PITCH], units[TILE][PITCH];
+    vec seen[BATCH][PITCH], units[BATCH][PITCH];
     bank banks[NCA_MAX_CHANNELS / WIDTH][2];
     matrix hidden, update;
     vec rest[]; /* the row's taps (size + 2, stride / WIDTH, DEPTH), then the matrices' weights */
@@ -146,14 +147,14 @@ INLINE void stack_rows(const nca_level *level, const nca_row *row, vec *restrict
         stack(taps, above + at, here + at, below + at);
 }
 
-INLINE void perceive(const nca_level *level, workspace *work, const nca_row *row,
-                     const uint8_t *columns, int cells) {
+INLINE void perceive(const nca_level *level, workspace *work, const nca_row *batch) {
+    const uint8_t *columns = batch->columns;
     uint32_t stride = level->stride, vectors = stride / WIDTH;
     for (uint32_t v = 0; v * WIDTH < (uint32_t)level->channels; v++) {
         const bank pair[2] = {work->banks[v][0], work->banks[v][1]};
-        EACH(i, cells) {
+        for (int32_t i = 0; i < batch->count; i++) {
             const vec *taps = work->rest + (columns[i] * vectors + v) * DEPTH;
-            vec parts[4] = {widen(row->old[1] + (columns[i] + 1) * stride + v * WIDTH)};
+            vec parts[4] = {widen(batch->old[1] + (columns[i] + 1) * stride + v * WIDTH)};
             EACH(side, 2) {
                 vec sum = pair[side].bias;
                 EACH(x, 3) EACH(d, DEPTH) sum =
@@ -178,35 +179,49 @@ INLINE void multiply(const matrix *m, int32_t first, int across, vec (*inputs)[P
     EACH(i, cells) EACH(j, across) sum[i][j] >>= m->shift[first + j];
 }
 
-INLINE void update_tile(const nca_level *level, workspace *work, const nca_row *row, int32_t first,
-                        int cells) {
-    const uint8_t *columns = row->columns + first, *dither = row->dither + first;
-    vec sum[TILE][TERMS], bits = ALL(level->dither_bits);
-    perceive(level, work, row, columns, cells);
+INLINE void think(const nca_level *level, workspace *work, int32_t first, int cells) {
+    vec sum[TILE][TERMS];
     for (int32_t v = 0; v * SPAN < level->update.rows; v++) {
-        multiply(&work->hidden, v * TERMS, TERMS, work->seen, cells, sum);
-        EACH(i, cells) work->units[i][v] = pack(sum[i], 0);
+        multiply(&work->hidden, v * TERMS, TERMS, work->seen + first, cells, sum);
+        EACH(i, cells) work->units[first + i][v] = pack(sum[i], 0);
     }
+}
+
+INLINE void add(const nca_level *level, workspace *work, const nca_row *batch, int32_t first,
+                int cells) {
+    const uint8_t *columns = batch->columns + first, *dither = batch->dither;
+    vec sum[TILE][TERMS], bits = ALL(level->dither_bits);
     for (int32_t v = 0, stride = level->stride; v * WIDTH < level->update.groups * NCA_LANES; v++) {
-        int8_t *out = row->out + v * WIDTH;
-        multiply(&work->update, v, 1, work->units, cells, sum);
+        int8_t *out = batch->out + v * WIDTH;
+        multiply(&work->update, v, 1, work->units + first, cells, sum);
         EACH(i, cells) {
             int8_t *cell = out + columns[i] * stride;
-            vec change = (sum[i][0] + dither[i]) >> bits;
+            vec change = (sum[i][0] + dither[columns[i]]) >> bits;
             store_bytes(cell, clip(widen(cell) + change, ALL(-NCA_TOP), ALL(NCA_TOP)));
         }
     }
 }
 
+/* Call `stage(..., first, cells)` on `count` cells. `cells` is a constant, so that it unrolls. */
+#define IN_TILES(count, stage, ...)                                                                \
+    for (int32_t first = 0; first < (count); first += TILE) switch ((count) - first) {             \
+        case 1: stage(__VA_ARGS__, first, 1); break;                                               \
+        case 2: stage(__VA_ARGS__, first, 2); break;                                               \
+        case 3: stage(__VA_ARGS__, first, 3); break;                                               \
+        default: stage(__VA_ARGS__, first, TILE);                                                  \
+        }
+
+/* A batch goes through one stage at a time, so that no stage waits for what was just stored. */
 TARGET static void update(const nca_level *level, void *scratch, const nca_row *row) {
     workspace *work = align(scratch);
-    int32_t first = 0;
     stack_rows(level, row, work->rest);
-    for (; first + TILE <= row->count; first += TILE) update_tile(level, work, row, first, TILE);
-    switch (row->count - first) { /* constants, so that each is unrolled into registers */
-    case 3: update_tile(level, work, row, first, 3); break;
-    case 2: update_tile(level, work, row, first, 2); break;
-    case 1: update_tile(level, work, row, first, 1); break;
+    nca_row batch = *row;
+    for (int32_t left = row->count; left > 0; left -= BATCH) {
+        batch.count = left < BATCH ? left : BATCH;
+        perceive(level, work, &batch);
+        IN_TILES(batch.count, think, level, work)
+        IN_TILES(batch.count, add, level, work, &batch)
+        batch.columns += batch.count;
     }
 }
 
