@@ -1,17 +1,16 @@
 """From a generated project to what is written to the chip."""
 
-import io
 import json
 import os
 import shutil
 import subprocess
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
 from esptool import cmds
 
 from capsulelib.device import project, toolchain
+from capsulelib.device.quiet import quiet_esptool
 from capsulelib.errors import CapsuleError
 
 BARE_METAL, ESP_IDF = "bare metal", "ESP-IDF"
@@ -50,7 +49,7 @@ def _bare_metal(root: Path) -> Image:
     out.mkdir(exist_ok=True)
     sources = [board / "start.S", board / "board.c", *project.portable_sources(root)]
     elf = toolchain.cross_compile(sources, board / "link.ld", out / "capsule.elf")
-    with redirect_stdout(io.StringIO()):
+    with quiet_esptool():
         # The ROM reads two bits at a time, on any flash chip.
         cmds.elf2image(elf.read_bytes(), "esp32s3", str(out / "capsule.bin"), flash_mode="dio")
     return Image(BARE_METAL, {0: out / "capsule.bin"})
