@@ -55,5 +55,5 @@ def from_table(name: str, table: pd.DataFrame, n: int) -> tuple[list[Example], s
 
 
 def _small_to_large(examples: list[Example], n: int) -> list[Example]:
-    order = np.argsort([np.mean(example.truth) for example in examples], kind="stable")  # type: ignore[arg-type]
-    return [examples[order[round(i)]] for i in np.linspace(0.02, 0.98, n) * (len(order) - 1)]
+    ordered = sorted(examples, key=lambda example: np.asarray(example.truth).mean())
+    return [ordered[round(i)] for i in np.linspace(0.02, 0.98, n) * (len(ordered) - 1)]

@@ -25,6 +25,7 @@ SCHEDULES = {
     "paper": automata.PAPER_SCHEDULES,
     "tiny-unet": unets.TINY_SCHEDULES,
     **dict.fromkeys(unets.ENCODERS, unets.SCHEDULES),
+    "resnet-18": unets.RESNET_18_SCHEDULES,
     "nnunet": nnunet.SCHEDULES,
 }
 UNLEARNED = ("colour-rule", "nearest-frame")

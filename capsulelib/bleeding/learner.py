@@ -31,7 +31,7 @@ class Learner:
     normalise: bool = False
 
 
-def dice_bce(logits: Tensor, masks: Tensor, miss: float = 0.7, alarm: float = 1.5) -> Tensor:
+def dice_bce(logits: Tensor, masks: Tensor, miss: float = 0.7, alarm: float = 2.0) -> Tensor:
     """Dice loss, frame by frame as it is scored, plus binary cross-entropy.
 
     `miss` is the weight of missed blood against that of a false mark; 0.5 is plain Dice.

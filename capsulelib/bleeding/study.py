@@ -11,6 +11,7 @@ from torch import nn
 from capsulelib import engine, results
 from capsulelib.bleeding import examples, models, scoring, sets, shipped, steps, unlearned
 from capsulelib.bleeding.batches import Batches
+from capsulelib.bleeding.examples import Example
 from capsulelib.bleeding.experiment import UNLEARNED, Experiment
 from capsulelib.chapter import Settings
 from capsulelib.data import view
@@ -84,14 +85,14 @@ class Study:
         table = steps.measure(paper, capsule, recording)
         return self._keep("steps", Result(table, record), "05_steps")
 
-    def examples(self, n: int) -> tuple[list[examples.Example], str]:
+    def examples(self, n: int) -> tuple[list[Example], str]:
         """Bleeding frames to show, and a caption that names their data."""
         if self.dataset == "auto":
             return examples.at_hand(self.settings.data_dir, n, self.settings.seed)
         data = self.experiment.dataset
         return examples.from_table(data.name, data.table, n)
 
-    def mask(self, name: str, example: examples.Example) -> np.ndarray:
+    def mask(self, name: str, example: Example) -> np.ndarray:
         """What the model that did not train on the example's fold finds in it."""
         small = view.shrink(example.image)[None]
         logits = models.predict(self.model(name, example.fold), small)[0]

@@ -1,0 +1,84 @@
+"""The shipped models' instruction counts. `python -m capsulelib.device.counts` stores them anew."""
+
+import hashlib
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from capsulelib import engine, results
+from capsulelib.bleeding import shipped
+from capsulelib.data import paths, view, wcebleedgen
+from capsulelib.data.images import read_image
+from capsulelib.device import toolchain
+from capsulelib.device.emulate import KERNELS, emulate
+from capsulelib.engine.calibration import shipped_frames
+
+STORED = results.ASSETS / "device" / "counts"
+COMMAND = "python -m capsulelib.device.counts"
+WEIGHTS = {"capsule": shipped.DEFAULT, "paper": shipped.FOLDER / "paper" / "fold0.safetensors"}
+FRAMES_A_SOURCE = 6
+BUDGET = {"instructions": 8_000_000, "ram_bytes": 200 * 1024}  # of "capsule" on the vector unit
+
+
+def common_frame(size: int) -> np.ndarray:
+    """The phantom frame that every row of the comparison runs on: the same bytes everywhere."""
+    return shipped_frames(size)[0]
+
+
+def fingerprint(model: engine.Model) -> str:
+    return hashlib.sha256(model.blob).hexdigest()
+
+
+def compiler() -> str:
+    return toolchain.call([toolchain.COMPILER, "-dumpversion"]).stdout.decode().strip()
+
+
+def measure(data: Path) -> results.Result:
+    """Each model with each set of kernels on one frame; then a search for the worst frame."""
+    models = {name: engine.load(path) for name, path in WEIGHTS.items()}
+    runs = [
+        (name, kernels, "phantom", "common", common_frame(model.size), 0)
+        for name, model in models.items()
+        for kernels in KERNELS
+    ]
+    runs += [("capsule", "pie", *trial) for trial in _trials(data, models["capsule"].size)]
+    rows = []
+    for name, kernels, source, frame, pixels, seed in tqdm(runs, "Emulating", unit="frame"):
+        run = emulate(models[name], pixels, kernels, seed)
+        rows.append(
+            (name, kernels, source, frame, seed, run.steps, run.instructions, run.ram_bytes)
+        )
+    columns = "configuration kernels source frame seed steps instructions ram_bytes".split()
+    table = pd.DataFrame(rows, columns=columns)
+    record = {
+        "data": list(table["source"].unique()),
+        "weights": {k: path.relative_to(results.ASSETS).as_posix() for k, path in WEIGHTS.items()},
+        "blobs": {name: fingerprint(model) for name, model in models.items()},
+        "compiler": compiler(),
+        "command": COMMAND,
+    }
+    return results.Result(table, record)
+
+
+def _trials(data: Path, size: int) -> Iterator[tuple[str, str, np.ndarray, int]]:
+    """(source, frame, pixels, seed). Pixels decide a few branches, and the seed who fires."""
+    rng, shape = np.random.default_rng(0), (size, size, 3)
+    for number, frame in enumerate(shipped_frames(size)[1:FRAMES_A_SOURCE], 1):
+        yield "phantom", str(number), frame, 0
+    for colour in product((0, 255), repeat=3):
+        yield "pure colours, noise", f"#{bytes(colour).hex()}", np.full(shape, colour, np.uint8), 0
+    yield "pure colours, noise", "noise", rng.integers(256, size=shape, dtype=np.uint8), 0
+    for seed in range(1, FRAMES_A_SOURCE):
+        yield "phantom, other seeds", "0", common_frame(size), seed
+    if paths.has_files(data / "wcebleedgen"):
+        table = wcebleedgen.read(data / "wcebleedgen")
+        for row in table.groupby("bleeding").sample(FRAMES_A_SOURCE, random_state=0).itertuples():
+            yield "WCEBleedGen", row.frame, view.shrink(read_image(row.image), size), 0
+
+
+if __name__ == "__main__":
+    measure(paths.data_dir()).save(STORED)

@@ -1,0 +1,165 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Dice against size
+#
+# The central claim of {cite:t}`encapsulate` is their Table 1: an automaton of a few kilobytes
+# segments bleeding better than U-Nets that are hundreds of times its size, and nearly as well as
+# nnU-Net {cite:p}`nnunet`. Does that hold on open data?
+#
+# %% tags=["parameters"]
+mode = "stored"  # stored, evaluate or train
+data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
+budget = "cpu"  # smoke, cpu or paper
+device = "cpu"
+seed = 0
+out_dir = ""  # empty: runs/ in the working directory
+dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
+borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
+models = ""  # such as capsule,resnet-18; empty: every row, or a few on the smoke budget
+
+# %%
+import pandas as pd
+
+from capsulelib import chapter
+from capsulelib.bleeding import metrics, tables
+from capsulelib.bleeding.study import Study
+from capsulelib.figures import panels, segmentation
+
+settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
+study = Study(settings, dataset, borrow)
+
+# %% [markdown]
+# ## The rows
+#
+# Every row is five models, trained on the folds, the 64×64 input and the mixed batches of
+# [the last chapter](03_segmenter.ipynb).
+#
+# - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They learn from
+#   the same Dice-BCE as "capsule", with early stopping. An encoder is pretrained on ImageNet and
+#   frozen, as the paper says. A row with **†** is one whose weights could not be downloaded, and
+#   which was trained whole from scratch; with a connection you get the paper's recipe unasked.
+# - **nnU-Net** is nnunetv2 in 2D, with its own plan, network, loss and optimiser. It gets our
+#   batches in place of its augmentation, no mirroring at test time, and **a short schedule**:
+#   its own has 250,000 batches.
+# - The paper has no rival of its own size, so we add two: the **colour rule**, and a **tiny
+#   U-Net** with the log colour, about the weights and all the training frames of "capsule".
+
+# %%
+names = [name.strip() for name in models.split(",") if name.strip()] or tables.TABLE_1
+if settings.mode == "train" and settings.budget == "smoke" and not models:
+    names = ["tiny-unet", "colour-rule", "capsule"]
+if settings.mode == "evaluate":
+    names = [name for name in names if study.has_weights(name)]
+rows = {name: study.result(name) for name in names}
+table = tables.figures(rows)
+data = rows[names[0]].record["data"]
+
+# %% [markdown]
+# ## Table 1
+#
+# Our figures are means over sources; ± is the standard deviation over frames, as in the paper.
+# Its columns are its authors', on other data.
+
+# %%
+tables.accuracy(table, data)
+
+# %% [markdown]
+# The spread over frames does not say how sure a mean is. For that we resample sources. The last
+# column pairs each row with "capsule", source by source.
+
+# %%
+shown = tables.scores(table).rename_axis(columns=data)
+if "capsule" in rows:
+    leads = pd.DataFrame([metrics.lead(rows["capsule"].table, row.table) for row in rows.values()])
+    texts = ["{:+.3f} ({:+.2f} to {:+.2f})".format(*lead) for lead in leads.to_numpy()]
+    shown['lead of "capsule", unseen'] = texts
+    shown.iloc[names.index("capsule"), -1] = tables.BLANK
+shown
+
+# %%
+for view in ("seen", "unseen"):
+    ranked = table.sort_values(f"{view}_dice", ascending=False)
+    best = [f"{row['title']} {row[f'{view}_dice']:.3f}" for _, row in ranked.head(3).iterrows()]
+    print(f"Best on {view} sources of {data}: {', '.join(best)}")
+
+# %% [markdown]
+# Where an interval of the lead includes zero, these few sources cannot tell the two models apart.
+#
+# What did each row cost? The paper gives the size of one model beside the Dice of five, so we give
+# both. Bytes are float32, as theirs are.
+
+# %%
+tables.cost(table)
+
+# %% [markdown]
+# Our EfficientNets and MobileNetV2 are smaller than the paper's because timm's encoders leave out
+# the last wide layer of the classifier.
+#
+# The last column is this table's weakness. A large U-Net costs several times as much for each
+# training frame, and two cores could not give it as many as the small models got. The curves show
+# who was still improving when the budget ended. `budget=paper` on a GPU lifts that limit.
+
+# %%
+curves = {table.loc[n, "title"]: r.record["validation"] for n, r in rows.items() if "weights" in r.record}
+figure = segmentation.learning(curves, data)
+
+# %% [markdown]
+# ## Fig. 3
+#
+# Automata are green. The pale bars are 95% intervals.
+
+# %%
+figure = segmentation.dice_against_size(table, data)
+
+# %% [markdown]
+# ## Fig. 4
+#
+# From a tiny bleed to a very large one, each segmented now by the model that did not train on its
+# source. The frames are picked by size alone, and the last row is the one of twenty on which our
+# model does worst. Of the U-Nets only the tiny one ships. The others appear here once you have
+# trained them into `out_dir`.
+
+# %%
+candidates, caption = study.examples(20)
+examples = [candidates[i] for i in (0, 4, 9, 14, 19)]
+columns, notes = {}, {}
+if examples[0].truth is not None:
+    ours = "capsule" if "capsule" in rows else names[-1]
+    scores = [metrics.compare(study.mask(ours, e), e.truth)["dice"] for e in candidates]
+    examples.append(candidates[scores.index(min(scores))])
+    columns["true mask"] = [panels.overlay(e.image, e.truth) for e in examples]
+for name in filter(study.has_weights, names):
+    found = [(example, study.mask(name, example)) for example in examples]
+    columns[tables.TITLES[name]] = [panels.overlay(e.image, mask) for e, mask in found]
+    notes[tables.TITLES[name]] = [e.note(mask) for e, mask in found]
+columns = {"frame": [example.image for example in examples]} | columns
+chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes))
+
+# %% [markdown]
+# ## The table on KID2, or on your frames
+#
+# One command reruns it all. A fifth of the frames are held out, five models are trained on the
+# rest, and the "seen" columns are their ensemble on the held-out frames: the paper's protocol.
+# Models that are done are not trained again, so you may stop it and start it anew.
+#
+# ```bash
+# make env EXTRAS=nnunet
+# .venv/bin/papermill notebooks/04_dice_against_size.ipynb table.ipynb \
+#     -p mode train -p dataset kid2 -p borrow False -p budget paper -p device cuda
+# ```
+#
+# For your own frames, give their folder as `dataset`. KID2 names no patients, and your folder may
+# not either. The folds then split frames, and the "unseen" columns are no test on new patients.
+# This is the count for the table above:
+
+# %%
+unseen = rows[names[0]].table.query("view == 'unseen'")
+shared = (unseen.groupby("source")["fold"].nunique() > 1).sum()
+print(f"{shared} of the {unseen['source'].nunique()} sources of {data} are in more than one fold.")

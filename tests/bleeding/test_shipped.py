@@ -1,0 +1,99 @@
+"""The stored results are those of the shipped weights, on real frames."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from capsulelib import cli, engine, results
+from capsulelib.bleeding import metrics, models, scoring, sets, shipped, steps, tables
+from capsulelib.bleeding.unlearned import ColourRule
+from capsulelib.data import kvasir, wcebleedgen
+from capsulelib.nca.config import CAPSULE, PAPER
+
+INT8 = ["capsule-int8", "paper-int8"]
+
+
+def stored(name):
+    return results.load(shipped.FOLDER / name)
+
+
+def predictors(name):
+    if name == "colour-rule":
+        return [partial(models.predict, ColourRule())] * 5
+    if name in INT8:
+        return [scoring.on_engine(engine.load(p)) for p in shipped.folds(name.removesuffix("-int8"))]
+    return [partial(models.predict, models.load(path)[0]) for path in shipped.folds(name)]
+
+
+@pytest.mark.parametrize("name", [*tables.TITLES, *INT8])
+def test_a_result_covers_the_whole_protocol_and_says_how_it_was_made(name):
+    result, split = stored(name), wcebleedgen.split()
+    counts = result.table["view"].value_counts()
+    assert (counts["seen"], counts["unseen"]) == (split["test"].sum(), len(split))
+    assert (result.record["data"], result.record["budget"]) == ("wcebleedgen", "cpu")
+    assert result.record["data_digest"] == stored("capsule").record["data_digest"]
+    assert {"seed", "command"} <= set(result.record)
+
+
+@pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8])
+def test_a_result_names_the_shipped_weights(name):
+    assert stored(name).record["sha256"] == results.sha256(shipped.folds(name.removesuffix("-int8")))
+
+
+def test_the_shipped_automata_have_the_configurations_that_the_book_describes():
+    for path in [shipped.DEFAULT, *shipped.folds("capsule")]:
+        assert models.load_automaton(path).config == CAPSULE
+    assert {models.load_automaton(path).config for path in shipped.folds("paper")} == {PAPER}
+
+
+@pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8, "colour-rule"])
+def test_a_sample_of_each_result_is_recomputed(real_data, name):
+    table = wcebleedgen.read(real_data / "wcebleedgen")
+    sample = table.groupby(["fold", "bleeding", "test"]).sample(1, random_state=0)
+    again = scoring.score(predictors(name), sample).set_index(["view", "frame"])
+    before = stored(name).table.set_index(["view", "frame"]).loc[again.index]
+    # Another CPU's rounding may flip a pixel of the float models, or a few.
+    np.testing.assert_allclose(again["area"], before["area"], atol=1e-3)
+    np.testing.assert_allclose(again["dice"], before["dice"], atol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["capsule", "paper"])
+def test_int8_costs_at_most_a_hundredth_of_dice(name):
+    exact, rounded = (metrics.summarise(stored(n).table) for n in (name, f"{name}-int8"))
+    assert (exact - rounded)[["seen_dice", "unseen_dice"]].max() <= 0.01
+
+
+def test_a_sample_of_the_step_counts_is_recomputed(real_data, tmp_path):
+    paths = [shipped.folds(name)[0] for name in ("paper", "capsule")]
+    result = stored("steps")
+    assert result.record["sha256"] == results.sha256(paths)
+    whole = steps.recording(real_data, sets.load("wcebleedgen", real_data, tmp_path, borrow=False))
+    rows = whole.table.groupby("bleeding").sample(3, random_state=0).index
+    sample = replace(
+        whole,
+        table=whole.table.loc[rows].reset_index(drop=True),
+        images=[whole.images[row] for row in rows],
+        masks={i: whole.masks[row] for i, row in enumerate(rows) if row in whole.masks},
+    )
+    keys = ["model", "policy", "setting", "number"]
+    again = steps.measure(*map(models.load_automaton, paths), sample)
+    again = again.query("policy != 'carry'").set_index(keys)  # that one needs the frames before
+    before = result.table.set_index(keys).loc[again.index]
+    assert again["updates"].tolist() == before["updates"].tolist()
+    np.testing.assert_allclose(again["dice"], before["dice"], atol=1e-2)
+
+
+def test_the_default_model_finds_the_recordings_blood(real_data, tmp_path):
+    """The default trained on this video's blood, so this checks the command, not the model."""
+    folder = real_data / "recordings" / steps.VIDEO
+    if not folder.is_dir():
+        pytest.skip("the recording is not in CAPSULE_DATA")
+    assert cli.main(["segment", str(folder), "--out", str(tmp_path)]) == 0
+    rows = pd.read_csv(tmp_path / "frames.csv")
+    assert len(rows) == len(list(tmp_path.glob("masks/*.png"))) == len(list(folder.iterdir()))
+    rows = rows.merge(kvasir.labels(real_data / "kvasir-capsule"), on="frame")
+    alarms = (rows["bleeding_fraction"] > metrics.ALARM_AREA).groupby(rows["label"]).mean()
+    assert alarms[kvasir.BLOOD] > 0.9 and alarms[kvasir.NORMAL] < 0.5
