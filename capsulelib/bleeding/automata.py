@@ -10,9 +10,17 @@ from capsulelib.nca.config import CAPSULE, IMAGE, OUTPUT, PAPER
 from capsulelib.nca.model import NCA
 from capsulelib.training import half_precision
 
-CAPSULE_SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(1500, 16), "paper": Schedule(60_000, 16, 60)}
+CAPSULE_SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(1400, 16, shared=1600),
+    "paper": Schedule(60_000, 16, 60),
+}
 # The paper's 1,000 epochs of 194 frames in fours are 48,500 batches.
-PAPER_SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(2000, 8, 5), "paper": Schedule(48_500, 4, 100)}
+PAPER_SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(800, 8, 4, shared=1200),
+    "paper": Schedule(48_500, 4, 100),
+}
 COARSE_WEIGHT = 0.3  # of each coarse level's own loss, which lets a run stop there
 CROP, TRACKED_STEPS = 20, 10  # the short cuts of the paper's model at a small budget
 

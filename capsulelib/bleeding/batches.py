@@ -14,7 +14,8 @@ from capsulelib.errors import CapsuleError
 SIZE = 64
 # Sixteen training frames hold this many of each kind. The first two kinds are the data set's own,
 # the next three are borrowed, and a stained frame is a normal one with synthetic blood on it.
-MIX = {"bleeding": 5, "healthy": 2, "normal": 3, "reddest": 2, "boxed": 1, "stained": 3}
+MIX = {"bleeding": 6, "healthy": 2, "normal": 3, "reddest": 2, "boxed": 1, "stained": 2}
+OWN = ("bleeding", "healthy")
 VALIDATION_PER_SOURCE = 6
 
 
@@ -42,9 +43,13 @@ class Batches:
         self.pools = {kind: self._chances(kind, pool) for kind, pool in pools.items() if len(pool)}
         self.kinds = [kind for kind, n in MIX.items() if kind in self.pools for _ in range(n)]
 
-    def draw(self, n: int) -> tuple[Tensor, Tensor]:
-        """Augmented frames (n, SIZE, SIZE, 3) from 0 to 255, and masks (n, SIZE, SIZE), 0 to 1."""
-        kinds = [self.kinds[i % len(self.kinds)] for i in torch.randperm(max(n, len(self.kinds)))]
+    def draw(self, n: int, own: bool = True) -> tuple[Tensor, Tensor]:
+        """Augmented frames (n, SIZE, SIZE, 3) from 0 to 255, and masks (n, SIZE, SIZE), 0 to 1.
+
+        Without `own`, only borrowed frames are drawn, which no fold holds out.
+        """
+        mix = [kind for kind in self.kinds if own or kind not in OWN]
+        kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))]
         pools = [self.pools[kind] for kind in kinds[:n]]
         chosen = [rows[int(torch.multinomial(chances, 1))] for rows, chances in pools]
         batch = torch.from_numpy(self.pixels[chosen]).permute(0, 3, 1, 2) / 255
@@ -62,8 +67,9 @@ class Batches:
         return np.stack(frames), np.stack(masks)
 
     def _chances(self, kind: str, rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
-        """Row numbers and their chances. Long sources count little more than short ones."""
-        chances = rows.groupby("source")["frame"].transform("size").to_numpy(float) ** -0.7
+        """Row numbers and their chances. Bleeding sources count alike, and the others nearly."""
+        lengths = rows.groupby("source")["frame"].transform("size").to_numpy(float)
+        chances = lengths ** (-1.0 if kind == "bleeding" else -0.7)
         if kind in ("healthy", "normal"):  # red frames raise the false alarms: draw them oftener
             peaks = np.quantile(redness(self.pixels[rows.index, ::4, ::4]), 0.99, axis=(1, 2))
             chances = chances * np.exp(5 * peaks.clip(max=1.1))

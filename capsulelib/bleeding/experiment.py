@@ -1,14 +1,15 @@
 """Train and score any row of the table. Whatever is already in the run's folder is kept."""
 
 import shlex
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from capsulelib import results
 from capsulelib.bleeding import automata, metrics, models, nnunet, scoring, unets, unlearned
@@ -23,9 +24,8 @@ from capsulelib.training import fit
 SCHEDULES = {
     "capsule": automata.CAPSULE_SCHEDULES,
     "paper": automata.PAPER_SCHEDULES,
-    "tiny-unet": unets.TINY_SCHEDULES,
+    "tiny-unet": automata.CAPSULE_SCHEDULES,
     **dict.fromkeys(unets.ENCODERS, unets.SCHEDULES),
-    "resnet-18": unets.RESNET_18_SCHEDULES,
     "nnunet": nnunet.SCHEDULES,
 }
 UNLEARNED = ("colour-rule", "nearest-frame")
@@ -71,39 +71,45 @@ class Experiment:
             Result(table, self._record(name) | self._describe(name, five)).save(self.folder / name)
         return results.load(self.folder / name)
 
+    def _schedule(self, name: str) -> Schedule:
+        schedule = SCHEDULES[name][self.budget]
+        borrows = (self.dataset.borrowed["kind"] == "normal").any()
+        return schedule if borrows else replace(schedule, shared=0)
+
     def _train(self, name: str, fold: int | None) -> None:
-        schedule, path = SCHEDULES[name][self.budget], self.path(name, fold)
+        schedule, path = self._schedule(name), self.path(name, fold)
         batches = Batches(self.dataset, fold, self.device)
-        seed = self.seed * (FOLDS + 1) + (FOLDS if fold is None else fold)
-        torch.manual_seed(seed)
+        start = self._shared(name, schedule) if schedule.shared else None
+        seed = self._seed(FOLDS if fold is None else fold)
         learner = self._learner(name, schedule, batches, path.with_suffix(""))
-        frames, masks = batches.plain(batches.validation)
-
-        def validate(model: nn.Module) -> float:
-            found = models.predict(model, frames, self.device) > 0
-            rows = pd.DataFrame(map(metrics.compare, found, masks))
-            means = metrics.by_source(rows.assign(source=batches.validation["source"].values))
-            dice, _, false_alarms = means.mean().fillna(0)
-            return dice - false_alarms / 2
-
-        checkpoint = path.with_suffix(".checkpoint")
-        scores = fit(
-            learner.model,
-            lambda _: learner.loss(*batches.draw(schedule.batch_size)),
-            learner.optimisers,
-            learner.rate,
-            validate,
-            batches=schedule.batches,
-            check_every=schedule.batches // schedule.checks,
-            checkpoint=checkpoint,
-            patience=learner.patience,
-            average=learner.average,
-            normalise=learner.normalise,
-            seed=seed,
-        )
+        if start:
+            learner.model.load_state_dict(start.state_dict())
+        draw = partial(batches.draw, schedule.batch_size)
+        scores = _fit(learner, draw, _validator(batches, self.device), schedule, path, seed)
         curve = [round(score, 4) for score in scores]
-        models.save(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
-        checkpoint.unlink(missing_ok=True)
+        self._keep(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
+
+    def _shared(self, name: str, whole: Schedule) -> nn.Module:
+        """Where all of a row's models start: one that has seen only borrowed frames."""
+        path = self.folder / name / "shared.safetensors"
+        if not path.exists():
+            schedule = replace(whole, batches=whole.shared)
+            batches, seed = Batches(self.dataset, 0, self.device), self._seed(FOLDS + 1)
+            learner = self._learner(name, schedule, batches, path.with_suffix(""))
+            draw = partial(batches.draw, schedule.batch_size, own=False)
+            _fit(replace(learner, patience=None), draw, lambda _: 0.0, schedule, path, seed)
+            self._keep(learner.model, path, self._record(name))
+        return models.load(path)[0]
+
+    def _seed(self, run: int) -> int:
+        """Seed torch for one of a row's runs: the folds, then all frames, then the shared start."""
+        seed = self.seed * (FOLDS + 2) + run
+        torch.manual_seed(seed)
+        return seed
+
+    def _keep(self, model: nn.Module, path: Path, record: dict[str, Any]) -> None:
+        models.save(model, path, record)
+        path.with_suffix(".checkpoint").unlink(missing_ok=True)
 
     def _learner(self, name: str, schedule: Schedule, batches: Batches, work: Path) -> Learner:
         if name == "capsule":
@@ -130,7 +136,7 @@ class Experiment:
             "seed": self.seed,
             "command": f"{command} --seed {self.seed}",
         }
-        return record | (asdict(SCHEDULES[name][self.budget]) if name in SCHEDULES else {})
+        return record | (asdict(self._schedule(name)) if name in SCHEDULES else {})
 
     def _describe(self, name: str, five: list[nn.Module]) -> dict[str, Any]:
         if name in UNLEARNED:
@@ -143,3 +149,41 @@ class Experiment:
         if name in unets.ENCODERS:
             facts["pretrained"] = [model.frozen for model in five]
         return facts | models.size(five[0])
+
+
+def _validator(batches: Batches, device: str) -> Callable[[nn.Module], float]:
+    """Dice less half the false alarms, on the validation frames."""
+    frames, masks = batches.plain(batches.validation)
+
+    def validate(model: nn.Module) -> float:
+        found = models.predict(model, frames, device) > 0
+        rows = pd.DataFrame(map(metrics.compare, found, masks))
+        means = metrics.by_source(rows.assign(source=batches.validation["source"].values))
+        dice, _, false_alarms = means.mean().fillna(0)
+        return dice - false_alarms / 2
+
+    return validate
+
+
+def _fit(
+    learner: Learner,
+    draw: Callable[[], tuple[Tensor, Tensor]],
+    validate: Callable[[nn.Module], float],
+    schedule: Schedule,
+    path: Path,
+    seed: int,
+) -> list[float]:
+    return fit(
+        learner.model,
+        lambda _: learner.loss(*draw()),
+        learner.optimisers,
+        learner.rate,
+        validate,
+        batches=schedule.batches,
+        check_every=schedule.batches // schedule.checks,
+        checkpoint=path.with_suffix(".checkpoint"),
+        patience=learner.patience,
+        average=learner.average,
+        normalise=learner.normalise,
+        seed=seed,
+    )

@@ -13,9 +13,10 @@ class Schedule:
     batches: int
     batch_size: int
     checks: int = 10  # validations, each with a checkpoint
+    shared: int = 0  # batches of borrowed frames that come first, run once for all folds
 
 
-SMOKE = Schedule(batches=2, batch_size=2, checks=1)
+SMOKE = Schedule(batches=2, batch_size=2, checks=1, shared=2)
 
 
 @dataclass(frozen=True)

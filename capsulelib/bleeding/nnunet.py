@@ -22,7 +22,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.training import half_precision
 
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
-SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(1000, 8, 4), "paper": Schedule(250_000, 16, 1000)}
+SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(600, 8, 4, shared=1000), "paper": Schedule(250_000, 16, 1000)}
 DATASET = "Dataset001_Bleeding"
 DESCRIPTION = {
     # Its default, a z-score for each frame and channel, would take the colour out of blood.

@@ -20,10 +20,7 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "resnet-34": "resnet34.a1_in1k",
     "resnet-50": "resnet50.a1_in1k",
 }
-SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(400, 16, 5), "paper": Schedule(48_500, 4, 1000)}
-# ResNet-18 is the quickest to train, so it shows what three times the budget buys.
-RESNET_18_SCHEDULES = SCHEDULES | {"cpu": Schedule(1200, 16)}
-TINY_SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(1500, 16), "paper": Schedule(60_000, 16, 60)}
+SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(300, 16, 5, shared=500), "paper": Schedule(48_500, 4, 1000)}
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
