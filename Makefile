@@ -50,6 +50,6 @@ endif
 # Installing compiles the engine, so it is done again when a C source changes.
 .venv/.installed$(EXTRAS): .venv/.created pyproject.toml $(wildcard setup.py) \
 		$(shell find firmware capsulelib -name '*.[chS]' 2>/dev/null)
-	"$(PYTHON)" -m pip install --quiet --editable ".[book,bench,test$(addprefix $(comma),$(EXTRAS))]"
+	"$(PYTHON)" -m pip install --quiet --editable ".[book,bench,teachers,test$(addprefix $(comma),$(EXTRAS))]"
 	"$(PYTHON)" -c "import matplotlib.font_manager"  # its first import prints a warning
 	touch $@ .venv/.installed

@@ -60,7 +60,7 @@ def start(
         raise CapsuleError(f"data_dir {data} is not a folder.")
     if out.is_relative_to(ASSETS):
         raise CapsuleError(f"out_dir {out} is inside the shipped assets. Choose another folder.")
-    _check_device(device)
+    check_device(device)
     matplotlib.style.use(STYLE)
     _show_progress(mode != "stored")
     return Settings(mode, data, budget, device, int(seed), out)
@@ -84,7 +84,7 @@ def show_photos(figure: Figure) -> None:
     display(Image(buffer.getvalue(), format="jpeg"))
 
 
-def _check_device(device: str) -> None:
+def check_device(device: str) -> None:
     if device == "cpu":
         return
     import torch

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,21 @@ def load(stem: Path) -> Result:
 def sha256(paths: Iterable[Path]) -> list[str]:
     """How a record names the weights behind it."""
     return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+
+
+def digest(text: str, paths: Iterable[Path]) -> str:
+    """A short name for some files and their use. It changes with any of their bytes."""
+    found = hashlib.sha256(text.encode())
+    for path in paths:
+        with open(path, "rb") as file:  # a video may not fit in memory
+            hashlib.file_digest(file, lambda: found)
+    return found.hexdigest()[:10]
+
+
+def command(words: str, options: Mapping[str, object]) -> str:
+    """How a record names the `capsule` command that repeats it."""
+    flags = (part for name, value in options.items() for part in (f"--{name}", str(value)))
+    return f"capsule {words} {shlex.join(flags)}"
 
 
 def printed(name: str) -> pd.DataFrame:

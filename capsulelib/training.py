@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import tqdm
 
+from capsulelib import ranks
 from capsulelib.errors import CapsuleError
 from capsulelib.files import write_whole
 
@@ -26,6 +27,22 @@ def half_precision(device: torch.device) -> torch.autocast:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+class Float32Conv2d(nn.Conv2d):
+    """For depthwise layers, whose gradient on a CPU is ten times slower in bfloat16."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float()).to(input.dtype)
+
+
+def quick_on_cpu(model: nn.Module) -> nn.Module:
+    """The same convolutional network, laid out as a CPU trains it fastest."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+            layer.__class__ = Float32Conv2d
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def fit(
@@ -51,7 +68,11 @@ def fit(
     kept; without, the last. `average` is the decay of a running mean of the weights, which then
     stands in for them. `normalise` gives each gradient tensor unit length.
     """
-    mean = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(average)) if average else None
+    mean = (
+        AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(average), use_buffers=True)
+        if average
+        else None
+    )
     best = deepcopy(model)
     parts = nn.ModuleDict({"model": model, "best": best} | ({"mean": mean} if mean else {}))
     scores = _resume(checkpoint, parts, optimisers) if checkpoint.exists() else []
@@ -63,12 +84,13 @@ def fit(
     for batch in bar:
         if patience and scores and len(scores) - 1 - scores.index(max(scores)) >= patience:
             break
-        torch.manual_seed(seed * 1_000_003 + batch)
+        torch.manual_seed(seed * 1_000_003 + batch + 500_009 * ranks.rank())
         model.train().zero_grad()
         value = loss(batch)
         if not value.isfinite():
             raise CapsuleError(f"training diverged at batch {batch}: lower the learning rate")
         value.backward()
+        ranks.average_gradients(model)
         if normalise:
             for gradient in (p.grad for p in model.parameters() if p.grad is not None):
                 gradient /= gradient.norm() + 1e-8
@@ -80,11 +102,11 @@ def fit(
             mean.update_parameters(model)
         if (batch + 1) % check_every == 0 or batch + 1 == batches:
             candidate = mean.module if mean else model
-            scores.append(validate(candidate.eval()))
+            scores.append(ranks.as_first(validate(candidate.eval())))
             if not patience or scores[-1] >= max(scores):
                 best.load_state_dict(candidate.state_dict())
             if batch + 1 < batches:
-                _save(checkpoint, parts, optimisers, scores)
+                ranks.first_only(lambda: _save(checkpoint, parts, optimisers, scores))
             bar.set_postfix(validation=f"{scores[-1]:.3f}")
     model.load_state_dict(best.state_dict())
     model.eval()

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from capsulelib.bleeding import augment
-from capsulelib.bleeding.borrowing import redness, thin
+from capsulelib import augment
+from capsulelib.bleeding.borrowing import redness
 from capsulelib.bleeding.sets import Dataset
 from capsulelib.data import view
+from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
+from capsulelib.training import half_precision
 
 SIZE = 64
 # Sixteen training frames hold this many of each kind. The first two kinds are the data set's own,
@@ -50,14 +52,27 @@ class Batches:
         """
         mix = [kind for kind in self.kinds if own or kind not in OWN]
         kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))]
-        pools = [self.pools[kind] for kind in kinds[:n]]
-        chosen = [rows[int(torch.multinomial(chances, 1))] for rows, chances in pools]
-        batch = torch.from_numpy(self.pixels[chosen]).permute(0, 3, 1, 2) / 255
-        batch = augment.move(batch, SIZE)
+        batch = augment.move(self._pick(kinds[:n]), SIZE)
         if stained := [i for i in range(n) if kinds[i] == "stained"]:
             batch[stained] = augment.stain(batch[stained])
         batch = augment.recolour(batch).permute(0, 2, 3, 1).to(self.device)
         return (255 * batch[..., :3]).contiguous(), batch[..., 3].contiguous()
+
+    @torch.no_grad()
+    def rehearse(self, n: int, start: nn.Module) -> tuple[Tensor, Tensor]:
+        """`draw`, and a quarter more: bleeds made to look foreign, with the masks of `start`.
+
+        A model that has seen only borrowed frames does better on new patients than one that went
+        on to learn a few. This keeps its answers wherever a frame does not look like those few.
+        """
+        kinds = ["reddest" if i % 4 == 3 else "bleeding" for i in range(max(1, n // 4))]
+        foreign = self._pick([kind if kind in self.pools else "bleeding" for kind in kinds])
+        foreign = augment.recolour(augment.move(foreign, SIZE, least_view=0.5), strength=3)
+        foreign = 255 * foreign[:, :3].permute(0, 2, 3, 1).to(self.device)
+        with half_precision(foreign.device):
+            marked = start(foreign) > -1  # it marks too little of a bleed that it finds
+        frames, masks = self.draw(n)
+        return torch.cat([frames, foreign]), torch.cat([masks, marked])
 
     def plain(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The uint8 frames and boolean masks of `rows` at SIZE, not augmented."""
@@ -65,6 +80,11 @@ class Batches:
         frames = [view.shrink(pixels[..., :3], SIZE) for pixels in kept]
         masks = [view.shrink(pixels[..., :3], SIZE, pixels[..., 3]) > 127 for pixels in kept]
         return np.stack(frames), np.stack(masks)
+
+    def _pick(self, kinds: list[str]) -> Tensor:
+        pools = [self.pools[kind] for kind in kinds]
+        chosen = [rows[int(torch.multinomial(chances, 1))] for rows, chances in pools]
+        return torch.from_numpy(self.pixels[chosen]).permute(0, 3, 1, 2) / 255
 
     def _chances(self, kind: str, rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
         """Row numbers and their chances. Bleeding sources count alike, and the others nearly."""

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter
 
-from capsulelib.data import kvasir, seeai
+from capsulelib.data import depth_benchmark, kvasir, seeai
 from capsulelib.data.images import read_image
-from capsulelib.data.paths import find_images, has_files
+from capsulelib.data.paths import has_files
+from capsulelib.data.splits import thin
 
 # WCEBleedGen's sources b3 and b4 come from these videos, and the second is the recording.
 BLEEDING_VIDEOS = ("04a78ef00c5245e0", "d369e4f163df4aba")
@@ -25,7 +26,7 @@ def find(data_dir: Path) -> pd.DataFrame:
     parts = []
     if has_files(root := data_dir / "kvasir-capsule"):
         rows = kvasir.read(root)
-        benchmark = [path.name for path in find_images(data_dir / "depth-benchmark")]
+        benchmark = depth_benchmark.listed()["frame"]
         rows = rows[~rows["video"].isin(BLEEDING_VIDEOS) & ~rows["frame"].isin(benchmark)]
         rows = rows.assign(source="kvasir-capsule/" + rows["video"])
         boxes = kvasir.boxes(root).query("label == 'angiectasia'").drop_duplicates("frame")
@@ -38,12 +39,6 @@ def find(data_dir: Path) -> pd.DataFrame:
         parts.append(rows[rows["label"] == "bleeding"].assign(kind="reddest"))
     thinned = [thin(part, PER_SOURCE) for part in parts]
     return pd.concat(thinned, ignore_index=True) if parts else NONE
-
-
-def thin(rows: pd.DataFrame, most: int) -> pd.DataFrame:
-    """At most `most` rows of each source, evenly spaced."""
-    sources = rows.groupby("source")["frame"]
-    return rows[sources.cumcount() * most % sources.transform("size") < most]
 
 
 def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from capsulelib.bleeding.borrowing import BLEEDING_VIDEOS, thin
+from capsulelib.bleeding.borrowing import BLEEDING_VIDEOS
 from capsulelib.bleeding.metrics import compare
 from capsulelib.bleeding.sets import read_pair
 from capsulelib.data import kvasir, phantom, wcebleedgen
 from capsulelib.data.images import read_image
 from capsulelib.data.paths import has_files
+from capsulelib.data.splits import thin
 
 CAPTIONS = {
     "wcebleedgen": "Real frames and masks: WCEBleedGen (Handa et al.)",

@@ -1,6 +1,5 @@
 """Train and score any row of the table. Whatever is already in the run's folder is kept."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -9,25 +8,26 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from capsulelib import results
+from capsulelib import networks, results
 from capsulelib.bleeding import automata, metrics, models, nnunet, scoring, unets, unlearned
 from capsulelib.bleeding.batches import Batches
-from capsulelib.bleeding.learner import Learner, Schedule
 from capsulelib.bleeding.sets import Dataset
 from capsulelib.data.splits import FOLDS
 from capsulelib.errors import CapsuleError
+from capsulelib.learner import Learner, Schedule
 from capsulelib.results import Result
-from capsulelib.training import fit
 
 SCHEDULES = {
     "capsule": automata.CAPSULE_SCHEDULES,
     "paper": automata.PAPER_SCHEDULES,
     "tiny-unet": automata.CAPSULE_SCHEDULES,
     **dict.fromkeys(unets.ENCODERS, unets.SCHEDULES),
+    "resnet-18": unets.LONG_SCHEDULES,
     "nnunet": nnunet.SCHEDULES,
 }
+GENTLY = 0.3  # of the learning rate
 UNLEARNED = ("colour-rule", "nearest-frame")
 
 
@@ -74,7 +74,7 @@ class Experiment:
     def _schedule(self, name: str) -> Schedule:
         schedule = SCHEDULES[name][self.budget]
         borrows = (self.dataset.borrowed["kind"] == "normal").any()
-        return schedule if borrows else replace(schedule, shared=0)
+        return schedule if borrows else replace(schedule, shared=0, rehearse=False)
 
     def _train(self, name: str, fold: int | None) -> None:
         schedule, path = self._schedule(name), self.path(name, fold)
@@ -84,10 +84,12 @@ class Experiment:
         learner = self._learner(name, schedule, batches, path.with_suffix(""))
         if start:
             learner.model.load_state_dict(start.state_dict())
-        draw = partial(batches.draw, schedule.batch_size)
-        scores = _fit(learner, draw, _validator(batches, self.device), schedule, path, seed)
-        curve = [round(score, 4) for score in scores]
-        self._keep(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
+        draw = batches.draw
+        if start and schedule.rehearse:
+            draw = partial(batches.rehearse, start=start.to(self.device))  # type: ignore[assignment]
+            learner = learner.slowed(GENTLY)
+        curve = learner.fit(draw, _validator(batches, self.device), schedule, path, seed)
+        networks.save(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
 
     def _shared(self, name: str, whole: Schedule) -> nn.Module:
         """Where all of a row's models start: one that has seen only borrowed frames."""
@@ -96,9 +98,9 @@ class Experiment:
             schedule = replace(whole, batches=whole.shared)
             batches, seed = Batches(self.dataset, 0, self.device), self._seed(FOLDS + 1)
             learner = self._learner(name, schedule, batches, path.with_suffix(""))
-            draw = partial(batches.draw, schedule.batch_size, own=False)
-            _fit(replace(learner, patience=None), draw, lambda _: 0.0, schedule, path, seed)
-            self._keep(learner.model, path, self._record(name))
+            draw = partial(batches.draw, own=False)
+            replace(learner, patience=None).fit(draw, lambda _: 0.0, schedule, path, seed)
+            networks.save(learner.model, path, self._record(name))
         return models.load(path)[0]
 
     def _seed(self, run: int) -> int:
@@ -106,10 +108,6 @@ class Experiment:
         seed = self.seed * (FOLDS + 2) + run
         torch.manual_seed(seed)
         return seed
-
-    def _keep(self, model: nn.Module, path: Path, record: dict[str, Any]) -> None:
-        models.save(model, path, record)
-        path.with_suffix(".checkpoint").unlink(missing_ok=True)
 
     def _learner(self, name: str, schedule: Schedule, batches: Batches, work: Path) -> Learner:
         if name == "capsule":
@@ -126,7 +124,7 @@ class Experiment:
 
     def _record(self, name: str) -> dict[str, Any]:
         data = self.dataset
-        command = f"capsule train {name} --dataset {shlex.quote(data.name)} --budget {self.budget}"
+        given = {"dataset": data.name, "budget": self.budget, "seed": self.seed}
         record = {
             "model": name,
             "data": data.name,
@@ -134,7 +132,7 @@ class Experiment:
             "borrowed_frames": len(data.borrowed),
             "budget": self.budget,
             "seed": self.seed,
-            "command": f"{command} --seed {self.seed}",
+            "command": results.command(f"train {name}", given),
         }
         return record | (asdict(self._schedule(name)) if name in SCHEDULES else {})
 
@@ -163,27 +161,3 @@ def _validator(batches: Batches, device: str) -> Callable[[nn.Module], float]:
         return dice - false_alarms / 2
 
     return validate
-
-
-def _fit(
-    learner: Learner,
-    draw: Callable[[], tuple[Tensor, Tensor]],
-    validate: Callable[[nn.Module], float],
-    schedule: Schedule,
-    path: Path,
-    seed: int,
-) -> list[float]:
-    return fit(
-        learner.model,
-        lambda _: learner.loss(*draw()),
-        learner.optimisers,
-        learner.rate,
-        validate,
-        batches=schedule.batches,
-        check_every=schedule.batches // schedule.checks,
-        checkpoint=path.with_suffix(".checkpoint"),
-        patience=learner.patience,
-        average=learner.average,
-        normalise=learner.normalise,
-        seed=seed,
-    )

@@ -17,12 +17,16 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from capsulelib.bleeding.learner import SMOKE, Learner, Schedule
 from capsulelib.errors import CapsuleError
-from capsulelib.training import half_precision
+from capsulelib.learner import SMOKE, Learner, Schedule
+from capsulelib.training import half_precision, quick_on_cpu
 
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
-SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(600, 8, 4, shared=1000), "paper": Schedule(250_000, 16, 1000)}
+SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(400, 8, 4, shared=1200),
+    "paper": Schedule(250_000, 16, 1000),
+}
 DATASET = "Dataset001_Bleeding"
 DESCRIPTION = {
     # Its default, a z-score for each frame and channel, would take the colour out of blood.
@@ -43,7 +47,7 @@ class NnUNet(nn.Module):
             plan["network_class_name"], plan["arch_kwargs"], plan["_kw_requires_import"],
             input_channels=3, output_channels=2, deep_supervision=True,
         )  # fmt: skip
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        quick_on_cpu(self)
 
     def scales(self, frames: Tensor) -> list[Tensor]:
         """Both classes' logits at each scale, finest first."""

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import expit, logit
 from tqdm import tqdm
 
-from capsulelib import engine
 from capsulelib.bleeding.batches import SIZE
 from capsulelib.bleeding.metrics import compare
 from capsulelib.bleeding.sets import read_pair
@@ -15,10 +14,6 @@ from capsulelib.data import view
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # uint8 (n, 64, 64, 3) → logits (n, 64, 64)
 CHUNK = 32
-
-
-def on_engine(model: engine.Model) -> Predictor:
-    return lambda frames: engine.run(model, frames).logits
 
 
 def score(predictors: Sequence[Predictor], rows: pd.DataFrame) -> pd.DataFrame:

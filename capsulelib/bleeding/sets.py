@@ -1,6 +1,5 @@
 """The frames of an experiment: a split data set, and frames borrowed from other sets."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from capsulelib import results
 from capsulelib.bleeding import borrowing
 from capsulelib.data import folder, kid2, phantom, splits, view, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
@@ -44,10 +44,8 @@ class Dataset:
     def digest(self) -> str:
         """Changes with the split and with any file, so that runs on other data never mix."""
         split = self.table[["frame", "source", "fold", "test"]].to_json()
-        digest = hashlib.sha256(split.encode())
-        for path in [*self.table["image"], *self.table["mask"].dropna(), *self.borrowed["image"]]:
-            digest.update(path.read_bytes())
-        return digest.hexdigest()[:10]
+        files = [*self.table["image"], *self.table["mask"].dropna(), *self.borrowed["image"]]
+        return results.digest(split, files)
 
 
 def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -66,7 +66,7 @@ class Study:
         if self.mode == "stored":
             return results.load(shipped.FOLDER / f"{name}-int8")
         paths = [self.path(name, fold) for fold in range(FOLDS)]
-        five = [scoring.on_engine(engine.load(path)) for path in paths]
+        five = [engine.predictor(engine.load(path)) for path in paths]
         return self._score(f"{name}-int8", five, {"sha256": results.sha256(paths)}, "06_engine")
 
     def steps(self) -> Result:

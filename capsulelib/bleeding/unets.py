@@ -1,14 +1,17 @@
 """The U-Nets of the paper's Table 1, and a tiny one of the automaton's size."""
 
 import warnings
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from capsulelib.bleeding.learner import SMOKE, Learner, Schedule, dice_bce, ramp
+from capsulelib.bleeding.loss import dice_bce
+from capsulelib.learner import SMOKE, Learner, Schedule, adam
 from capsulelib.nca.model import encode
-from capsulelib.training import half_precision
+from capsulelib.pretrained import standardise
+from capsulelib.training import half_precision, quick_on_cpu
 
 ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "efficientnet-b0": "efficientnet_b0.ra_in1k",
@@ -20,16 +23,13 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "resnet-34": "resnet34.a1_in1k",
     "resnet-50": "resnet50.a1_in1k",
 }
-SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(300, 16, 5, shared=500), "paper": Schedule(48_500, 4, 1000)}
-IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-
-
-class Float32Conv2d(nn.Conv2d):
-    """For depthwise layers, whose gradient on a CPU is ten times slower in bfloat16."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        with torch.autocast(input.device.type, enabled=False):
-            return super().forward(input.float()).to(input.dtype)
+SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(200, 16, 4, shared=700),
+    "paper": Schedule(48_500, 4, 1000),
+}
+# ResNet-18 is pretrained and quick to train, so it shows what more time and our rehearsal buy.
+LONG_SCHEDULES = SCHEDULES | {"cpu": Schedule(600, 16, 5, shared=1500, rehearse=True)}
 
 
 class UNet(nn.Module):
@@ -42,10 +42,7 @@ class UNet(nn.Module):
         self.arguments, self.frozen = {"encoder": encoder, "frozen": frozen}, frozen
         self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
         self.net.encoder.requires_grad_(not frozen)
-        for layer in self.net.modules():
-            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
-                layer.__class__ = Float32Conv2d
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        quick_on_cpu(self)
 
     def train(self, mode: bool = True) -> "UNet":
         super().train(mode)
@@ -53,9 +50,8 @@ class UNet(nn.Module):
         return self
 
     def forward(self, frames: Tensor) -> Tensor:
-        scaled = (frames - frames.new_tensor(IMAGENET_MEAN)) / frames.new_tensor(IMAGENET_STD)
         with half_precision(frames.device):
-            return self.net(scaled.permute(0, 3, 1, 2))[:, 0].float()
+            return self.net(standardise(frames))[:, 0].float()
 
 
 class TinyUNet(nn.Module):
@@ -68,7 +64,7 @@ class TinyUNet(nn.Module):
         pairs = list(zip(widths, widths[1:], strict=False))[::-1]
         self.up = nn.ModuleList(_block(fine + coarse, fine, 1) for fine, coarse in pairs)
         self.head = nn.Conv2d(widths[0], 1, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        quick_on_cpu(self)
 
     def forward(self, frames: Tensor) -> Tensor:
         skips = [self.down[0](encode(frames, "log").permute(0, 3, 1, 2))]
@@ -105,8 +101,6 @@ def learner(model: nn.Module, schedule: Schedule, device: str) -> Learner:
         with half_precision(frames.device):
             return dice_bce(model(frames), masks)
 
-    free = [p for p in model.to(device).parameters() if p.requires_grad]
     rate = 1e-2 if isinstance(model, TinyUNet) else 2e-3
-    optimiser = torch.optim.Adam(free, rate, fused=True)
     patience = max(4, schedule.checks // 20)
-    return Learner(model, loss, [optimiser], ramp(schedule.batches), patience)
+    return replace(adam(model.to(device), loss, rate, schedule), patience=patience)

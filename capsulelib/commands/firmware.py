@@ -7,16 +7,18 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from capsulelib import commands
 from capsulelib.errors import CapsuleError
 
 if TYPE_CHECKING:
     from capsulelib.device.build import Image
     from capsulelib.nca.config import Stop
 
-WEIGHTS = "a .safetensors or .nca file; default: the shipped bleeding model"
+WEIGHTS = "each a .safetensors or .nca file, or the shipped bleeding, depth or screen"
 PORT = "default: the one ESP32-S3 on native USB"
 
 
@@ -32,7 +34,12 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
     add = step(generate).add_argument
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--weights", type=Path, action="extend", nargs="+", help=f"each model: {WEIGHTS}")
+    add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: those three")
+    add("--screen", help="a screen's .safetensors, to come last and decide which frames are sent")
+    add("--threshold", type=int, metavar="SCORE", help="of an alarm; default: the screen's own")
+    add("--before", type=int, metavar="N", help="frames sent before an alarm; default: 1")
+    add("--after", type=int, metavar="N", help="frames sent after an alarm; default: 1")
+    add("--heartbeat", type=int, metavar="N", help="send at least every N-th frame; default: 100")
     add("--camera", action="store_true", help="use the camera of the XIAO ESP32-S3 Sense")
     add("--display", action="store_true", help="show the overlay on a 240 x 240 ST7789")
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
@@ -48,7 +55,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
     add = emulating.add_argument
     add("image", type=Path, metavar="IMAGE", help="a picture of a frame")
-    add("--weights", type=Path, help=WEIGHTS)
+    add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: bleeding")
     add(
         "--kernels",
         choices=("pie", "portable"),
@@ -65,6 +72,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add = sending.add_argument
     add("--out", type=Path, metavar="DIR", help="for masks/ and frames.csv")
     add("--model", type=int, default=0, metavar="N", help="which of the board's models, from 0")
+    add("--triage", action="store_true", help="no masks: write which frames the board would send")
     add("--timeout", type=float, default=120, metavar="SECONDS", help="for a reply; default: 120")
 
     for add in (emulating.add_argument, sending.add_argument):
@@ -76,12 +84,19 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 def generate(arguments: argparse.Namespace) -> int:
     """write an ESP-IDF project, which PlatformIO opens too"""
     from capsulelib import engine
-    from capsulelib.bleeding.shipped import DEFAULT
     from capsulelib.device.generate import generate
+    from capsulelib.device.policy import Policy
 
-    paths = [(path.stem, path) for path in arguments.weights or []] or [("bleeding", DEFAULT)]
-    models = [(name, engine.load(path)) for name, path in paths]
-    generate(arguments.out, models, arguments.camera, arguments.display, arguments.force)
+    a, names = arguments, arguments.weights or ["bleeding", "depth"]
+    if not a.screen and (not a.weights or names[-1] == "screen"):
+        names, a.screen = [name for name in names if name != "screen"], "screen"
+    options = {key: getattr(a, key) for key in ("threshold", "before", "after", "heartbeat")}
+    changes = {key: value for key, value in options.items() if value is not None}
+    if changes and not a.screen:
+        raise CapsuleError(f"--{next(iter(changes))} needs a screen: add --screen screen.")
+    policy = replace(Policy.of(_path(a.screen)), **changes) if a.screen else None
+    models = [(Path(n).stem, engine.load(_path(n))) for n in filter(None, [*names, a.screen])]
+    generate(a.out, models, a.camera, a.display, a.force, policy)
     print(f"Wrote a project to {arguments.out}. Next: `capsule firmware build` or `flash` on it.")
     return 0
 
@@ -95,24 +110,24 @@ def build(arguments: argparse.Namespace) -> int:
 def emulate(arguments: argparse.Namespace) -> int:
     """run one frame on the cross-compiled engine under QEMU, and count its instructions"""
     from capsulelib import engine
-    from capsulelib.bleeding.shipped import DEFAULT
     from capsulelib.data import view
     from capsulelib.data.images import read_image
-    from capsulelib.device.emulate import emulate
+    from capsulelib.device.emulate import emulate, together
     from capsulelib.device.estimate import ASSUMPTION, seconds
 
-    picture, model = read_image(arguments.image), engine.load(arguments.weights or DEFAULT)
-    frame = view.shrink(picture, model.size)
-    run = emulate(model, frame, arguments.kernels, arguments.seed, _stop(arguments))
+    a, picture = arguments, read_image(arguments.image)
+    models = [engine.load(_path(name)) for name in a.weights or ["bleeding"]]
+    runs = [emulate(m, view.shrink(picture, m.size), a.kernels, a.seed, _stop(a)) for m in models]
+    instructions, ram = together(runs)
     figures = {
         "format_version": 1,
-        "kernels": arguments.kernels,
-        "instructions": run.instructions,
-        "ram_bytes": run.ram_bytes,
-        "ram": run.ram,
-        "steps": run.steps,
-        "bleeding_fraction": round(float((view.enlarge(run.logits, picture) > 0).mean()), 6),
-        "estimated_seconds": round(seconds(run.instructions), 4),
+        "kernels": a.kernels,
+        "instructions": instructions,
+        "ram_bytes": sum(ram.values()),
+        "ram": ram,
+        "steps": sum(run.steps for run in runs),
+        "marked_fraction": round(float((view.enlarge(runs[0].logits, picture) > 0).mean()), 6),
+        "estimated_seconds": round(seconds(instructions), 4),
         "estimate_assumes": ASSUMPTION,
     }
     lines = "\n".join(f"{name:<18} {value}" for name, value in list(figures.items())[1:])
@@ -140,7 +155,7 @@ def send(arguments: argparse.Namespace) -> int:
     from capsulelib.bleeding.segment import segment_files
     from capsulelib.device.board import connect
     from capsulelib.device.ports import find_port
-    from capsulelib.device.send import BoardSegmenter, capture, report
+    from capsulelib.device.send import BoardSegmenter, capture, report, triage_files
     from capsulelib.device.virtual import build_virtual, virtual_board
 
     source, out = arguments.input, arguments.out
@@ -160,11 +175,15 @@ def send(arguments: argparse.Namespace) -> int:
             return int(any(model.status for model in board.models))
         segmenter = BoardSegmenter(board, arguments.model, _stop(arguments), arguments.seed)
         source = source or capture(board, arguments.capture, out / "camera")
-        frames, errors = segment_files(source, out, segmenter)
-    print(f"Segmented {frames - errors} of {frames} frames into {out}. Not for diagnosis.")
-    if errors:
-        print(f"capsule: see the error column of {out / 'frames.csv'}", file=sys.stderr)
-    return 1 if errors else 0
+        if arguments.triage:
+            return commands.report("Screened", *triage_files(board, source, out), out)
+        return commands.report("Segmented", *segment_files(source, out, segmenter), out)
+
+
+def _path(weights: str) -> Path:
+    from capsulelib.device.residents import PATHS
+
+    return PATHS.get(weights, Path(weights))
 
 
 def _build(folder: Path, bare_metal: bool) -> Image:

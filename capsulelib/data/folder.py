@@ -38,14 +38,18 @@ def read(root: Path) -> pd.DataFrame:
     return table
 
 
+def is_mask(name: Path) -> bool:
+    """Judged by a file's path below the set's folder."""
+    return bool(MASK_ENDING.search(name.stem)) or any(map(MASK_FOLDER.fullmatch, name.parent.parts))
+
+
 def _pair(root: Path) -> tuple[dict[str, Path], dict[str, Path]]:
     """Images and masks, under keys that are equal for an image and its mask."""
     images: dict[str, Path] = {}
     masks: dict[str, Path] = {}
     for path in find_images(root):
         name = path.relative_to(root)
-        stem, endings = MASK_ENDING.subn("", name.stem)
-        kind = masks if endings or any(map(MASK_FOLDER.fullmatch, name.parent.parts)) else images
+        stem, kind = MASK_ENDING.sub("", name.stem), masks if is_mask(name) else images
         first = kind.setdefault(f"{_place(name)}/{stem}".casefold(), path)
         if first != path:
             raise CapsuleError(f"{first} and {path} have the same name. Rename one. {HOW}")

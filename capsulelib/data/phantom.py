@@ -31,10 +31,17 @@ def intrinsics(size: int = 224) -> np.ndarray:
     return np.array([[focal, 0, centre], [0, focal, centre], [0, 0, 1]])
 
 
-def render(seed: int, position: float = 0, size: int = 224, category: str | None = None) -> View:
+def render(
+    seed: int,
+    position: float = 0,
+    size: int = 224,
+    category: str | None = None,
+    square: bool = False,
+) -> View:
     """Frame number `position` of a flight through scene `seed`.
 
     Only "blood" has a mask that is not empty. With no `category`, the seed picks one.
+    A `square` frame has no black corners.
     """
     if category is None:
         category = CATEGORIES[seed % len(CATEGORIES)]
@@ -52,6 +59,7 @@ def render(seed: int, position: float = 0, size: int = 224, category: str | None
     rays = np.stack([x / focal, y / focal, np.ones_like(x)]) * cosine  # (3, N), unit length
     octagon = np.abs(x) + np.abs(y) < 1.68
     seen = octagon if lens.random() < 0.6 else np.hypot(x, y) < lens.uniform(1, 1.15)
+    seen |= square
 
     tube = Tube(shape, crumpled=category == "complex_folds")
     pose = tube.pose(position)

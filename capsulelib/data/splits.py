@@ -40,6 +40,12 @@ def overlap(table: pd.DataFrame, by: str, group: str) -> pd.DataFrame:
     return counts[(counts > 0).sum(axis=1) > 1]
 
 
+def thin(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most `most` rows of each source, evenly spaced."""
+    sources = rows.groupby("source")["frame"]
+    return rows[sources.cumcount() * most % sources.transform("size") < most]
+
+
 def _deal(rows: pd.DataFrame, strata: list[str]) -> pd.Series:
     order = rows.sort_values(strata, kind="stable").index
     return pd.Series(np.arange(len(order)) % FOLDS, order)

@@ -11,6 +11,7 @@ import numpy as np
 import serial
 
 from capsulelib.device.link import Link
+from capsulelib.device.policy import REASONS, Decision
 from capsulelib.device.ports import ACCESS
 from capsulelib.engine import calls
 from capsulelib.errors import CapsuleError
@@ -19,13 +20,14 @@ from capsulelib.nca.config import Stop
 VERSION = 1
 CHUNK = 224
 FRAME, MAP = range(2)
-Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE")
+Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE TRIAGE")
 VERDICTS = ("agree", "differ", "crashed")
 REFUSALS = {
     1: "The board does not understand the request.",
     2: "The board no longer holds the frame. It may have been reset.",
     3: "The board refused this model at boot. Generate and flash the firmware again.",
     4: "The board has no camera. It needs `generate --camera` and a build with ESP-IDF.",
+    5: "The board has no screen. Generate with --screen, or with the shipped models.",
 }
 
 
@@ -80,6 +82,15 @@ class Board:
         values = np.frombuffer(self._read(MAP, self.size**2, checksum), np.int8)
         logits = calls.logits(values.reshape(self.size, -1), self.models[model].logit_scale)
         return Answer(logits, steps, cycles)
+
+    def triage(self, first: bool = False) -> tuple[Decision, int]:
+        """The board's decision on the frame, as the next of a recording or its `first`.
+
+        With it comes the CRC-32 of the other models' maps, the last model's first; 0 if dropped.
+        """
+        reply = self._ask(Command.TRIAGE, self._frame_checksum, first)
+        score, reason, backlog, checksum = struct.unpack("<i3I", reply)
+        return Decision(score, REASONS[reason], backlog), checksum
 
     def check(self, model: int) -> None:
         if not 0 <= model < len(self.models):

@@ -1,6 +1,5 @@
 """The shipped models' instruction counts. `python -m capsulelib.device.counts` stores them anew."""
 
-import hashlib
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -13,24 +12,32 @@ from capsulelib import engine, results
 from capsulelib.bleeding import shipped
 from capsulelib.data import paths, view, wcebleedgen
 from capsulelib.data.images import read_image
-from capsulelib.device import toolchain
+from capsulelib.device import residents, toolchain
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine.calibration import shipped_frames
 
 STORED = results.ASSETS / "device" / "counts"
 COMMAND = "python -m capsulelib.device.counts"
-WEIGHTS = {"capsule": shipped.DEFAULT, "paper": shipped.FOLDER / "paper" / "fold0.safetensors"}
-FRAMES_A_SOURCE = 6
+WEIGHTS = {
+    "capsule": shipped.DEFAULT,
+    "paper": shipped.FOLDER / "paper" / "fold0.safetensors",
+    "depth": residents.PATHS["depth"],
+    "screen": residents.PATHS["screen"],
+}
+GROUPS = {
+    "bleeding": ["capsule"],
+    "depth": ["depth"],
+    "screen": ["screen"],
+    "bleeding and depth": ["capsule", "depth"],
+    "all three": ["capsule", "depth", "screen"],
+}
+FRAMES_A_SOURCE = 4
 BUDGET = {"instructions": 8_000_000, "ram_bytes": 200 * 1024}  # of "capsule" on the vector unit
 
 
 def common_frame(size: int) -> np.ndarray:
     """The phantom frame that every row of the comparison runs on: the same bytes everywhere."""
     return shipped_frames(size)[0]
-
-
-def fingerprint(model: engine.Model) -> str:
-    return hashlib.sha256(model.blob).hexdigest()
 
 
 def compiler() -> str:
@@ -45,23 +52,32 @@ def measure(data: Path) -> results.Result:
         for name, model in models.items()
         for kernels in KERNELS
     ]
-    runs += [("capsule", "pie", *trial) for trial in _trials(data, models["capsule"].size)]
+    trials = list(_trials(data, models["capsule"].size))
+    runs += [(name, "pie", *trial) for name in GROUPS["all three"] for trial in trials]
     rows = []
     for name, kernels, source, frame, pixels, seed in tqdm(runs, "Emulating", unit="frame"):
         run = emulate(models[name], pixels, kernels, seed)
-        rows.append(
-            (name, kernels, source, frame, seed, run.steps, run.instructions, run.ram_bytes)
-        )
-    columns = "configuration kernels source frame seed steps instructions ram_bytes".split()
-    table = pd.DataFrame(rows, columns=columns)
+        costs = run.steps, run.instructions, run.ram_bytes, run.ram["weights"]
+        rows.append((name, kernels, source, frame, seed, *costs))
+    columns = "configuration kernels source frame seed steps instructions ram_bytes blob_bytes"
+    table = pd.DataFrame(rows, columns=columns.split())
     record = {
         "data": list(table["source"].unique()),
         "weights": {k: path.relative_to(results.ASSETS).as_posix() for k, path in WEIGHTS.items()},
-        "blobs": {name: fingerprint(model) for name, model in models.items()},
+        "blobs": {name: model.fingerprint for name, model in models.items()},
         "compiler": compiler(),
         "command": COMMAND,
     }
     return results.Result(table, record)
+
+
+def totals(table: pd.DataFrame) -> pd.DataFrame:
+    """Each of GROUPS on the vector unit, every model on its worst frame. They share an arena."""
+    costs = ["instructions", "blob_bytes", "ram_bytes"]
+    worst = table.query("kernels == 'pie'").groupby("configuration")[costs].max()
+    found = pd.DataFrame({group: worst.loc[names].sum() for group, names in GROUPS.items()}).T
+    shared = worst["ram_bytes"] - worst["blob_bytes"]
+    return found.assign(ram_bytes=found["blob_bytes"] + [shared[n].max() for n in GROUPS.values()])
 
 
 def _trials(data: Path, size: int) -> Iterator[tuple[str, str, np.ndarray, int]]:

@@ -5,6 +5,7 @@ import re
 import shutil
 import struct
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -65,6 +66,13 @@ def emulate(
     }
     logits = calls.logits(output, model.logit_scale)
     return Emulation(after - before + unseen, ram, output, logits, steps, updates)
+
+
+def together(runs: Sequence[Emulation]) -> tuple[int, dict[str, int]]:
+    """The instructions and RAM of models that run in turn. They share all but their weights."""
+    ram = {part: max(run.ram[part] for run in runs) for part in runs[0].ram}
+    ram["weights"] = sum(run.ram["weights"] for run in runs)
+    return sum(run.instructions for run in runs), ram
 
 
 @cache

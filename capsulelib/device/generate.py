@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from capsulelib.data import phantom, view
 from capsulelib.device import project
+from capsulelib.device.policy import Policy
 from capsulelib.engine.blob import Model
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
@@ -39,11 +41,15 @@ def generate(
     camera: bool = False,
     display: bool = False,
     force: bool = False,
+    policy: Policy | None = None,
 ) -> Path:
-    """Write a project that holds the named `models`. The display shows the first one."""
+    """Write a project that holds the named `models`. The display shows the first one.
+
+    With a `policy`, the last model is a screen, and the board decides which frames to send.
+    """
     _check([model for _, model in models])
     files = _sources()
-    files["main/models.c"] = _models_c(models).encode()
+    files["main/models.c"] = _models_c(models, policy).encode()
     options = {"WITH_CAMERA": camera, "WITH_DISPLAY": display}
     numbers = {**options, **{f"DISPLAY_{name}": wire.gpio for name, wire in DISPLAY.items()}}
     files["main/options.h"] = "".join(f"#define {k} {v:d}\n" for k, v in numbers.items()).encode()
@@ -96,7 +102,9 @@ def _sources() -> dict[str, bytes]:
     return {places[path].as_posix(): path.read_bytes() for path in sorted(places)}
 
 
-def _models_c(models: Sequence[tuple[str, Model]]) -> str:
+def _models_c(models: Sequence[tuple[str, Model]], policy: Policy | None) -> str:
+    numbers = ", ".join(f"{number:d}" for number in astuple(policy)) if policy else ""
+    pointer = f"&(const app_policy){{{numbers}}}" if policy else "0"
     size = models[0][1].size
     blobs = "".join(
         f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {_array(model.blob)};\n"
@@ -114,6 +122,7 @@ def _models_c(models: Sequence[tuple[str, Model]]) -> str:
 app_model app_models[] = {{
 {entries}}};
 const uint32_t app_model_count = {len(models)}, app_size = {size};
+const app_policy *const app_triage_policy = {pointer};
 
 uint8_t app_frame[{size} * {size} * 3];
 int8_t app_map[{size} * {size}];

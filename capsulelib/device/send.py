@@ -1,12 +1,15 @@
 """Frames to a board and masks back, in the files that `capsule segment` writes."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 from tqdm import trange
 
+from capsulelib import outputs
 from capsulelib.bleeding.segment import Segmentation, Segmenter
 from capsulelib.data import view
 from capsulelib.data.images import as_rgb
@@ -37,6 +40,18 @@ class BoardSegmenter(Segmenter):
         answer = self.board.run(self.index, self.seed, self.stop)
         mask = view.enlarge(answer.logits, frame) > 0
         return Segmentation(mask, float(mask.mean()), answer.steps)
+
+
+def triage_files(board: Board, input: str | Path, out: str | Path) -> outputs.Summary:
+    """Play a recording to the board, and write its decisions to `out`/frames.csv."""
+    numbers = itertools.count()
+
+    def work(images: list[np.ndarray]) -> Iterator[outputs.Output]:
+        for image in images:
+            board.write(view.shrink(image, board.size))
+            yield outputs.Output(board.triage(first=next(numbers) == 0)[0], [])
+
+    return outputs.write(input, out, ["screen_score", "decision", "backlog"], {}, work)
 
 
 def capture(board: Board, count: int, folder: Path) -> Path:

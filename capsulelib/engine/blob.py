@@ -1,5 +1,6 @@
 """The quantised model and its bytes. firmware/core/blob.c reads the same layout."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,6 +77,10 @@ class Model:
                 body += _section(layer.shift, "u1")
         body += _section(self.noise, "<i4")
         return MAGIC + _section([VERSION, 16 + len(body), zlib.crc32(body)], "<u4", 4) + body
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.blob).hexdigest()
 
     def save(self, path: str | Path) -> None:
         write_whole(Path(path), self.blob)

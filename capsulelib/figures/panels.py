@@ -1,4 +1,4 @@
-"""Frames side by side, with masks drawn on them, and an automaton's run as an animation."""
+"""Frames side by side, and an automaton's run as an animation."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
-
-MARK = np.array([0, 230, 255])  # cyan: no tissue has it
-
-
-def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return np.where(mask[..., None], (image + MARK) // 2, image).astype(np.uint8)
 
 
 def grid(
@@ -34,11 +28,6 @@ def grid(
             axis.text(0.03, 0.04, note, color="w", fontsize=8, bbox=box, transform=axis.transAxes)
     figure.suptitle(caption, fontsize=9)
     return figure
-
-
-def channel(values: np.ndarray, limit: float = 1.0) -> np.ndarray:
-    """A channel as RGB: blue below zero, red above."""
-    return plt.get_cmap("coolwarm")(values / limit / 2 + 0.5, bytes=True)[..., :3]
 
 
 def animation(moments: Sequence[Sequence[np.ndarray]], side: int = 128) -> bytes:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
@@ -100,6 +101,13 @@ class NCA(nn.Module):
 
     def forward(self, frames: Tensor, seeds: ArrayLike = 0) -> Tensor:
         return self.answers(frames, seeds)[-1]
+
+    @torch.no_grad()
+    def predict(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """`forward` on arrays, eight frames at a time: more would leave the CPU's cache."""
+        self.to(device)
+        chunks = torch.from_numpy(frames).split(8)
+        return np.concatenate([self(chunk.to(device).float()).cpu().numpy() for chunk in chunks])
 
     def weights(self, **record: Any) -> Weights:
         tensors = {k: v.cpu().numpy().copy() for k, v in self.state_dict().items()}

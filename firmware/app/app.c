@@ -5,11 +5,15 @@
 /* Longer than a host's pause between two tries, so the camera never spoils an exchange. */
 #define ALONE_AFTER (5000 / BOARD_WAIT_MS)
 
-/* With no host, the first model watches the camera. */
+/* With no host, the models watch the camera. A radio would take the place of the report. */
 static void watch(void) {
     static const nca_options defaults;
     app_result result;
-    if (board_capture(app_frame, app_size) && app_infer(app_models, &defaults, &result) == NCA_OK)
+    app_decision decision;
+    if (!board_capture(app_frame, app_size)) return;
+    bool sending = app_triage_policy && app_triage(&decision) == NCA_OK && decision.reason;
+    if (sending) app_report_sending(&decision);
+    if (sending || app_infer(app_models, &defaults, &result) == NCA_OK)
         board_show(app_frame, app_map, app_size);
 }
 

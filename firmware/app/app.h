@@ -20,6 +20,12 @@ typedef struct {
     uint64_t portable_cycles, vector_cycles;
 } app_model;
 
+typedef struct {
+    int32_t threshold;      /* a screen's score from here up is an alarm */
+    uint32_t before, after; /* frames of context that are sent with an alarm */
+    uint32_t heartbeat;     /* no longer stretch is left without a frame; 0 for none */
+} app_policy;
+
 /* models.c. All models take one size of frame, and run in turn in one arena. */
 extern app_model app_models[];
 extern const uint32_t app_model_count, app_size, app_arena_bytes;
@@ -27,6 +33,7 @@ extern const uint8_t app_phantom[]; /* (size, size, 3): a synthetic frame that b
 extern uint8_t app_frame[];         /* (size, size, 3) */
 extern int8_t app_map[];            /* (size, size): the last run's output */
 extern uint8_t app_arena[];
+extern const app_policy *const app_triage_policy; /* if not null, the last model is a screen */
 
 /* Never returns. After a crash, the vector kernels are not tried again. */
 void app_run(bool crashed);
@@ -42,8 +49,23 @@ void app_self_check(app_model *model, bool crashed);
 /* From app_frame to app_map. */
 nca_status app_infer(const app_model *model, const nca_options *options, app_result *result);
 
-/* report.c: the self-check's outcome, as a line of text. */
+/* triage.c */
+typedef enum { APP_DROPPED, APP_ALARM, APP_CONTEXT, APP_HEARTBEAT } app_reason;
+
+typedef struct {
+    int32_t score;
+    app_reason reason;
+    uint32_t backlog;  /* of the dropped frames just before, how many to send after all */
+    uint32_t checksum; /* of the other models' maps, the last first; 0 for a dropped frame */
+} app_decision;
+
+/* Screen app_frame as the next of a recording. If it is to be sent, run the other models too. */
+nca_status app_triage(app_decision *decision);
+void app_restart_triage(void);
+
+/* report.c: lines of text, for the self-check's outcome and for a frame that is to be sent. */
 void app_report(const app_model *model);
+void app_report_sending(const app_decision *decision);
 
 /* serve.c: take the next byte from the host, and reply if it ends a request. */
 void app_serve(uint8_t byte);

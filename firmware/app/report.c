@@ -47,3 +47,13 @@ void app_report(const app_model *model) {
     }
     print("\r\n");
 }
+
+void app_report_sending(const app_decision *decision) {
+    static const char *const reasons[] = {
+        [APP_ALARM] = "alarm", [APP_CONTEXT] = "context", [APP_HEARTBEAT] = "heartbeat"};
+    print("send: ");
+    print(reasons[decision->reason]);
+    print(", and earlier frames: ");
+    print_number(decision->backlog);
+    print("\r\n");
+}

@@ -6,9 +6,9 @@
 #define VERSION 1
 #define CHUNK 224
 
-enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE };
+enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE, TRIAGE };
 enum { FRAME, MAP };
-typedef enum { OK, BAD_REQUEST, BAD_FRAME, BAD_MODEL, NO_CAMERA } status;
+typedef enum { OK, BAD_REQUEST, BAD_FRAME, BAD_MODEL, NO_CAMERA, NO_SCREEN } status;
 
 static uint8_t reply[PACKET_BODY];
 static uint32_t replied;
@@ -88,6 +88,19 @@ static status capture(void) {
     return OK;
 }
 
+static status triage(uint32_t checksum, bool first) {
+    app_decision decision;
+    if (!app_triage_policy) return NO_SCREEN;
+    if (checksum != frame_checksum()) return BAD_FRAME;
+    if (first) app_restart_triage();
+    if (app_triage(&decision) != NCA_OK) return BAD_MODEL;
+    put(decision.score);
+    put(decision.reason);
+    put(decision.backlog);
+    put(decision.checksum);
+    return OK;
+}
+
 static status answer(uint8_t command, const uint8_t *payload, uint32_t length) {
     if (command == HELLO) return hello();
     if (command == MODEL && length == 4) return describe(word(payload, 0));
@@ -95,6 +108,7 @@ static status answer(uint8_t command, const uint8_t *payload, uint32_t length) {
     if (command == RUN && length == 32) return run(payload);
     if (command == READ && length == 8) return read_chunk(word(payload, 0), word(payload, 1));
     if (command == CAPTURE && length == 0) return capture();
+    if (command == TRIAGE && length == 8) return triage(word(payload, 0), word(payload, 1));
     return BAD_REQUEST;
 }
 

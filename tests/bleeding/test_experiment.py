@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,12 +8,12 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
 
-from capsulelib import cli
-from capsulelib.bleeding import augment, borrowing, models, scoring, sets, unets
+from capsulelib import augment, cli
+from capsulelib.bleeding import borrowing, models, scoring, sets, unets
 from capsulelib.bleeding.batches import Batches
 from capsulelib.bleeding.experiment import Experiment
-from capsulelib.bleeding.learner import SMOKE
 from capsulelib.errors import CapsuleError
+from capsulelib.learner import SMOKE
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,16 @@ def test_no_frame_of_a_bleeding_video_or_of_the_depth_benchmark_is_borrowed(real
     assert not borrowed["frame"].str.startswith(("04a78ef00c5245e0", "d369e4f163df4aba")).any()
     benchmark = {path.name for path in real_data.glob("depth-benchmark/*/*")}
     assert benchmark.isdisjoint(borrowed["frame"])
+
+
+def test_the_start_that_all_folds_share_sees_no_frame_of_any_fold(dataset):
+    borrowed = dataset.table.head(6).assign(kind="normal", source="elsewhere")
+    mixed = replace(dataset, borrowed=borrowed)
+    mixed.pixels[: len(dataset.table), ..., :3] = 0  # own frames are now black
+    torch.manual_seed(0)
+    for own in (True, False):
+        frames, _ = Batches(mixed, 0).draw(32, own)
+        assert (frames.amax((1, 2, 3)) < 1).any() == own
 
 
 def test_a_mask_moves_with_its_frame():

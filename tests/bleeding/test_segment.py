@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,12 +86,8 @@ def test_two_frames_never_share_a_mask(tmp_path):
     assert status == 1 and "replace that of a.bmp" in rows.loc["a.png", "error"]
 
 
-def test_a_video(tmp_path):
-    with av.open(tmp_path / "v.mp4", "w") as video:
-        stream = video.add_stream("mpeg4", rate=5, width=160, height=160)
-        for _ in range(70):
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture()[0], "rgb24")))
-        video.mux(stream.encode())
+def test_a_video(write_video, tmp_path):
+    write_video(tmp_path / "v.mp4", [picture()[0]] * 70)
     status, rows = segment(tmp_path / "v.mp4", tmp_path / "out")
     assert status == 0 and len(rows) == len(list(tmp_path.glob("out/masks/*.png"))) == 70
     assert (rows["bleeding_fraction"] > 0.05).all()

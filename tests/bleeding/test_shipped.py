@@ -24,7 +24,7 @@ def predictors(name):
     if name == "colour-rule":
         return [partial(models.predict, ColourRule())] * 5
     if name in INT8:
-        return [scoring.on_engine(engine.load(p)) for p in shipped.folds(name.removesuffix("-int8"))]
+        return [engine.predictor(engine.load(p)) for p in shipped.folds(name.removesuffix("-int8"))]
     return [partial(models.predict, models.load(path)[0]) for path in shipped.folds(name)]
 
 
@@ -40,7 +40,9 @@ def test_a_result_covers_the_whole_protocol_and_says_how_it_was_made(name):
 
 @pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8])
 def test_a_result_names_the_shipped_weights(name):
-    assert stored(name).record["sha256"] == results.sha256(shipped.folds(name.removesuffix("-int8")))
+    assert stored(name).record["sha256"] == results.sha256(
+        shipped.folds(name.removesuffix("-int8"))
+    )
 
 
 def test_the_shipped_automata_have_the_configurations_that_the_book_describes():

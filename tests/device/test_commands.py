@@ -12,7 +12,6 @@ from esp32_mock_bootloader import server
 from esptool.bin_image import LoadFirmwareImage
 from PIL import Image
 
-from capsulelib import cli
 from capsulelib.data import phantom
 from capsulelib.device.mock import mock_bootloader
 
@@ -25,10 +24,6 @@ echo second > build/capsule.bin
 echo '{"flash_files": {"0x0": "bootloader/bootloader.bin", "0x10000": "capsule.bin"}}' \\
     > build/flasher_args.json
 """
-
-
-def capsule(*arguments):
-    return cli.main([str(argument) for argument in arguments])
 
 
 @pytest.fixture
@@ -45,7 +40,7 @@ def picture(tmp_path):
     return path
 
 
-def test_the_shipped_model_from_generate_to_a_board(xtensa, picture, tmp_path):
+def test_the_shipped_model_from_generate_to_a_board(capsule, xtensa, picture, tmp_path):
     project, board, desk = tmp_path / "project", tmp_path / "board", tmp_path / "desk"
     (picture.parent / "broken.jpg").write_text("no picture")
     assert capsule("firmware", "generate", "--out", project) == 0
@@ -60,7 +55,9 @@ def test_the_shipped_model_from_generate_to_a_board(xtensa, picture, tmp_path):
     assert np.asarray(Image.open(board / "masks/=1+1.png")).any()
 
 
-def test_emulate_takes_any_model_and_prints_only_json(xtensa, models, picture, tmp_path, capsys):
+def test_emulate_takes_any_model_and_prints_only_json(
+    capsule, xtensa, models, picture, tmp_path, capsys
+):
     models[0][1].save(weights := tmp_path / "mine.nca")
     figures = {}
     for kernels in ("pie", "portable"):
@@ -71,7 +68,7 @@ def test_emulate_takes_any_model_and_prints_only_json(xtensa, models, picture, t
     assert figures["pie"]["ram_bytes"] > weights.stat().st_size + 4 * 16 * 16
 
 
-def test_ram_only_loads_the_image_and_leaves_the_flash(xtensa, copy, monkeypatch):
+def test_ram_only_loads_the_image_and_leaves_the_flash(capsule, xtensa, copy, monkeypatch):
     blocks = []
     monkeypatch.setattr(server.RamImage, "write_block", lambda _, data: blocks.append(data[16:]))
     with mock_bootloader() as mock:
@@ -86,7 +83,7 @@ def test_ram_only_loads_the_image_and_leaves_the_flash(xtensa, copy, monkeypatch
     assert data.addr + len(data.data) <= 0x3FCD7E00
 
 
-def test_idf_py_is_used_where_present(copy, tmp_path, monkeypatch, capsys):
+def test_idf_py_is_used_where_present(capsule, copy, tmp_path, monkeypatch, capsys):
     (tmp_path / "idf.py").write_text(IDF)
     (tmp_path / "idf.py").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
@@ -99,7 +96,7 @@ def test_idf_py_is_used_where_present(copy, tmp_path, monkeypatch, capsys):
     assert "idf.py failed with status 3" in capsys.readouterr().err
 
 
-def test_with_no_toolchain_the_packages_are_named(copy, monkeypatch, capsys):
+def test_with_no_toolchain_the_packages_are_named(capsule, copy, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(copy))
     assert capsule("firmware", "build", copy) == 2
     assert "gcc-xtensa-lx106" in capsys.readouterr().err
@@ -117,7 +114,9 @@ def test_with_no_toolchain_the_packages_are_named(copy, monkeypatch, capsys):
         ("send missing --out new", "no file or folder"),
     ],
 )
-def test_a_mistake_is_named_and_writes_nothing(arguments, message, tmp_path, monkeypatch, capsys):
+def test_a_mistake_is_named_and_writes_nothing(
+    capsule, arguments, message, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     assert capsule("firmware", *arguments.split()) == 2
     assert message in capsys.readouterr().err

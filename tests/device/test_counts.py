@@ -1,6 +1,9 @@
 """The stored counts are those of today's weights and engine, and within the budget."""
 
+import json
+
 import pytest
+from PIL import Image
 
 from capsulelib import engine, results
 from capsulelib.device import counts
@@ -17,7 +20,7 @@ def stored():
 @pytest.mark.parametrize("name", counts.WEIGHTS)
 def test_they_are_of_the_shipped_weights(stored, name):
     model = engine.load(counts.WEIGHTS[name])
-    assert stored.record["blobs"][name] == counts.fingerprint(model), STALE
+    assert stored.record["blobs"][name] == model.fingerprint, STALE
 
 
 @pytest.mark.parametrize("kernels", KERNELS)
@@ -31,7 +34,20 @@ def test_they_are_of_this_engine(xtensa, stored, kernels):
     assert run.ram_bytes == pytest.approx(row["ram_bytes"], rel=slack), STALE
 
 
-def test_the_worst_frame_is_within_the_budget(stored):
-    worst = stored.table.query("configuration == 'capsule' and kernels == 'pie'")
-    assert worst["instructions"].max() <= 8_000_000
-    assert worst["ram_bytes"].max() <= 200 * 1024
+@pytest.mark.parametrize(
+    ("group", "instructions", "kibibytes"),
+    [("bleeding", 8e6, 200), ("bleeding and depth", 16e6, 230), ("all three", 24e6, 230)],
+)
+def test_the_worst_frame_is_within_the_budget(stored, group, instructions, kibibytes):
+    worst = counts.totals(stored.table).loc[group]
+    assert worst["instructions"] <= instructions and worst["ram_bytes"] <= kibibytes * 1024
+
+
+def test_the_command_counts_all_three_alike(xtensa, capsule, stored, tmp_path, capsys):
+    Image.fromarray(counts.common_frame(64)).save(tmp_path / "a.png")
+    options = "--json", "--weights", "bleeding", "depth", "screen"
+    assert capsule("firmware", "emulate", tmp_path / "a.png", *options) == 0
+    printed, worst = json.loads(capsys.readouterr().out), counts.totals(stored.table).iloc[-1]
+    slack = 0.02 if stored.record["compiler"] == counts.compiler() else 0.2
+    for cost in ("instructions", "ram_bytes"):
+        assert printed[cost] == pytest.approx(worst[cost], rel=slack), STALE

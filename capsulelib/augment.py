@@ -1,4 +1,4 @@
-"""The augmentation that every model gets. Batches are (frames, RGB + mask, rows, columns), 0..1."""
+"""Augmentation. Batches are (frames, RGB + any maps, rows, columns), with colours in 0..1."""
 
 import math
 
@@ -11,12 +11,12 @@ def uniform(n: int, low: float, high: float, channels: int = 1) -> Tensor:
     return low + (high - low) * torch.rand(n, channels, 1, 1)
 
 
-def move(batch: Tensor, size: int) -> Tensor:
+def move(batch: Tensor, size: int, least_view: float = 0.8) -> Tensor:
     """Mirror, turn, zoom and shift, down to `size`. Half of the frames only turn by quarters."""
     n = len(batch)
     gentle, quarters = torch.rand(n) < 0.5, 4 * torch.rand(n)
     angle = math.pi / 2 * torch.where(gentle, quarters.floor(), quarters)
-    view = torch.where(gentle, 1.0, 0.8 + 0.25 * torch.rand(n))
+    view = torch.where(gentle, 1.0, least_view + (1.05 - least_view) * torch.rand(n))
     cos, sin, mirror = view * angle.cos(), view * angle.sin(), torch.randint(2, (n,)) * 2 - 1
     x, y = torch.where(gentle, 0.02, 0.06) * torch.randn(2, n)
     theta = torch.stack([mirror * cos, -sin, x, mirror * sin, cos, y], 1).view(n, 2, 3)
@@ -24,13 +24,17 @@ def move(batch: Tensor, size: int) -> Tensor:
     return F.grid_sample(batch, grid, align_corners=False)
 
 
-def recolour(batch: Tensor) -> Tensor:
-    """Another exposure, white balance, saturation and gamma. Mild: colour is the evidence."""
+def recolour(batch: Tensor, strength: float = 1.0) -> Tensor:
+    """Another exposure, white balance, saturation and gamma. At 1 it leaves blood its colour."""
     n, rgb = len(batch), batch[:, :3]
-    gain = (uniform(n, -0.2, 0.2) + uniform(n, -0.08, 0.08, 3)).exp()
+
+    def factor(spread: float, channels: int = 1) -> Tensor:
+        return (strength * uniform(n, -spread, spread, channels)).exp()
+
+    gain = factor(0.2) * factor(0.08, 3)
     grey = rgb.mean(1, keepdim=True)
-    rgb = grey + (rgb - grey) * uniform(n, -0.16, 0.16).exp()
-    rgb = (rgb * gain).clamp(1e-4, 1) ** uniform(n, -0.12, 0.12).exp()
+    rgb = grey + (rgb - grey) * factor(0.16)
+    rgb = (rgb * gain).clamp(1e-4, 1) ** factor(0.12)
     return torch.cat([rgb, batch[:, 3:]], 1)
 
 
@@ -39,7 +43,7 @@ def smooth_noise(n: int, cells: int, size: int) -> Tensor:
 
 
 def stain(batch: Tensor) -> Tensor:
-    """Paint synthetic blood on healthy frames: a ragged film that absorbs green and blue."""
+    """RGB with synthetic blood, a ragged film that absorbs green and blue; then its mask."""
     n, size = len(batch), batch.shape[-1]
     line = torch.linspace(-1, 1, size)
     x, y = line[None] - uniform(n, -0.7, 0.7), line[:, None] - uniform(n, -0.7, 0.7)
@@ -60,3 +64,14 @@ def stain(batch: Tensor) -> Tensor:
     absorbs = torch.cat([uniform(n, 0.05, 0.65), uniform(n, 1, 1), uniform(n, 0.6, 1.35)], 1)
     mask = (inside > -0.05 - 0.01 / radius) & lit  # a little generous, as the real masks are
     return torch.cat([batch[:, :3] * torch.exp(-film * absorbs), mask.float()], 1)
+
+
+def graft(host: Tensor, donor: Tensor) -> Tensor:
+    """The donor's masked part, in the host's light. Both are (RGB + mask, side, side)."""
+    coarse = F.max_pool2d(F.adaptive_max_pool2d(donor[None, 3:], 32), 3, 1, 1)
+    soft = F.interpolate(F.avg_pool2d(coarse, 3, 1, 1), host.shape[1:], mode="bilinear")[0]
+    soft = soft * (host[:1] > 0.07) * (donor[:1] > 0.07)
+    rim = soft * (1 - soft)
+    here, there = ((x[:3] * rim).sum((1, 2), keepdim=True) + 0.1 for x in (host, donor))
+    rgb = host[:3].lerp((donor[:3] * here / there).clamp(max=1), soft)
+    return torch.cat([rgb, donor[3:] * (soft > 0.5)])

@@ -1,0 +1,87 @@
+"""From per-frame scores to the paper's six metrics, and the area under the ROC curve.
+
+Tables have `anomaly`, `weight` and `source`, and a column for each model whose cut is at 0.
+"""
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+
+RESAMPLINGS = 2000
+
+
+def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
+    """Weighted to the publisher's prevalence. `_low` and `_high` bound 95% intervals."""
+    true, said, weights = rows["anomaly"], rows[model] > 0, {"sample_weight": rows["weight"]}
+    if true.nunique() < 2:
+        return {}
+    found = {
+        "area": metrics.roc_auc_score(true, rows[model], **weights),
+        "balanced": metrics.balanced_accuracy_score(true, said, **weights),
+        "recall": metrics.recall_score(true, said, **weights),
+        "accuracy": metrics.accuracy_score(true, said, **weights),
+        "f1": metrics.f1_score(true, said, **weights),
+        "mcc": metrics.matthews_corrcoef(true, said, **weights),
+        "precision": metrics.precision_score(true, said, zero_division=0, **weights),
+    }
+    for name, scores in (("area", rows[model]), ("balanced", said.astype(float))):
+        found[f"{name}_low"], found[f"{name}_high"] = interval(resampled(rows, scores))
+    return found
+
+
+def resampled(rows: pd.DataFrame, scores: pd.Series) -> np.ndarray:
+    """The area under the ROC curve, for resamplings of whole sources; always the same ones.
+
+    The area of hard labels is their balanced accuracy. The pairs of frames that a model ranks
+    rightly are counted once for each pair of sources, so a resampling is one small product.
+    """
+    source, names = pd.factorize(rows["source"], sort=True)
+    level = pd.factorize(scores, sort=True)[0]
+    sick, well = np.zeros((2, len(names), level.max() + 1))
+    for counts, chosen in ((sick, rows["anomaly"]), (well, ~rows["anomaly"])):
+        np.add.at(counts, (source[chosen], level[chosen]), rows["weight"][chosen])
+    right = sick @ (well.cumsum(1) - well / 2).T
+    even = np.full(len(names), 1 / len(names))
+    drawn = np.random.default_rng(0).multinomial(len(names), even, RESAMPLINGS)
+    with np.errstate(invalid="ignore"):  # a resampling may lack a class
+        return (drawn @ right * drawn).sum(1) / (drawn @ sick.sum(1) * (drawn @ well.sum(1)))
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """A single source resamples to one value, which says nothing of its spread."""
+    known = values[np.isfinite(values)]
+    low, high = np.quantile(known, [0.025, 0.975]) if len(set(known)) > 1 else (np.nan, np.nan)
+    return low, high
+
+
+def lead(rows: pd.DataFrame, model: str, rival: str) -> dict[str, float]:
+    """How far a model's balanced accuracy is above a rival's, on the same resamplings."""
+    ours, theirs = (resampled(rows, (rows[name] > 0).astype(float)) for name in (model, rival))
+    gap = figures(rows, model)["balanced"] - figures(rows, rival)["balanced"]
+    return dict(zip(("lead", "low", "high"), (gap, *interval(ours - theirs)), strict=True))
+
+
+def area(anomaly: pd.Series, scores: np.ndarray) -> float:
+    return float(metrics.roc_auc_score(anomaly, scores))
+
+
+def mean_area(rows: pd.DataFrame, scores: np.ndarray) -> float:
+    """A mean over data sets, so that telling the cameras apart earns nothing."""
+    sets = rows.assign(score=scores).groupby("set")
+    return float(np.mean([area(one["anomaly"], one["score"]) for _, one in sets]))
+
+
+def best_cut(anomaly: pd.Series, scores: np.ndarray) -> float:
+    """The threshold of the best balanced accuracy: the median of those within a point of it."""
+    false, true, cuts = metrics.roc_curve(anomaly, scores, drop_intermediate=False)
+    balanced = (true - false)[1:] / 2
+    between = (cuts[1:] + np.r_[cuts[2:], cuts[-1] - 1]) / 2
+    return float(np.median(between[balanced >= balanced.max() - 0.01]))
+
+
+def correct_by_class(rows: pd.DataFrame, model: str) -> pd.DataFrame:
+    """Each label's `frames`, the share that is `correct`, and whether it is an `anomaly`."""
+    groups = rows.assign(correct=(rows[model] > 0) == rows["anomaly"]).groupby("label")
+    return groups.agg(
+        frames=("correct", "size"), correct=("correct", "mean"), anomaly=("anomaly", "first")
+    )

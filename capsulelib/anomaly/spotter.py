@@ -1,0 +1,66 @@
+"""Our detector: the first three stages of ResNet-18, which mark each part of a frame."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from capsulelib.pretrained import standardise, timm_model
+from capsulelib.training import quick_on_cpu
+
+RESNET, WIDTH = "resnet18.a1_in1k", 256
+
+
+class Spotter(nn.Module):
+    """Frames (n, side, side, 3) from 0 to 255 → a logit each. Above 0 is an anomaly."""
+
+    def __init__(self, side: int = 128, download: bool = False) -> None:
+        super().__init__()
+        self.arguments, self.side = {"side": side}, side
+        whole = timm_model(RESNET, download)
+        self.stem = nn.Sequential(whole.conv1, whole.bn1, whole.act1, whole.maxpool, whole.layer1)
+        self.stem.requires_grad_(False)  # edges and colours need no retraining, and cost the most
+        self.body = nn.Sequential(whole.layer2, whole.layer3)
+        # The second half of the head's input is the frame's mean: a lesion differs from its wall.
+        self.head = nn.Sequential(nn.Conv2d(2 * WIDTH, 128, 1), nn.ReLU(), nn.Conv2d(128, 1, 1))
+        quick_on_cpu(self)
+
+    def features(self, frames: Tensor) -> Tensor:
+        return self.body(self.stem(standardise(frames)))
+
+    def spots(self, features: Tensor) -> Tensor:
+        """(n, side / 16, side / 16) logits."""
+        both = torch.cat([features, features - features.mean((2, 3), keepdim=True)], 1)
+        return self.head(both)[:, 0].float()
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return pool(self.spots(self.features(frames)))
+
+    @torch.no_grad()
+    def predict(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """`forward` on arrays, eight frames at a time: more would leave the CPU's cache."""
+        self.to(device)
+        chunks = torch.from_numpy(frames).to(device).split(8)
+        return torch.cat([self(chunk) for chunk in chunks]).cpu().numpy()
+
+
+def pool(spots: Tensor) -> Tensor:
+    """A soft maximum: one sure spot is enough, and several count for more."""
+    return spots.flatten(1).logsumexp(1) - math.log(spots[0].numel())
+
+
+def spot_loss(spots: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy of each spot, where it is known: on normal frames and on those with a mask."""
+    cover = F.adaptive_avg_pool2d(masks, spots.shape[1:])
+    most = cover.amax((1, 2), keepdim=True)
+    inside = cover > most / 2
+    margin = max(1, len(cover[0]) // 12)
+    near = F.max_pool2d(cover, 2 * margin + 1, 1, margin) > 0
+    outside = ~near & ((most > 0) | (targets[:, None, None] < 0.5))
+    losses = F.binary_cross_entropy_with_logits(spots, inside.float(), reduction="none")
+    frames = (
+        (losses * where).sum((1, 2)) / (where.sum((1, 2)) + 1e-3) for where in (inside, outside)
+    )
+    return sum(frames).mean()  # type: ignore[union-attr]

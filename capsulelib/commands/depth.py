@@ -1,0 +1,27 @@
+"""capsule depth: depth maps and point clouds for a user's frames."""
+
+import argparse
+
+from capsulelib import commands
+
+
+def register(subparsers: argparse._SubParsersAction) -> None:
+    add = commands.on_frames(subparsers, "depth", "write a depth map for each frame", run)
+    add("--ply", action="store_true", help="also write a point cloud")
+    add(
+        "--field-of-view",
+        type=float,
+        default=110.0,
+        metavar="DEGREES",
+        help="across the picture's width, for --ply; default: 110",
+    )
+    add("--weights", help="a .safetensors or .nca file; default: the shipped model")
+    add("--seed", type=int, default=0, help="of the cells' firing and noise")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from capsulelib.depth.estimate import DepthEstimator, depth_files
+
+    a = arguments
+    done = depth_files(a.input, a.out, DepthEstimator(a.weights, a.seed), a.ply, a.field_of_view)
+    return commands.report("Estimated the depth of", *done, a.out)

@@ -1,0 +1,1 @@
+"""Depth from one frame: teachers, the automata that learn from them, and their scores."""

@@ -1,0 +1,59 @@
+"""Point clouds through a pinhole camera. x is right, y down and z ahead, in assumed millimetres."""
+
+from typing import Any
+
+import numpy as np
+
+from capsulelib.data import view
+from capsulelib.data.phantom import FIELD_OF_VIEW
+from capsulelib.errors import CapsuleError
+
+NEAREST_MM = 5.0  # assumed: a depth map has no scale
+VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
+
+
+def check(field_of_view: float) -> None:
+    if not 1 <= field_of_view <= 179:
+        raise CapsuleError(f"A pinhole's field of view is 1 to 179 degrees, not {field_of_view}.")
+
+
+def intrinsics(image: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> tuple[float, ...]:
+    """Focal length, and the centre's x and y. The angle spans the picture's width, less bars."""
+    check(field_of_view)
+    y, x = (np.arange(n)[part] for n, part in zip(image.shape, view.window(image), strict=False))
+    return len(x) / 2 / np.tan(np.radians(field_of_view / 2)), x.mean(), y.mean()
+
+
+def cloud(image: np.ndarray, depth: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> Any:
+    """An Open3D point cloud, without the pixels whose depth is NaN. It needs no display."""
+    from open3d import camera, geometry
+
+    focal, x, y = intrinsics(image, field_of_view)
+    pinhole = camera.PinholeCameraIntrinsic(*image.shape[1::-1], focal, focal, x, y)
+    layers = (image, np.nan_to_num(NEAREST_MM * depth).astype(np.float32))
+    rgbd = geometry.RGBDImage.create_from_color_and_depth(
+        *(geometry.Image(np.ascontiguousarray(layer)) for layer in layers),
+        depth_scale=1,
+        depth_trunc=np.inf,
+        convert_rgb_to_intensity=False,
+    )
+    return geometry.PointCloud.create_from_rgbd_image(rgbd, pinhole)
+
+
+def ply(image: np.ndarray, depth: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> bytes:
+    """The same cloud as a file. Open3D needs system libraries that a server often lacks."""
+    focal, x, y = intrinsics(image, field_of_view)
+    rows, columns = np.nonzero(np.isfinite(depth))
+    vertices = np.empty(len(rows), VERTEX)
+    rays = np.c_[(columns - x) / focal, (rows - y) / focal, np.ones(len(rows))]
+    vertices["xyz"] = rays * NEAREST_MM * depth[rows, columns, None]
+    vertices["rgb"] = image[rows, columns]
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {len(rows)}",
+        *(f"property float {axis}" for axis in "xyz"),
+        *(f"property uchar {colour}" for colour in ("red", "green", "blue")),
+        "end_header\n",
+    ]
+    return "\n".join(header).encode() + vertices.tobytes()

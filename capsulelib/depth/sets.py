@@ -1,0 +1,64 @@
+"""The frames that a teacher labels: `frame`, `image`, `source`, and `part`.
+
+The parts are "training", "validation" and "unseen", and no source is in two of them.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from capsulelib.data import depth_benchmark, folder, kvasir, phantom, seeai
+from capsulelib.data.paths import find_images, has_files
+from capsulelib.data.splits import thin
+from capsulelib.errors import CapsuleError
+
+PER_SOURCE = {"training": 45, "validation": 15, "unseen": 15}
+MOST = 20_000  # of a user's frames, evenly spaced: they are held in memory
+
+
+def load(name: str, data_dir: Path, out_dir: Path) -> tuple[str, pd.DataFrame]:
+    """`name` is "kvasir-capsule" (and any SEE-AI), "kid2", "phantom", a folder or "auto"."""
+    if name == "auto":
+        name = "kvasir-capsule" if has_files(data_dir / "kvasir-capsule") else "phantom"
+    if name == "kvasir-capsule":
+        return _public(data_dir)
+    if name == "phantom":
+        return name, _folder(phantom.write(out_dir / name, 10, 5, size=96))
+    root = data_dir / name if name == "kid2" else Path(name).expanduser().resolve()
+    if not root.is_dir():
+        raise CapsuleError(f"dataset is auto, phantom, kvasir-capsule, kid2 or a folder: no {root}")
+    return root.name, _folder(root)
+
+
+def _public(data_dir: Path) -> tuple[str, pd.DataFrame]:
+    """Every video with a frame in the paper's benchmark is unseen."""
+    name, rows = "kvasir-capsule", kvasir.read(data_dir / "kvasir-capsule")
+    rows["source"] = rows["video"]
+    if has_files(data_dir / "see-ai"):
+        more = seeai.read(data_dir / "see-ai")
+        more["source"] = "see-ai/" + more["block"].astype(str)
+        name, rows = f"{name}+see-ai", pd.concat([rows, more], ignore_index=True)
+    rows["part"] = np.where(rows.groupby("source").ngroup() % 8 == 4, "validation", "training")
+    rows.loc[rows["source"].isin(depth_benchmark.listed()["video"]), "part"] = "unseen"
+    parts = [thin(rows[rows["part"] == part], most) for part, most in PER_SOURCE.items()]
+    return name, pd.concat(parts, ignore_index=True)[["frame", "image", "source", "part"]]
+
+
+def _folder(root: Path) -> pd.DataFrame:
+    """A sub-folder is a source. With fewer than five, ten runs of neighbouring frames are."""
+    paths = [path for path in find_images(root) if not _is_mask(path.relative_to(root))]
+    if len(paths) < 10:
+        raise CapsuleError(f"Training needs 10 frames, and {root} has {len(paths)}.")
+    paths = paths[:: 1 + len(paths) // MOST]
+    rows = pd.DataFrame({"frame": [p.relative_to(root).as_posix() for p in paths], "image": paths})
+    rows["source"] = rows["frame"].str.rpartition("/")[0]
+    if rows["source"].nunique() < 5:
+        rows["source"] = [f"run {i * 10 // len(rows)}" for i in range(len(rows))]
+    turn = rows.groupby("source").ngroup() % 5
+    return rows.assign(part=turn.map({3: "validation", 4: "unseen"}).fillna("training"))
+
+
+def _is_mask(name: Path) -> bool:
+    """A segmentation set may be given as it is. KID2's masks are in <class>-annotations."""
+    return folder.is_mask(name) or name.parent.name.lower().endswith("annotations")

@@ -1,0 +1,52 @@
+"""Point clouds as a still figure, and as one that turns. Neither needs OpenGL or a network.
+
+A cloud has Open3D's `points` and `colors`.
+"""
+
+import base64
+import html
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.spatial.transform import Rotation
+
+TURN = Rotation.from_euler("yx", [-35, 15], degrees=True)
+
+
+def projections(columns: Mapping[str, Sequence[Any]], rows: Sequence[str], caption: str) -> Figure:
+    """Each cloud from the side, its far points drawn first."""
+    size = (1.8 * len(columns), 1.7 * len(rows) + 0.6)
+    figure, axes = plt.subplots(len(rows), len(columns), figsize=size, squeeze=False)
+    for column, (title, clouds) in zip(axes.T, columns.items(), strict=True):
+        column[0].set_title(title, fontsize=8)
+        for axis, cloud in zip(column, clouds, strict=True):
+            x, y, z = TURN.apply(_centred(cloud)).T
+            order = np.argsort(-z)
+            axis.scatter(x[order], -y[order], 5, np.asarray(cloud.colors)[order], linewidths=0)
+            axis.set(xlim=(-1, 1), ylim=(-1, 1), xticks=[], yticks=[], aspect=1, facecolor="0.12")
+    for axis, name in zip(axes[:, 0], rows, strict=True):
+        axis.set_ylabel(name)
+    figure.suptitle(caption, fontsize=9)
+    return figure
+
+
+def viewer(clouds: Mapping[str, Any], caption: str) -> str:
+    """HTML in which the reader picks a cloud, and drags it round. A point takes six bytes."""
+    options = []
+    for name, cloud in clouds.items():
+        cells = np.c_[(_centred(cloud).clip(-1.25, 1.25) + 1.25) / 2.5, np.asarray(cloud.colors)]
+        text = base64.b64encode(np.rint(255 * cells).astype(np.uint8).tobytes()).decode()
+        options.append(f'<option data-points="base64,{text}">{html.escape(name)}</option>')
+    page = files(__package__).joinpath("clouds.html").read_text("utf-8")
+    return page.replace("$options", "".join(options)).replace("$caption", html.escape(caption))
+
+
+def _centred(cloud: Any) -> np.ndarray:
+    """Nearly all of the points, in the unit ball."""
+    points = np.asarray(cloud.points)
+    points = points - np.quantile(points, [0.02, 0.98], axis=0).mean(0)
+    return points / np.quantile(np.linalg.norm(points, axis=1), 0.97)

@@ -1,0 +1,111 @@
+"""Plots of the anomaly detectors' scores."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+NORMAL, ANOMALY = "#2166ac", "#c8452f"
+
+
+def class_counts(counts: Mapping[str, pd.Series], normal: list[str]) -> Figure:
+    """Fig. 2: the frames of each class, on a log axis, a panel for each data set."""
+    figure, axes = plt.subplots(1, len(counts), figsize=(9, 3), squeeze=False)
+    for axis, (data, frames) in zip(axes[0], counts.items(), strict=True):
+        frames = frames.sort_values()
+        colours = [NORMAL if label in normal else ANOMALY for label in frames.index]
+        bars = axis.barh(_plain(frames.index), frames, color=colours, log=True)
+        axis.bar_label(bars, fmt="{:,.0f}", padding=2)
+        axis.set(title=data, xlabel="frames", xlim=(1, 8 * frames.max()))
+    return figure
+
+
+def correct_by_class(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    """Figs. 3 and 4: the share of each class that is called rightly."""
+    figure, axes = plt.subplots(1, len(tables), figsize=(9, 3), squeeze=False)
+    for axis, (title, table) in zip(axes[0], tables.items(), strict=True):
+        table = table.sort_values(["anomaly", "correct"], ascending=[False, True])
+        names = _plain(f"{label} ({n:,})" for label, n in table["frames"].items())
+        axis.barh(names, table["correct"], color=np.where(table["anomaly"], ANOMALY, NORMAL))
+        axis.set(title=title, xlabel="correct", xlim=(0, 1))
+        axis.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def curves(scores: Mapping[str, pd.Series], rows: pd.DataFrame, data: str) -> Figure:
+    """ROC and precision-recall curves. A dot is where a model's own threshold cuts."""
+    figure, (roc, precise) = plt.subplots(1, 2, figsize=(9, 3.8))
+    for name, score in scores.items():
+        false, true, cuts = roc_curve(rows["anomaly"], score, sample_weight=rows["weight"])
+        roc.plot(false, true, label=name, marker="o", markevery=[(cuts > 0).sum() - 1])
+        precision, recall, _ = precision_recall_curve(
+            rows["anomaly"], score, sample_weight=rows["weight"]
+        )
+        precise.plot(recall, precision)
+    roc.plot([0, 1], [0, 1], ":", color="0.5")
+    precise.axhline(np.average(rows["anomaly"], weights=rows["weight"]), ls=":", color="0.5")
+    roc.set(xlabel="false positive rate", ylabel="recall")
+    precise.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
+    roc.legend()
+    figure.suptitle(f"Test frames of {data}", fontsize=10)
+    return figure
+
+
+def plane(rows: pd.DataFrame, record: Mapping[str, Any]) -> Figure:
+    """Fig. 5: the classifier against the autoencoder, over the forest's region."""
+    figure, axis = plt.subplots(figsize=(7, 4.2))
+    inside = np.array([list(row) for row in record["region"]["rows"]]) == "#"
+    style = {"origin": "lower", "aspect": "auto", "cmap": "Blues", "vmin": 0, "vmax": 4}
+    axis.imshow(inside, extent=record["region"]["extent"], **style)  # type: ignore[arg-type]
+    kinds = {
+        "true negative": (False, False, "0.55"),
+        "false positive": (False, True, "#e6a100"),
+        "true positive": (True, True, "#1b7837"),
+        "false negative": (True, False, ANOMALY),
+    }
+    for name, (true, said, colour) in kinds.items():
+        some = rows[(rows["anomaly"] == true) & ((rows["forest"] > 0) == said)]
+        errors = some["autoencoder"] + record["cuts"]["autoencoder"]
+        axis.scatter(errors, some["classifier"], 4, colour, linewidths=0, label=name)
+    axis.set(xlabel="log MSE of the autoencoder", ylabel="logit distance of the classifier")
+    axis.set_title(f"Test frames of {record['data']}. Blue: the forest says anomaly")
+    figure.legend(loc="outside right center", markerscale=3)
+    return figure
+
+
+def against_parameters(points: pd.DataFrame) -> Figure:
+    """Fig. 6. `points` has `group`, `model`, `parameters` and `balanced`, in percent."""
+    figure, axis = plt.subplots(figsize=(9, 4.2))
+    markers = dict(zip(points["model"].unique(), "osD^v*PX<>ph", strict=False))
+    for number, (group, rows) in enumerate(points.groupby("group", sort=False)):
+        axis.plot([], [], lw=6, color=f"C{number}", label=group)
+        for row in rows.itertuples():
+            axis.plot(row.parameters, row.balanced, markers[row.model], color=f"C{number}")
+    for model, marker in markers.items():
+        axis.plot([], [], marker, color="0.4", label=model)
+    axis.set(xscale="log", xlabel="parameters", ylabel='balanced accuracy ("AUC"), %')
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def sending(curves: Mapping[str, pd.DataFrame], chosen: Mapping[str, float], data: str) -> Figure:
+    """Lesions kept against normal frames sent, with the shipped threshold marked."""
+    figure, axis = plt.subplots(figsize=(6.5, 3.8))
+    for name, curve in curves.items():
+        axis.plot(curve["normal_sent"], curve["lesions_kept"], marker=".", label=name)
+    axis.plot(chosen["normal_sent"], chosen["lesions_kept"], "ko", label="the chosen threshold")
+    axis.fill_between([0, 0.3], 0.95, 1, color="#1b7837", alpha=0.15, lw=0, label="our aim")
+    axis.set(xlabel="normal frames sent", ylabel="lesions kept", title=f"Unseen videos of {data}")
+    for one in (axis.xaxis, axis.yaxis):
+        one.set_major_formatter(PercentFormatter(1))
+    axis.legend()
+    return figure
+
+
+def _plain(names: Any) -> list[str]:
+    return [name.replace("$", r"\$") for name in names]  # or a user's class would be mathematics

@@ -1,0 +1,54 @@
+/* Which frames are worth sending. capsulelib/device/policy.py replays this. */
+#include "app.h"
+
+#define TOP_CELLS 32
+
+static uint32_t unsent, context;
+
+/* The sum of the map's highest cells, from a histogram. */
+static int32_t pool(void) {
+    static uint32_t counts[256];
+    int32_t sum = 0;
+    for (uint32_t i = 0; i < app_size * app_size; i++) counts[app_map[i] + 128]++;
+    for (int32_t value = 127, left = TOP_CELLS; value >= -128; value--) {
+        for (uint32_t n = counts[value + 128]; n && left; n--, left--) sum += value;
+        counts[value + 128] = 0;
+    }
+    return sum;
+}
+
+static void decide(app_decision *decision) {
+    const app_policy *policy = app_triage_policy;
+    decision->backlog = 0;
+    if (decision->score >= policy->threshold) {
+        decision->reason = APP_ALARM;
+        decision->backlog = unsent < policy->before ? unsent : policy->before;
+        context = policy->after;
+    } else if (context) {
+        decision->reason = APP_CONTEXT;
+        context--;
+    } else {
+        bool due = policy->heartbeat && unsent + 1 >= policy->heartbeat;
+        decision->reason = due ? APP_HEARTBEAT : APP_DROPPED;
+    }
+    unsent = decision->reason == APP_DROPPED ? unsent + 1 : 0;
+}
+
+void app_restart_triage(void) { unsent = context = 0; }
+
+nca_status app_triage(app_decision *decision) {
+    static const nca_options defaults;
+    app_result result;
+    const app_model *model = app_models + app_model_count - 1;
+    nca_status status = app_infer(model, &defaults, &result);
+    if (status != NCA_OK) return status;
+    decision->score = pool();
+    decision->checksum = 0;
+    decide(decision);
+    /* Only a frame that is sent needs its maps. Model 0 comes last, and stays in app_map. */
+    while (decision->reason != APP_DROPPED && status == NCA_OK && model != app_models) {
+        status = app_infer(--model, &defaults, &result);
+        decision->checksum = nca_crc32(decision->checksum, app_map, app_size * app_size);
+    }
+    return status;
+}

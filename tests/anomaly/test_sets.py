@@ -1,0 +1,58 @@
+import pytest
+from PIL import Image
+
+from capsulelib.anomaly import sets
+from capsulelib.data import depth_benchmark, galar
+from capsulelib.errors import CapsuleError
+
+
+def test_galar_by_the_papers_protocol(galar_folder, tmp_path):
+    table = sets.load("galar", galar_folder.parent, tmp_path).table
+    one = table.query("patient == 3")
+    assert one["label"].tolist() == ["normal", "blood", "polyp", "normal"]
+    assert one["anomaly"].tolist() == [False, True, True, False]
+    assert one["frame"].tolist() == [f"3/frame_000{n}.PNG" for n in (105, 110, 120, 125)]
+    parts = table.groupby("patient")["part"].first().to_dict()
+    assert parts == {1: "training", 3: "training", 5: "validation", 60: "validation", 61: "test"}
+
+
+def test_galars_labels_as_a_spreadsheet_saves_them(galar_folder):
+    clean, path = galar.read(galar_folder), galar_folder / "Labels" / "1.csv"
+    text = "Patient 1\n\n" + path.read_text().upper().replace(",", ";") + ";;;\n"
+    path.write_text(text, "utf-8-sig", newline="\r\n")
+    assert galar.read(galar_folder).equals(clean)
+    path.write_text(text.replace(";105", ";x"))
+    with pytest.raises(CapsuleError, match=r"1\.csv, line 5: 'x'"):
+        galar.read(galar_folder)
+
+
+def test_a_frame_that_was_not_unpacked_is_left_out(galar_folder):
+    before = len(galar.read(galar_folder))
+    for path in (galar_folder / "1").iterdir():
+        path.unlink()
+    assert len(galar.read(galar_folder)) == before - 4
+
+
+def test_kvasir_is_weighted_up_to_the_papers_test_set(real_data, tmp_path):
+    dataset = sets.load("kvasir-capsule+see-ai", real_data, tmp_path)
+    test = dataset.test.query("set == 'kvasir-capsule'")
+    assert test.query("anomaly")["weight"].sum() == pytest.approx(1807, rel=0.01)
+    assert test.query("not anomaly")["weight"].mean() == pytest.approx(5, rel=0.01)
+    assert "erythema" not in set(test["label"])
+    learned = dataset.part("training", "validation")
+    assert set(learned["frame"]).isdisjoint(depth_benchmark.listed()["frame"])
+    assert (learned.groupby("source")["held"].nunique() == 1).all()
+    assert dataset.test.query("set == 'see-ai'")["unseen"].all()
+    assert "7ad22d50ebaf4596" in set(test.query("not unseen")["source"])
+
+
+def test_a_users_folder(tmp_path):
+    for name in ("Ulcer", "Normal"):
+        with pytest.raises(CapsuleError, match="or a folder|needs a folder normal/"):
+            sets.load(str(tmp_path / "mine"), tmp_path, tmp_path)
+        for patient in range(5):
+            (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)
+            Image.new("RGB", (8, 8)).save(folder / "a.png")
+    table = sets.load(str(tmp_path / "mine"), tmp_path, tmp_path).table
+    assert table.groupby("label")["anomaly"].all().to_dict() == {"normal": False, "ulcer": True}
+    assert (table.groupby("source")["part"].nunique() == 1).all()

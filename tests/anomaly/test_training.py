@@ -1,0 +1,103 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from capsulelib import augment, chapter, networks, results
+from capsulelib.anomaly import batches, ensemble, sets
+from capsulelib.anomaly.detector import Detector
+from capsulelib.anomaly.members import Classifier
+from capsulelib.anomaly.paper import PaperRun
+from capsulelib.anomaly.study import Study
+from capsulelib.errors import CapsuleError
+
+# Each process leaves its weights where the test finds them.
+RANKS = """
+import sys, torch
+from capsulelib import cli, learner, ranks
+fit = learner.Learner.fit
+def noting(self, draw, validate, schedule, path, seed):
+    drawn = []
+    scores = fit(self, lambda n: drawn.append(draw(n)) or drawn[-1], validate, schedule, path, seed)
+    weights = sum(p.double().abs().sum().item() for p in self.model.parameters())
+    with open(f"{path.stem}-{ranks.rank()}.txt", "w") as file:
+        print(weights, drawn[0][0].double().sum().item(), file=file)
+    return scores
+learner.Learner.fit = noting
+sys.exit(cli.main())
+"""
+
+
+def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
+    galar_folder, write_video, tmp_path
+):
+    video = write_video(
+        tmp_path / "v.mp4", [np.full((32, 32, 3), 9 * i, np.uint8) for i in range(20)]
+    )
+    (tmp_path / "noting.py").write_text(RANKS)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    options = ["--dataset", "galar", "--budget", "smoke", "--data-dir", galar_folder.parent]
+    options += ["--unlabelled", video, galar_folder / "1"]
+    command = [*torchrun, "noting.py", "train-anomaly", "ensemble", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+    for name in ("encoder", *ensemble.MEMBERS):
+        first, second = ((tmp_path / f"{name}-{rank}.txt").read_text().split() for rank in (0, 1))
+        assert first[0] == second[0] and first[1] != second[1]  # the same weights from other frames
+    result = Study(chapter.start(out_dir=tmp_path / "runs")).galar()
+    assert set(result.table["source"]) == {"patient 61"} and len(result.table) == 4
+    assert 0 < result.record["unlabelled_frames"] <= 8
+    assert done.stdout.count("ensemble, forest") == 1
+    (folder,) = tmp_path.glob("runs/anomaly/galar-*/ensemble*")
+    assert results.sha256(ensemble.files(folder)) == result.record["sha256"]
+    frames = batches.read(sorted(galar_folder.glob("61/*10[5].PNG")), 224)
+    assert Detector(folder).many(frames) - 0.5 == pytest.approx(result.table["forest"][0], abs=1e-4)
+
+    ensemble.files(folder)[-1].write_bytes(pickle.dumps({}))
+    with pytest.raises(CapsuleError, match="cannot read a forest"):
+        Detector(folder)
+
+
+def test_the_judges_learn_from_frames_that_no_network_did(galar_folder, tmp_path, monkeypatch):
+    dataset, learned, judged = sets.load("galar", galar_folder.parent, tmp_path), set(), []
+    as_printed, search = batches.as_printed, ensemble.search
+    monkeypatch.setattr(batches, "as_printed", lambda p, s: learned.update(p) or as_printed(p, s))
+    monkeypatch.setattr(ensemble, "search", lambda *a: judged.append(len(a[1])) or search(*a))
+    PaperRun(dataset, tmp_path, "smoke").train()
+    assert learned and learned <= set(dataset.part("training")["image"])
+    assert judged == [len(dataset.part("validation"))] * 2
+
+
+def test_users_start_from_imagenet_where_it_downloads(galar_folder, tmp_path, monkeypatch):
+    run = PaperRun(sets.load("galar", galar_folder.parent, tmp_path), tmp_path)
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
+    assert run._start[1] == "ImageNet"
+
+    def refuse(*_, **__):
+        raise LocalEntryNotFoundError("no network")
+
+    monkeypatch.setattr("timm.models._builder.load_pretrained", refuse)
+    monkeypatch.setattr("capsulelib.anomaly.pretraining.distil", lambda *_: Classifier().encoder)
+    assert PaperRun(run.dataset, tmp_path)._start[1] == "distilled DINOv2-small"
+    assert networks.parameters(Classifier()) == 1_519_906
+
+
+def test_the_weighted_sampler_draws_as_many_anomalies_as_normal_frames(galar_folder, tmp_path):
+    rows = sets.load("galar", galar_folder.parent, tmp_path).table.query("label != 'polyp'")
+    torch.manual_seed(0)
+    assert batches.by_class(rows)(4000)["anomaly"].mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_graft_takes_the_hosts_light_and_keeps_the_lesions_contrast():
+    host, donor = torch.zeros(2, 4, 64, 64)
+    host[:3], donor[:3] = 0.4, 0.8
+    donor[:, 24:40, 24:40] = torch.tensor([0.8, 0.4, 0.4, 1])[:, None, None]
+    grafted = augment.graft(host, donor)
+    assert grafted[:, 32, 32].tolist() == pytest.approx([0.4, 0.2, 0.2, 1], abs=0.02)
+    assert torch.equal(grafted[:, :10], host[:, :10]) and torch.equal(grafted[3], donor[3])

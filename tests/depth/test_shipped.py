@@ -1,0 +1,45 @@
+"""The stored results are those of the shipped weights."""
+
+from itertools import chain, islice
+
+import numpy as np
+import pytest
+
+from capsulelib import chapter, engine, results
+from capsulelib.depth import metrics, scoring, sets, shipped
+from capsulelib.depth.study import Study
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return results.load(shipped.FOLDER / "scores")
+
+
+def test_a_sample_is_recomputed(stored, real_data, tmp_path):
+    study = Study(chapter.start(data_dir=real_data))
+    assert stored.record["sha256"] == results.sha256(study.students.values())
+    name, teacher = study.teacher
+    if teacher is None:
+        pytest.skip("DINOv2-small does not download")
+    assert name == stored.record["teacher"]
+    unseen = sets.load("auto", real_data, tmp_path)[1].query("part == 'unseen'")
+    cases = chain(
+        scoring.phantom_cases([1, 2]),
+        islice(scoring.simcol3d_cases(real_data), 1),
+        scoring.teacher_cases(unseen[::100], teacher),
+    )
+    keys, figures = ["data", "frame", "model"], ["absrel", "spearman"]
+    again = scoring.score(scoring.predictors(study.students, teacher), cases).set_index(keys)
+    before = stored.table.set_index(keys).loc[again.index]
+    # The teacher ran in bfloat16, which this CPU may lack.
+    np.testing.assert_allclose(again[figures], before[figures], atol=0.02)
+
+
+def test_the_default_is_small_beats_the_baselines_and_survives_int8(stored):
+    figures = metrics.summarise(stored.table)
+    assert len(engine.load(shipped.DEFAULT).blob) < 70_000
+    assert figures.xs("capsule-int8", level="model")["float_correlation"].min() >= 0.99
+    ours, phantom = figures.loc[("phantom", "capsule-int8")], figures.loc["phantom"]
+    trivial = phantom.loc[list(scoring.BASELINES)]
+    assert ours["spearman"] > trivial["spearman"].max() and ours["absrel"] < trivial["absrel"].min()
+    assert ours["holes"] < phantom.loc["darker", "holes"] / 4

@@ -1,0 +1,75 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from capsulelib import networks
+from capsulelib.data import depth_benchmark, phantom
+from capsulelib.depth import sets, teachers
+from capsulelib.depth.automata import PAPER
+from capsulelib.depth.experiment import Experiment
+from capsulelib.errors import CapsuleError
+from capsulelib.nca.model import NCA
+
+
+@pytest.fixture(scope="module")
+def depth_anything(tmp_path_factory):
+    """Depth Anything V2's architecture and preprocessing, narrow and with random weights."""
+    folder = tmp_path_factory.mktemp("my teacher")
+    backbone = transformers.Dinov2Config(
+        hidden_size=32,
+        num_attention_heads=2,
+        num_hidden_layers=4,
+        out_indices=[1, 2, 3, 4],
+        reshape_hidden_states=False,
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=backbone, reassemble_hidden_size=32, initializer_range=0.1
+    )
+    torch.manual_seed(0)
+    model = transformers.DepthAnythingForDepthEstimation(config)
+    model.head.conv3.weight.data.abs_()  # or its last ReLU may leave nothing
+    model.save_pretrained(folder)
+    size = {"height": 70, "width": 70}
+    processor = transformers.DPTImageProcessor(
+        size=size, keep_aspect_ratio=True, ensure_multiple_of=14
+    )
+    processor.save_pretrained(folder)
+    return folder
+
+
+def test_a_student_learns_from_depth_anything_in_a_folder(depth_anything, tmp_path):
+    name, frames = sets.load("phantom", tmp_path, tmp_path)
+    experiment = Experiment(name, frames[::3], tmp_path, str(depth_anything), "smoke")
+    model, record = networks.load(experiment.path("paper"), NCA)
+    assert model.config == PAPER and 4 * networks.parameters(model) == 47_152
+    assert record["teacher"] == str(depth_anything)
+    assert experiment.filtered["roughness"].min() > 0 and not list(tmp_path.rglob("teacher.*"))
+
+
+def test_a_metric_model_is_turned_into_disparity(depth_anything):
+    teacher, frames = teachers.DepthAnything(str(depth_anything)), phantom.render(0).image[None]
+    relative = teacher(frames)
+    teacher.model.config.depth_estimation_type = "metric"
+    np.testing.assert_allclose(teacher(frames), 1 / relative.clip(min=1e-3))
+
+
+def test_a_teacher_that_does_not_load_is_named(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({}))
+    with pytest.raises(CapsuleError, match="cannot load"):
+        teachers.DepthAnything(str(tmp_path))
+
+
+def test_no_video_of_the_benchmark_is_trained_on(real_data, tmp_path):
+    _, frames = sets.load("auto", real_data, tmp_path)
+    assert (frames.groupby("source")["part"].nunique() == 1).all()
+    assert set(frames.query("part == 'unseen'")["source"]) == set(depth_benchmark.listed()["video"])
+    assert len(depth_benchmark.read(real_data)) == 25
+
+
+def test_masks_in_a_users_folder_are_not_taken_for_frames(tmp_path):
+    _, frames = sets.load(str(phantom.write(tmp_path / "mine", 2, 6, size=16)), tmp_path, tmp_path)
+    assert len(frames) == 12 and frames["frame"].str.contains("/images/").all()
+    assert set(frames["part"]) == {"training", "validation", "unseen"}

@@ -1,0 +1,76 @@
+"""The firmware decides which frames to send as Python does."""
+
+import zlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from capsulelib import engine
+from capsulelib.data import phantom, view
+from capsulelib.device import policy, residents
+from capsulelib.device.board import connect
+from capsulelib.device.generate import generate
+from capsulelib.device.policy import Policy
+from capsulelib.device.virtual import build_virtual, virtual_board
+from capsulelib.errors import CapsuleError
+
+
+def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
+    rng, three = np.random.default_rng(0), [models[1], *models]
+    frames = (rng.random((60, 1, 1, 3)) * rng.integers(256, size=(60, 16, 16, 3))).astype(np.uint8)
+    scores = policy.scores(three[-1][1], frames)
+    rule = Policy(int(np.sort(scores)[-8]), before=3, after=2, heartbeat=4)
+    expected = list(policy.decide(scores, rule))
+    assert {decision.reason for decision in expected} == set(policy.REASONS)
+    assert len({decision.backlog for decision in expected}) > 2
+    program = build_virtual(generate(tmp_path, three, policy=rule))
+    with virtual_board(program) as port, connect(port) as board:
+        board.write(frames[scores.argmax()])
+        board.triage()  # an earlier recording, which ends in an alarm
+        for number, (frame, wanted) in enumerate(zip(frames, expected, strict=True)):
+            board.write(frame)
+            maps = b"".join(cells(model, frame) for _, model in three[1::-1])
+            checksum = 0 if wanted.reason == "dropped" else zlib.crc32(maps)
+            assert board.triage(first=number == 0) == (wanted, checksum)
+
+
+def cells(model, frame):
+    logits = engine.run(model, [frame]).logits
+    return np.rint(logits * (65536 / model.logit_scale)).astype(np.int8).tobytes()
+
+
+def test_the_shipped_image_holds_all_three_and_screens_a_folder(xtensa, capsule, tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    images = [phantom.render(3, 0, 96, kind).image for kind in ("healthy", "blood")]
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(tmp_path / "in" / f"{number}.png")
+    assert capsule("firmware", "generate", "--out", tmp_path / "p", "--before", 4) == 0
+    options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
+    assert capsule("firmware", "send", tmp_path / "in", *options) == 0
+    assert capsys.readouterr().out.count("the vector kernels agree") == 3
+    screen = residents.PATHS["screen"]
+    scores = policy.scores(engine.load(screen), [view.shrink(image) for image in images])
+    rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
+    assert list(rows) == list(policy.decide(scores, Policy(Policy.of(screen).threshold, before=4)))
+
+
+def test_a_board_with_no_screen_says_so(program, frame):
+    with virtual_board(program) as port, connect(port) as board:
+        board.write(frame)
+        with pytest.raises(CapsuleError, match="no screen"):
+            board.triage()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--weights bleeding --before 3", "needs a screen"),
+        ("--screen depth", "not a screen"),
+        ("--after -1", "no negative count"),
+    ],
+)
+def test_a_policy_that_cannot_be_is_refused(capsule, tmp_path, capsys, options, message):
+    assert capsule("firmware", "generate", "--out", tmp_path, *options.split()) == 2
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())

@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from capsulelib import journal
+
+# Short pieces; and a worker that stalls in its second one, so that the kill always comes midway.
+PRELOAD = """
+import os, time
+from capsulelib import journal
+journal.PIECE, write = 64, journal.write_whole
+def stalling(path, content):
+    if path.name == "00000001.csv" and os.environ["ROLE"] == "victim":
+        open("stalled", "w").close()
+        time.sleep(3600)
+    write(path, content)
+journal.write_whole = stalling
+"""
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.fixture
+def recordings(scenes, write_video, tmp_path):
+    return [
+        write_video(tmp_path / f"{kind}.avi", [np.roll(image, i, 0) for i in range(80)])
+        for kind, image in scenes.items()
+    ]
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(
+    capsule, recordings, tmp_path, monkeypatch
+):
+    (tmp_path / "stall.py").write_text(PRELOAD)
+    with ExitStack() as stack:
+
+        def start(role, kind, *options):
+            monkeypatch.setenv("ROLE", role)
+            command = [sys.executable, "-m", "dask", kind, "--host=127.0.0.1", "--no-dashboard"]
+            process = stack.enter_context(subprocess.Popen([*command, *options], cwd=tmp_path))
+            stack.callback(process.kill)
+            return process
+
+        pool, found = stack.enter_context(ThreadPoolExecutor(1)), tmp_path / "scheduler.json"
+        own = "--port=0", "--dashboard-address=127.0.0.1:0", f"--scheduler-file={found}"
+        start("scheduler", "scheduler", *own)
+        wait_for(lambda: found.exists() and found.read_text().endswith("}"))
+        address = json.loads(found.read_text())["address"]
+        options = address, "--nthreads=1", "--no-nanny", "--preload=stall.py"
+        victim, _ = (start(role, "worker", *options) for role in ("victim", "survivor"))
+        with Client(address) as client:
+            client.wait_for_workers(2, timeout=600)
+        arguments = "review", *recordings, "--out", tmp_path / "far", "--scheduler", address
+        status = pool.submit(capsule, *arguments)
+        wait_for(lambda: (tmp_path / "stalled").exists() or status.done())
+        assert list(tmp_path.glob(f"far/*/{journal.PIECES}/00000000.csv"))
+        victim.kill()
+        assert status.result(timeout=600) == 0
+
+    for path in recordings:
+        assert capsule("review", path, "--out", tmp_path / "near" / path.stem) == 0
+        for name in journal.OUTPUTS:
+            far, near = (tmp_path / place / path.stem / name for place in ("far", "near"))
+            assert far.read_bytes() == near.read_bytes()
+
+
+def test_several_inputs_run_here_and_one_may_fail(capsule, recordings, tmp_path, capsys):
+    (tmp_path / "notes.mp4").write_text("no video")
+    inputs = recordings[0], tmp_path / "notes.mp4"
+    assert capsule("score", *inputs, "--out", tmp_path / "out", "--workers", 1) == 1
+    said = capsys.readouterr()
+    assert "Scored 80 of 80" in said.out and "notes.mp4 is not an image or a video" in said.err
+    assert [path.parent.name for path in tmp_path.glob("out/*/frames.csv")] == ["healthy"]
+
+
+def test_two_inputs_never_share_a_folder(capsule, tmp_path, capsys):
+    assert capsule("score", "a/v.mp4", "b/V.avi", "--out", tmp_path / "out") == 2
+    assert "share a folder" in capsys.readouterr().err and not (tmp_path / "out").exists()
