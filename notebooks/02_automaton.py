@@ -33,7 +33,7 @@ from capsulelib import chapter, results
 from capsulelib.bleeding import models
 from capsulelib.bleeding.study import Study
 from capsulelib.data import view
-from capsulelib.figures import diagrams, panels
+from capsulelib.figures import colours, diagrams, panels
 from capsulelib.nca import randomness, stopping
 from capsulelib.nca.config import CAPSULE, OUTPUT, PAPER
 
@@ -85,8 +85,8 @@ def watch(name, every):
     for state in states[every - 1 :: every]:
         zoom = len(frame) // len(state)
         mask = (state[..., OUTPUT] > 0).repeat(zoom, 0).repeat(zoom, 1)
-        shown = [panels.channel(state[..., c], limits[c]) for c in range(OUTPUT, OUTPUT + 4)]
-        moments.append([panels.overlay(frame, mask), *shown])
+        shown = [colours.channel(state[..., c], limits[c]) for c in range(OUTPUT, OUTPUT + 4)]
+        moments.append([colours.overlay(frame, mask), *shown])
     print(f"{caption}. From left: mask, output, three hidden channels.")
     return Image(panels.animation(moments), format="gif")
 

@@ -33,7 +33,7 @@ import torch
 from capsulelib import chapter
 from capsulelib.bleeding import batches, metrics, sets, tables
 from capsulelib.bleeding.study import Study
-from capsulelib.figures import panels, segmentation
+from capsulelib.figures import colours, panels, segmentation
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, borrow)
@@ -92,7 +92,7 @@ with TemporaryDirectory() as scratch:
     drawn = sets.load("phantom", settings.data_dir, Path(scratch))
     frames, masks = batches.Batches(drawn, fold=0).draw(8)
 pairs = zip(frames.byte().numpy(), masks.numpy() > 0.5, strict=True)
-pictures = {str(i): [frame, panels.overlay(frame, mask)] for i, (frame, mask) in enumerate(pairs)}
+pictures = {str(i): [frame, colours.overlay(frame, mask)] for i, (frame, mask) in enumerate(pairs)}
 chapter.show_photos(panels.grid(pictures, "Synthetic frames: a batch of the phantom, and its masks"))
 
 # %% [markdown]
@@ -171,10 +171,10 @@ pd.DataFrame(check).T.round(3).rename_axis(columns=f'"capsule", unseen sources o
 examples, caption = study.examples(4)
 columns, notes = {"frame": [example.image for example in examples]}, {}
 if examples[0].truth is not None:
-    columns["true mask"] = [panels.overlay(e.image, e.truth) for e in examples]
+    columns["true mask"] = [colours.overlay(e.image, e.truth) for e in examples]
 for name in ("colour-rule", "paper", "capsule"):
     found = [(example, study.mask(name, example)) for example in examples]
-    columns[tables.TITLES[name]] = [panels.overlay(e.image, mask) for e, mask in found]
+    columns[tables.TITLES[name]] = [colours.overlay(e.image, mask) for e, mask in found]
     notes[tables.TITLES[name]] = [e.note(mask) for e, mask in found]
 chapter.show_photos(panels.grid(columns, caption, notes))
 

@@ -30,7 +30,7 @@ import pandas as pd
 from capsulelib import chapter
 from capsulelib.bleeding import metrics, tables
 from capsulelib.bleeding.study import Study
-from capsulelib.figures import panels, segmentation
+from capsulelib.figures import colours, panels, segmentation
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, borrow)
@@ -134,10 +134,10 @@ if examples[0].truth is not None:
     ours = "capsule" if "capsule" in rows else names[-1]
     scores = [metrics.compare(study.mask(ours, e), e.truth)["dice"] for e in candidates]
     examples.append(candidates[scores.index(min(scores))])
-    columns["true mask"] = [panels.overlay(e.image, e.truth) for e in examples]
+    columns["true mask"] = [colours.overlay(e.image, e.truth) for e in examples]
 for name in filter(study.has_weights, names):
     found = [(example, study.mask(name, example)) for example in examples]
-    columns[tables.TITLES[name]] = [panels.overlay(e.image, mask) for e, mask in found]
+    columns[tables.TITLES[name]] = [colours.overlay(e.image, mask) for e, mask in found]
     notes[tables.TITLES[name]] = [e.note(mask) for e, mask in found]
 columns = {"frame": [example.image for example in examples]} | columns
 chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes))
