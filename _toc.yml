@@ -1,6 +1,10 @@
 format: jb-book
 root: book/intro
 parts:
+  - caption: In short
+    chapters:
+      - file: notebooks/13_scoreboard
+      - file: book/live
   - caption: Bleeding, by cellular automata
     chapters:
       - file: notebooks/01_data
@@ -12,11 +16,25 @@ parts:
     chapters:
       - file: notebooks/06_engine
       - file: notebooks/07_firmware
+      - file: notebooks/08_depth
+  - caption: Anomalies
+    chapters:
+      - file: notebooks/09_ensemble
+      - file: notebooks/10_spotter
+  - caption: Both together
+    chapters:
+      - file: notebooks/11_screen
+      - file: notebooks/12_review
   - caption: Reference
     chapters:
       - file: book/reference/commands
+      - file: book/reference/parameters
+      - file: book/reference/api
       - file: book/reference/inputs
       - file: book/reference/formats
+      - file: book/reference/models
+      - file: book/reference/benchmarks
       - file: book/reference/engine
       - file: book/reference/serial
+      - file: book/contributing
       - file: book/bibliography

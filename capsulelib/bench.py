@@ -165,7 +165,7 @@ def _measure(shape: Level, repeats: int, rivals: tuple[str, ...]) -> dict[str, A
         "shape": asdict(shape),
         "data": "one synthetic frame, random weights",
         "repeats": repeats,
-        "processor": _processor(),
+        "processor": processor(),
         "versions": {name: version(name) for name in ("torch", "onnxruntime") if name in rivals},
     }
 
@@ -214,7 +214,7 @@ def _time(job: Callable[[], Any]) -> tuple[float, Any]:
     return time.thread_time() - start, result
 
 
-def _processor() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     fields = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}

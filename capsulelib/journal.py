@@ -126,9 +126,9 @@ def _write_pieces(
 def _ahead(items: Iterator[list[Frame]]) -> Iterator[list[Frame]]:
     """Decode the next batch while this one is analysed."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, [])
+        coming = pool.submit(next, items, None)
         while batch := coming.result():
-            coming = pool.submit(next, items, [])
+            coming = pool.submit(next, items, None)
             yield batch
 
 

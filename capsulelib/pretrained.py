@@ -60,8 +60,10 @@ class Dino:
 
             with torch.random.fork_rng([]):
                 torch.manual_seed(0)
-                shape = {"num_hidden_layers": 1, "num_attention_heads": 6, "mlp_ratio": 1}
-                self.model = Dinov2Model(Dinov2Config(hidden_size=self.WIDTH, **shape))
+                shape = Dinov2Config(
+                    hidden_size=self.WIDTH, num_hidden_layers=1, num_attention_heads=6, mlp_ratio=1
+                )
+                self.model = Dinov2Model(shape)
         self.device = torch.device(device)
         self.model.eval().to(self.device)
 

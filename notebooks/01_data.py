@@ -40,7 +40,7 @@ from capsulelib.data.images import read_image
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 
 # %% [markdown]
-# ## Four public data sets
+# ## The public data sets
 #
 # No frame of these sets ships with the book. Each stays under its publisher's terms, and each
 # should be cited by whoever uses it.
@@ -51,6 +51,8 @@ settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 # | `kvasir-capsule` | frames from whole videos, with classes and boxes | {cite:t}`kvasir` | CC BY 4.0; competitions and commercial use need [their permission](https://osf.io/dv2ag) |
 # | `see-ai` | frames from another hospital and camera | {cite:t}`seeai`, in the classes of the Capsule Vision 2024 challenge | read the terms [on Figshare](https://doi.org/10.6084/m9.figshare.26403469.v3) |
 # | `kid2` | the vascular lesions on which {cite:t}`encapsulate` trained | {cite:t}`kid` | [apply for access](https://mdss.uth.gr/datasets/endoscopy/kid/) |
+# | `galar` | 80 whole examinations, 562 GB | {cite:t}`galar` | read the terms on Figshare+, item 25304616 |
+# | `simcol3d` | a synthetic colon with true depth | rendered by {cite:t}`simcol` | read the publisher's; we could not confirm them |
 #
 # KID2 needs registration, so our segmenters learn from WCEBleedGen instead. Our Dice and the
 # paper's are therefore measured on different frames. To get the open sets:
@@ -65,7 +67,7 @@ settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 # Which of them did this run find?
 
 # %%
-names = ["wcebleedgen", "kvasir-capsule", "see-ai", "kid2"]
+names = ["wcebleedgen", "kvasir-capsule", "see-ai", "kid2", "galar", "simcol3d"]
 present = pd.Series({name: paths.has_files(settings.data_dir / name) for name in names})
 present.to_frame("present")
 

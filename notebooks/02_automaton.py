@@ -104,7 +104,9 @@ watch("paper", every=4)
 
 # %%
 levels = pd.DataFrame(CAPSULE.levels).rename_axis("level")
-levels.assign(cell_updates=(levels["size"] ** 2 * levels["steps"] * levels["fire_rate"]).astype(int))
+levels.assign(
+    cell_updates=(levels["size"] ** 2 * levels["steps"] * levels["fire_rate"]).astype(int)
+)
 
 # %%
 watch("capsule", every=1)

@@ -76,6 +76,9 @@ tables.scores(tables.figures(rows)).rename_axis(columns=data)
 #
 # No frame is borrowed from the two Kvasir-Capsule videos that WCEBleedGen's blood comes from.
 # SEE-AI names no patients, so we cannot rule out that it shares one with WCEBleedGen.
+#
+# A row's five models start from one that learned from the borrowed frames alone. No fold holds
+# those out, so that work is done once.
 
 # %%
 pd.Series(batches.MIX, name="of 16 training frames").to_frame().T
@@ -93,7 +96,9 @@ with TemporaryDirectory() as scratch:
     frames, masks = batches.Batches(drawn, fold=0).draw(8)
 pairs = zip(frames.byte().numpy(), masks.numpy() > 0.5, strict=True)
 pictures = {str(i): [frame, colours.overlay(frame, mask)] for i, (frame, mask) in enumerate(pairs)}
-chapter.show_photos(panels.grid(pictures, "Synthetic frames: a batch of the phantom, and its masks"))
+chapter.show_photos(
+    panels.grid(pictures, "Synthetic frames: a batch of the phantom, and its masks")
+)
 
 # %% [markdown]
 # ## Two automata
@@ -104,7 +109,7 @@ chapter.show_photos(panels.grid(pictures, "Synthetic frames: a batch of the phan
 #
 # | | the paper, and `budget=paper` | `budget=cpu` |
 # |---|---|---|
-# | batches | 48,500 of 4 frames: our reading of 1,000 epochs | 2,000 of 8 frames |
+# | batches | 48,500 of 4 frames: our reading of 1,000 epochs | 2,400 of 8 frames, the first 1,600 borrowed |
 # | a sample | the whole frame | a 20×20 crop |
 # | steps | 80, all with gradients | 10 to 80, the last 10 with gradients |
 # | Adam's rate | 0.0016, × 0.9999 a batch | 0.005, falling in a line |
@@ -115,6 +120,10 @@ chapter.show_photos(panels.grid(pictures, "Synthetic frames: a batch of the phan
 # **"capsule"** adds a loss at each coarse level, uses the Muon optimiser for its matrices, and
 # keeps a running mean of its weights. Its Dice loss weighs missed blood above a false mark, and
 # has a term against any mark on a healthy frame. A fold takes minutes on one core.
+#
+# It also *rehearses*. The shared start does better on new patients than a model that went on to
+# learn WCEBleedGen's few. So we learn those gently, and add to each batch some bleeds in strange
+# colours, with the masks that the start gives them.
 
 # %%
 rows |= {name: study.result(name) for name in ("paper", "capsule")}
@@ -126,7 +135,10 @@ ours = table.loc["capsule"]
 reached = {
     "Dice on seen sources ≥ 0.65": (ours["seen_dice"] >= 0.65, f"{ours['seen_dice']:.3f}"),
     "Dice on unseen sources ≥ 0.45": (ours["unseen_dice"] >= 0.45, f"{ours['unseen_dice']:.3f}"),
-    "false alarms ≤ 10%": (ours["unseen_false_alarms"] <= 0.1, f"{ours['unseen_false_alarms']:.1%}"),
+    "false alarms ≤ 10%": (
+        ours["unseen_false_alarms"] <= 0.1,
+        f"{ours['unseen_false_alarms']:.1%}",
+    ),
     "bytes at int8 ≤ 47,152": (ours["weights"] <= 47_152, f"{ours['weights']:,.0f}"),
 }
 chapter.glue("segmenter_printed", table.loc["paper", "printed_dice"], ".3f")
@@ -195,7 +207,9 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 from capsulelib.bleeding.segment import Segmenter
 
 found = Segmenter()(examples[-1].image)
-print(f"{caption}. The last one has {found.bleeding_fraction:.0%} blood, after {found.steps} steps.")
+print(
+    f"{caption}. The last one has {found.bleeding_fraction:.0%} blood, after {found.steps} steps."
+)
 
 # %% [markdown]
 # To train on your own masks, rerun this chapter. A run that is killed resumes where it was.

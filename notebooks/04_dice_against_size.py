@@ -45,6 +45,7 @@ study = Study(settings, dataset, borrow)
 #   the same Dice-BCE as "capsule", with early stopping. An encoder is pretrained on ImageNet and
 #   frozen, as the paper says. A row with **†** is one whose weights could not be downloaded, and
 #   which was trained whole from scratch; with a connection you get the paper's recipe unasked.
+#   ResNet-18 is pretrained and quick, so it also gets a longer schedule and our rehearsal.
 # - **nnU-Net** is nnunetv2 in 2D, with its own plan, network, loss and optimiser. It gets our
 #   batches in place of its augmentation, no mirroring at test time, and **a short schedule**:
 #   its own has 250,000 batches.
@@ -107,7 +108,9 @@ tables.cost(table)
 # who was still improving when the budget ended. `budget=paper` on a GPU lifts that limit.
 
 # %%
-curves = {table.loc[n, "title"]: r.record["validation"] for n, r in rows.items() if "weights" in r.record}
+curves = {
+    table.loc[n, "title"]: r.record["validation"] for n, r in rows.items() if "weights" in r.record
+}
 figure = segmentation.learning(curves, data)
 
 # %% [markdown]

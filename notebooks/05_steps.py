@@ -82,9 +82,7 @@ chapter.glue("steps_their_frames", their_frames, ",.0f")
 chapter.glue("steps_their_mean", printed["rule"] / their_frames, "g")
 pd.DataFrame(
     {"total steps": printed.map("{:,}".format), "steps a frame": printed / their_frames}
-).set_axis(["without the rule", "with it"]).rename_axis(
-    columns="the paper's figures"
-)
+).set_axis(["without the rule", "with it"]).rename_axis(columns="the paper's figures")
 
 # %% [markdown]
 # At 80 steps a frame the first total is {glue:text}`steps_their_frames` frames, and then the second

@@ -14,8 +14,8 @@
 # bytes, see what that changes, and run those bytes on one small C engine: the one that
 # `capsule segment` uses, and that the next chapter puts on a chip.
 #
-# Nothing is trained here. With `mode` other than `stored`, and `budget` other than `smoke`, the
-# benchmark at the end runs on your machine, which takes about a minute.
+# With `mode` other than `stored`, and `budget` other than `smoke`, the benchmark at the end runs on
+# your machine, which takes about a minute.
 
 # %% tags=["parameters"]
 mode = "stored"  # stored, evaluate or train
@@ -24,7 +24,8 @@ budget = "cpu"  # smoke, cpu or paper
 device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
-weights_file = ""  # a .safetensors file of yours; empty: the shipped model
+dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
+weights = ""  # a .safetensors file of yours; empty: the shipped model
 
 # %%
 import json
@@ -35,14 +36,15 @@ import pandas as pd
 import torch
 
 from capsulelib import bench, chapter, engine
-from capsulelib.bleeding import shipped
+from capsulelib.bleeding import metrics, shipped, tables
+from capsulelib.bleeding.study import Study
 from capsulelib.data import paths, phantom, view, wcebleedgen
 from capsulelib.data.images import read_image
 from capsulelib.engine import blob, reference
 from capsulelib.errors import CapsuleError
 from capsulelib.files import write_whole
-from capsulelib.nca import weights
 from capsulelib.nca.model import NCA
+from capsulelib.nca.weights import load
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 
@@ -55,7 +57,7 @@ settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 # further training.
 
 # %%
-trained = weights.load(weights_file or shipped.DEFAULT)
+trained = load(str(weights) or shipped.DEFAULT)
 model = engine.quantise(trained)
 
 chapter.glue("engine_float_bytes", sum(t.nbytes for t in trained.tensors.values()), ",")
@@ -110,7 +112,25 @@ chapter.glue("engine_same_pixels", np.mean((in_int8 > 0) == (in_float > 0)), ".1
 # %% [markdown]
 # On {glue:text}`engine_frames`, the two masks agree at {glue:text}`engine_same_pixels` of the
 # pixels. Both models draw their noise and their firing cells from the same integer hash, so the
-# bottom row is rounding and saturation alone.
+# bottom row is rounding and saturation alone. What does that cost over the whole protocol?
+
+# %%
+study, scores = Study(settings, dataset), {}
+for name in ("paper", "capsule"):
+    for kind, result in (("float", study.result(name)), ("int8", study.quantised(name))):
+        scores[tables.TITLES[name], kind] = metrics.summarise(result.table)
+names = {
+    "seen_dice": "Dice, seen",
+    "unseen_dice": "Dice, unseen",
+    "unseen_false_alarms": "false alarms",
+}
+scores = pd.DataFrame(scores).T[list(names)].rename(columns=names)
+lost = scores.xs("float", level=1) - scores.xs("int8", level=1)
+chapter.glue("engine_lost", lost.filter(like="Dice").max().max(), ".3f")
+scores.round(3).rename_axis(columns=result.record["data"])
+
+# %% [markdown]
+# At worst, eight bits cost {glue:text}`engine_lost` of Dice. We aimed at 0.01.
 #
 # ## Updates smaller than one step
 #

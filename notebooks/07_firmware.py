@@ -69,7 +69,8 @@ if absent:
 # ## Generate
 #
 # `generate` takes a list of quantised models and writes a whole ESP-IDF project, which PlatformIO
-# opens too. It never replaces a file that is yours, or that you have edited.
+# opens too. It never replaces a file that is yours, or that you have edited. Here we give it the
+# segmenter alone. The command adds [depth](08_depth.ipynb) and [the screen](11_screen.ipynb).
 
 # %%
 from capsulelib.device.generate import DISPLAY, generate, self_check_frame
@@ -156,8 +157,8 @@ if not absent:
 #
 # ### What does the vector unit buy?
 #
-# Here are both shipped configurations on one synthetic frame, with no early stop, in portable C
-# and with PIE. No emulator gives cycles, so **our times are estimates**: they assume
+# Here are both segmenters, and the models of later chapters, on one synthetic frame, with no early
+# stop, in portable C and with PIE. No emulator gives cycles, so **our times are estimates**: they assume
 # {glue:text}`firmware_cpi` cycles an instruction at {glue:text}`firmware_mhz` MHz. The paper's
 # times were measured on a board, with the authors' own code and model.
 
@@ -228,6 +229,20 @@ vector.groupby("source")["instructions"].agg(runs="size", fewest="min", most="ma
 # take {glue:text}`firmware_ram` KiB of a budget of {glue:text}`firmware_ram_budget`. The
 # application's built-in frame and ESP-IDF come on top.
 #
+# One image can hold several models. They run one after another, in the same memory. With each on
+# its own worst frame:
+
+# %% tags=["hide-input"]
+totals = counts.totals(counted.table)
+pd.DataFrame(
+    {
+        "million instructions": (totals["instructions"] / 1e6).round(2),
+        "RAM, KiB": (totals["ram_bytes"] / 1024).round(1),
+        "estimated seconds": totals["instructions"].map(estimate.seconds).round(3),
+    }
+)
+
+# %% [markdown]
 # ## Flash
 #
 # `flash` drives esptool: it writes, has the chip compute a digest of what it stored, compares, and

@@ -203,7 +203,9 @@ chapter.show_photos(cloud_figures.projections(columns, names, title))
 # The last column again, for you to turn:
 
 # %%
-HTML(cloud_figures.viewer(dict(zip(names, lifted(MODELS["capsule-int8"], 2), strict=True)), caption))
+HTML(
+    cloud_figures.viewer(dict(zip(names, lifted(MODELS["capsule-int8"], 2), strict=True)), caption)
+)
 
 # %% [markdown]
 # ## On your own frames

@@ -61,7 +61,9 @@ figure = diagrams.ensemble()
 # %%
 first, second = (study.result("ensemble", name) for name in ("kvasir-capsule", "see-ai"))
 data = first.record["data"]
-counts = {f"{r.record['data']}, as we have it": pd.Series(r.record["labels"]) for r in (first, second)}
+counts = {
+    f"{r.record['data']}, as we have it": pd.Series(r.record["labels"]) for r in (first, second)
+}
 figure = detection.class_counts(counts, normal=[*sets.NORMAL, *sets.KVASIR_NORMAL])
 
 # %% [markdown]
@@ -132,7 +134,9 @@ tables.scores({tables.heading(second): second})
 
 # %%
 by_class = {
-    f"{result.record['data']}: {tables.TITLES[model]}": metrics.correct_by_class(result.table, model)
+    f"{result.record['data']}: {tables.TITLES[model]}": metrics.correct_by_class(
+        result.table, model
+    )
     for result, model in ((first, "forest"), (galar or second, "svm"))
 }
 figure = detection.correct_by_class(by_class)
@@ -179,7 +183,11 @@ leads = {
     for model in ("svm", "forest")
 }
 leads = 100 * pd.DataFrame(leads).T
-verdict = pd.Series("cannot tell", leads.index).mask(leads["low"] > 0, "yes").mask(leads["high"] < 0, "no")
+verdict = (
+    pd.Series("cannot tell", leads.index)
+    .mask(leads["low"] > 0, "yes")
+    .mask(leads["high"] < 0, "no")
+)
 leads.round(1).assign(**{"beats it": verdict})
 
 # %% [markdown]

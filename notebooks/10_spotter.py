@@ -80,7 +80,10 @@ areas = {name: tables.figures(both, where).loc["spotter", "area"] for name, wher
 wanted = {
     f"{alone.record['data']} alone: balanced accuracy": (official["balanced"], 0.77),
     f"{alone.record['data']} alone: area": (official["area"], 0.85),
-    **{f"default: area on unseen {n}": (a, 0.85 if n == "see-ai" else 0.88) for n, a in areas.items()},
+    **{
+        f"default: area on unseen {n}": (a, 0.85 if n == "see-ai" else 0.88)
+        for n, a in areas.items()
+    },
 }
 aims = {f"{aim} ≥ {least}": (got >= least, f"{got:.3f}") for aim, (got, least) in wanted.items()}
 aims["default: parameters ≤ 4,000,000"] = size <= 4_000_000, f"{size:,}"

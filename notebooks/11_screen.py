@@ -26,7 +26,7 @@ dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of cl
 import pandas as pd
 
 from capsulelib import chapter, results
-from capsulelib.anomaly import metrics, sending, shipped, tables
+from capsulelib.anomaly import metrics, sending, shipped
 from capsulelib.anomaly.study import Study
 from capsulelib.device import counts, estimate, policy
 from capsulelib.device.policy import Policy
@@ -91,7 +91,7 @@ curves = {
 }
 lengths = rows.groupby("lesion").size()
 chapter.glue("screen_lesions", len(lengths))
-chapter.glue("screen_videos", rows.dropna()["source"].nunique())
+chapter.glue("screen_videos", rows.dropna(subset="lesion")["source"].nunique())
 chapter.glue("screen_median", lengths.median(), ".0f")
 chapter.glue("screen_gap", sending.GAP)
 figure = detection.sending(curves, outcome, data)

@@ -54,14 +54,18 @@ source = Path(str(recording)).expanduser()
 if not recording:
     source = settings.out_dir / f"flight-{settings.seed}"
     for number in range(30):
-        image = phantom.render(settings.seed + 3, number, 128, "blood" if 12 <= number < 16 else "healthy").image
+        image = phantom.render(
+            settings.seed + 3, number, 128, "blood" if 12 <= number < 16 else "healthy"
+        ).image
         write_whole(source / f"{number}.png", png(image))
 
 out = settings.out_dir / "review" / source.resolve().name
 frames, errors = journal.run(source, out, Review(device=settings.device), settings.mode != "stored")
 rows = pd.read_csv(out / "frames.csv")
 print(f"{source.resolve().name}: {frames} frames, {errors} errors, and a report.html")
-found = events(*(rows[name].fillna(0).to_numpy() for name in ("anomaly_score", "bleeding_fraction")))
+found = events(
+    *(rows[name].fillna(0).to_numpy() for name in ("anomaly_score", "bleeding_fraction"))
+)
 found.drop(columns="urgency").head(10).rename_axis("rank")
 
 # %% [markdown]

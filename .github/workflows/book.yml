@@ -16,7 +16,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: |
           sudo apt-get update
-          sudo apt-get install -y gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user
+          sudo apt-get install -y gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user libgl1 libegl1 libusb-1.0-0
       # This runner has no real frames, and CI=true would fail the tests that skip without them.
       - run: env -u CI make lint test EXTRAS=nnunet
 
@@ -39,7 +39,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: |
           sudo apt-get update
-          sudo apt-get install -y gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user
+          sudo apt-get install -y gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user libgl1 libegl1 libusb-1.0-0
       - uses: actions/cache@v4
         with:
           path: .data

@@ -111,7 +111,7 @@ class PaperRun(Run):
         model.encoder.load_state_dict(encoder.state_dict())
         # The semi-supervised network's decoder only shapes its training, and is not kept.
         decoder = {"autoencoder": getattr(model, "decoder", None), "semi": Decoder()}.get(name)
-        parts = nn.ModuleDict({"model": model} | ({"decoder": decoder} if name == "semi" else {}))  # type: ignore[dict-item]
+        parts = nn.ModuleDict({"model": model} | ({"decoder": decoder} if name == "semi" else {}))  # type: ignore[arg-type]
         labelled = batches.by_class(rows)
         unlabelled = batches.Sampler(extra) if len(extra) and name == "semi" else None
         plain = batches.Sampler(pd.concat([rows.loc[~rows["anomaly"], ["image"]], extra]))

@@ -1,4 +1,4 @@
-"""Frames sent against lesions kept. 
+"""Frames sent against lesions kept.
 
 Tables have `source`, `number`, `label`, `anomaly` and the `screen`'s score.
 """

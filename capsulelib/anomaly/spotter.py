@@ -53,7 +53,7 @@ def pool(spots: Tensor) -> Tensor:
 
 def spot_loss(spots: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy of each spot, where it is known: on normal frames and on those with a mask."""
-    cover = F.adaptive_avg_pool2d(masks, spots.shape[1:])
+    cover = F.adaptive_avg_pool2d(masks, spots.shape[-1])
     most = cover.amax((1, 2), keepdim=True)
     inside = cover > most / 2
     margin = max(1, len(cover[0]) // 12)

@@ -32,8 +32,9 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     """Numbers, a row a model: ours, and the paper's Table 1 under `printed_`."""
     table = pd.DataFrame({name: summarise(row.table) for name, row in rows.items()}).T
     records = pd.DataFrame([row.record for row in rows.values()], index=list(rows))
-    facts = records.reindex(columns=["weights", "macs", "batches", "batch_size"]).astype(float)
-    table = table.join(facts).join(results.printed("encapsulate-table1").add_prefix("printed_"))
+    facts = ["weights", "macs", "batches", "batch_size", "shared", "rehearse"]
+    table = table.join(records.reindex(columns=facts).astype(float))
+    table = table.join(results.printed("encapsulate-table1").add_prefix("printed_"))
     table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
     table["title"] = [title(name, row) for name, row in rows.items()]
     return table
@@ -75,10 +76,11 @@ def accuracy(table: pd.DataFrame, data: str) -> pd.DataFrame:
 
 
 def cost(table: pd.DataFrame) -> pd.DataFrame:
+    own = table["batches"] * (1 + table["rehearse"] / 4)  # rehearsal adds a quarter to a batch
     table = table.assign(
         ensemble=5 * table["bytes"],
         millions=table["macs"] / 1e6,
-        frames=table["batches"] * table["batch_size"],
+        frames=(table["shared"] + own) * table["batch_size"],
     )
     names = {
         "the paper's bytes": "printed_bytes",

@@ -7,7 +7,11 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("data", help="download and check the public data sets")
     actions = parser.add_subparsers(dest="action", required=True)
     fetch = actions.add_parser("fetch", help="download a data set from its publisher")
-    fetch.add_argument("name", metavar="NAME", help="kvasir-capsule, wcebleedgen, see-ai or kid2")
+    fetch.add_argument(
+        "name",
+        metavar="NAME",
+        help="kvasir-capsule, wcebleedgen, see-ai; kid2 and galar say where to get them",
+    )
     fetch.set_defaults(run=run_fetch)
     check = actions.add_parser("check", help="say what is present, missing or damaged")
     check.set_defaults(run=run_check)

@@ -7,11 +7,18 @@ from typing import NamedTuple
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import kid2, kvasir, paths, seeai, wcebleedgen
+from capsulelib.data import galar, kid2, kvasir, paths, seeai, simcol3d, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
 from capsulelib.errors import CapsuleError
 
-READERS = {"wcebleedgen": wcebleedgen, "kvasir-capsule": kvasir, "see-ai": seeai, "kid2": kid2}
+READERS = {
+    "wcebleedgen": wcebleedgen,
+    "kvasir-capsule": kvasir,
+    "see-ai": seeai,
+    "kid2": kid2,
+    "galar": galar,
+    "simcol3d": simcol3d,
+}
 EXPECTED: dict[str, Callable[[Path], int]] = {
     "wcebleedgen": lambda root: len(wcebleedgen.split()),
     "kvasir-capsule": lambda root: kvasir.labels(root)["frame"].nunique(),

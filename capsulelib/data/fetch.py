@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pooch
 from tqdm import tqdm
 
-from capsulelib.data import kid2, paths
+from capsulelib.data import galar, kid2, paths
 from capsulelib.errors import CapsuleError
 
 
@@ -53,7 +53,7 @@ PUBLISHED: dict[str, list[File] | Zenodo] = {
     "wcebleedgen": Zenodo("https://zenodo.org/api/records/10156571"),
     "see-ai": [File("challenge.zip", "https://figshare.com/ndownloader/files/48018562", None)],
 }
-GATED = {"kid2": kid2.HOW}
+GATED = {"kid2": kid2.HOW, "galar": galar.HOW}
 TERMS = {
     "kvasir-capsule": "Smedsrud et al., CC BY 4.0. Competitions and commercial use need their "
     "permission: https://osf.io/dv2ag",

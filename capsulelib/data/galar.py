@@ -23,7 +23,8 @@ def read(root: Path) -> pd.DataFrame:
     `label` is the first of ANOMALIES that a frame has, or "normal" if it has no finding at all.
     A frame with only another finding is neither, and is left out. No frame is opened.
     """
-    tables, folders = {}, {}
+    tables: dict[int, Path] = {}
+    folders: dict[int, Path] = {}
     for place, children, files in os.walk(root, followlinks=True):
         numbered = [name for name in children if name.isdecimal()]
         folders |= {int(name): Path(place, name) for name in numbered}

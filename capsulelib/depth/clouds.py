@@ -30,12 +30,10 @@ def cloud(image: np.ndarray, depth: np.ndarray, field_of_view: float = FIELD_OF_
 
     focal, x, y = intrinsics(image, field_of_view)
     pinhole = camera.PinholeCameraIntrinsic(*image.shape[1::-1], focal, focal, x, y)
-    layers = (image, np.nan_to_num(NEAREST_MM * depth).astype(np.float32))
+    colour = geometry.Image(np.ascontiguousarray(image))
+    far = geometry.Image(np.ascontiguousarray(np.nan_to_num(NEAREST_MM * depth), np.float32))
     rgbd = geometry.RGBDImage.create_from_color_and_depth(
-        *(geometry.Image(np.ascontiguousarray(layer)) for layer in layers),
-        depth_scale=1,
-        depth_trunc=np.inf,
-        convert_rgb_to_intensity=False,
+        colour, far, depth_scale=1, depth_trunc=np.inf, convert_rgb_to_intensity=False
     )
     return geometry.PointCloud.create_from_rgbd_image(rgbd, pinhole)
 

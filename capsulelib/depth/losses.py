@@ -16,8 +16,8 @@ def as_printed(predicted: Tensor, true: Tensor) -> Tensor:
 
 def relative(predicted: Tensor, true: Tensor) -> Tensor:
     """Ours, at the size of `predicted`. Far walls count as near ones do; scale counts little."""
-    share = F.adaptive_avg_pool2d((true > 0).float(), predicted.shape[1:])
-    true = F.adaptive_avg_pool2d(true, predicted.shape[1:]) / share.clamp(min=0.01)
+    share = F.adaptive_avg_pool2d((true > 0).float(), predicted.shape[-1])
+    true = F.adaptive_avg_pool2d(true, predicted.shape[-1]) / share.clamp(min=0.01)
     lit = share > 0.5
     # asinh is a logarithm that also takes an untrained model's zeros.
     error = torch.asinh(predicted / 0.1) - torch.asinh(true / 0.1)

@@ -84,7 +84,7 @@ def score(models: Mapping[str, Predictor], cases: Iterator[Case]) -> pd.DataFram
             row = dict(zip(("data", "frame", "source"), case, strict=False), model=name)
             row |= metrics.compare(answer[lit], case.depth[lit], blood[lit])  # type: ignore[arg-type]
             if name.endswith("-int8"):
-                exact = answers[name.removesuffix("-int8")]
-                row["float_correlation"] = np.corrcoef(answer[lit], exact[lit])[0, 1]
+                pair = np.stack([answer[lit], answers[name.removesuffix("-int8")][lit]])
+                row["float_correlation"] = np.corrcoef(pair)[0, 1] if np.ptp(pair, 1).all() else 0.0
             rows.append(row)
     return pd.DataFrame(rows)

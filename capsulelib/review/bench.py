@@ -35,7 +35,9 @@ def measure(frames: int = 50_000, clip: int = CLIP) -> dict[str, Any]:
             Image.fromarray(image).save(folder / "jpeg" / f"{number}.jpg", quality=95)
         trials = [("score", "JPEG files", frames // 20, folder / "jpeg")]
         for count in (frames // 10, frames):
-            trials.append(("review", "H.264 video", count, _video(folder / f"{count}.mp4", images, count)))
+            trials.append(
+                ("review", "H.264 video", count, _video(folder / f"{count}.mp4", images, count))
+            )
         for command, kind, count, input in trials:
             cost = _cost(command, input, "--out", folder / f"{command}-{count}")
             runs.append({"command": command, "input": kind, "frames": count, **cost})
@@ -58,7 +60,11 @@ def _video(path: Path, images: list[np.ndarray], count: int) -> Path:
         packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
         for number, packet in enumerate(islice(cycle(packets), count)):
             copy = av.Packet(bytes(packet))
-            copy.stream, copy.time_base, copy.is_keyframe = stream, packet.time_base, packet.is_keyframe
+            copy.stream, copy.time_base, copy.is_keyframe = (
+                stream,
+                packet.time_base,
+                packet.is_keyframe,
+            )
             copy.pts, copy.dts, copy.duration = number, number, 1
             video.mux(copy)
     return path

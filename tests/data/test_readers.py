@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib.data import folder, kid2, kvasir, paths, seeai, splits, wcebleedgen
+from capsulelib.data import folder, galar, kid2, kvasir, paths, seeai, simcol3d, splits, wcebleedgen
 from capsulelib.data.check import check
 from capsulelib.errors import CapsuleError
 
@@ -38,7 +38,7 @@ def test_data_needs_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("reader", [wcebleedgen, kid2, kvasir, seeai, folder])
+@pytest.mark.parametrize("reader", [wcebleedgen, kid2, kvasir, seeai, galar, simcol3d, folder])
 def test_missing_data_says_what_to_do(reader, tmp_path):
     with pytest.raises(CapsuleError) as raised:
         reader.read(tmp_path / "gone")
@@ -178,6 +178,8 @@ def test_check_tells_the_four_states(tmp_path):
         "missing",
         "present",
         "damaged",
+        "missing",
+        "missing",
     ]
     assert "vascular1m.png" in found["kid2"].problems[0]
 
