@@ -123,7 +123,8 @@ chapter.show_photos(
 #
 # It also *rehearses*. The shared start does better on new patients than a model that went on to
 # learn WCEBleedGen's few. So we learn those gently, and add to each batch some bleeds in strange
-# colours, with the masks that the start gives them.
+# colours, with the masks that the start gives them. That leaves it timid, so at the end we raise
+# its logits by a constant.
 
 # %%
 rows |= {name: study.result(name) for name in ("paper", "capsule")}
@@ -163,8 +164,8 @@ figure = segmentation.by_source(sources, data)
 # it which is wanted.
 #
 # We chose the recipe by training on folds 0 to 2 and validating on the training rows of folds 3
-# and 4, with a few more runs of model 4. No test row had a say, and masks are always cut at a
-# probability of one half. But those validation frames are part of the unseen-source figure, so it
+# and 4, with a few more runs of model 4. That constant was chosen there too, and no test row had a
+# say. But those validation frames are part of the unseen-source figure, so it
 # flatters a little. Folds 0 to 2 were never held out while we chose, and are the cleaner check:
 
 # %%

@@ -23,6 +23,7 @@ from capsulelib.nca import learning
 from capsulelib.nca.config import CAPSULE, Level
 from capsulelib.nca.model import NCA
 from capsulelib.results import Result
+from capsulelib.training import half_precision
 
 # Lesions are small, so the finer levels get more of the work than a segmenter's do.
 CONFIG = replace(
@@ -65,12 +66,12 @@ class ScreenRun(Run):
         rows = rows.iloc[:: 1 + len(rows) // 50_000]
 
         def teach() -> dict[str, np.ndarray]:
-            whole, spotter = (
-                ensemble.load(shipped.ENSEMBLE),
-                networks.load(shipped.DEFAULT, Spotter)[0],
-            )
-            logits = batches.apply(partial(spotter.predict, device=self.device), rows, spotter.side)
-            chances = batches.apply(partial(whole, device=self.device), rows, members.SIDE)
+            whole = partial(ensemble.load(shipped.ENSEMBLE), device=self.device)
+            spotter = networks.load(shipped.DEFAULT, Spotter)[0]
+            predict = partial(spotter.predict, device=self.device)
+            with half_precision(torch.device(self.device)):
+                logits = batches.apply(predict, rows, spotter.side)
+                chances = batches.apply(whole, rows, members.SIDE)
             return {"spotter": expit(logits), "ensemble": chances}
 
         teachers = cached(self.folder / "teachers.cache", teach)

@@ -28,6 +28,7 @@ SCHEDULES = {
     "nnunet": nnunet.SCHEDULES,
 }
 GENTLY = 0.3  # of the learning rate
+LEAN = 1.5  # logits: a model that rehearsed raises few false alarms, and marks too little
 UNLEARNED = ("colour-rule", "nearest-frame")
 
 
@@ -89,6 +90,8 @@ class Experiment:
             draw = partial(batches.rehearse, start=start.to(self.device))  # type: ignore[assignment]
             learner = learner.slowed(GENTLY)
         curve = learner.fit(draw, _validator(batches, self.device), schedule, path, seed)
+        if start and schedule.rehearse:
+            models.lean(learner.model, LEAN)
         networks.save(learner.model, path, self._record(name) | {"fold": fold, "validation": curve})
 
     def _shared(self, name: str, whole: Schedule) -> nn.Module:

@@ -1,7 +1,7 @@
 """Trained segmenters of every kind: their size and their answers."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ from capsulelib.bleeding.batches import SIZE
 from capsulelib.bleeding.nnunet import NnUNet
 from capsulelib.bleeding.unets import TinyUNet, UNet
 from capsulelib.nca import weights
-from capsulelib.nca.model import NCA
+from capsulelib.nca.config import OUTPUT
+from capsulelib.nca.model import NCA, Rule
 
 CHUNK = 32
 
@@ -35,6 +36,20 @@ def predict(model: nn.Module, frames: np.ndarray, device: str = "cpu") -> np.nda
     model.to(device)
     chunks = torch.from_numpy(frames).split(CHUNK)
     return np.concatenate([model(chunk.to(device).float()).cpu().numpy() for chunk in chunks])
+
+
+@torch.no_grad()
+def lean(model: nn.Module, by: float) -> None:
+    """Raise every logit, so that the model marks more. Its file and the chip still cut at zero."""
+    if isinstance(model, NCA):
+        # A rule has no output bias, so its least used unit becomes one.
+        level, rule = model.config.levels[-1], cast(Rule, model.rules[-1])
+        unit = (rule.update.weight[OUTPUT].abs() * rule.hidden.weight.norm(dim=1)).argmin()
+        rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
+        rule.update.weight[OUTPUT, unit] = by / model.config.gain / level.steps / level.fire_rate
+    else:
+        *_, last = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+        cast(torch.Tensor, last.bias).add_(by)
 
 
 def size(model: nn.Module) -> dict[str, int]:

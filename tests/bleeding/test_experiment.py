@@ -14,6 +14,8 @@ from capsulelib.bleeding.batches import Batches
 from capsulelib.bleeding.experiment import Experiment
 from capsulelib.errors import CapsuleError
 from capsulelib.learner import SMOKE
+from capsulelib.nca.config import CAPSULE
+from capsulelib.nca.model import NCA
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +130,13 @@ def test_unknown_names_are_refused(dataset, tmp_path):
         Experiment(dataset, tmp_path).result("unet")
     with pytest.raises(CapsuleError, match="or a folder"):
         sets.load("kid3", tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["capsule", "tiny-unet", "resnet-18"])
+def test_leaning_raises_every_logit_alike(name):
+    made = {"capsule": lambda: NCA(CAPSULE), "tiny-unet": unets.TinyUNet}
+    model = made.get(name, lambda: unets.UNet(name, frozen=False))().eval()
+    frames = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
+    before = models.predict(model, frames)
+    models.lean(model, 1.5)
+    np.testing.assert_allclose(models.predict(model, frames) - before, 1.5, atol=0.05)
