@@ -48,8 +48,10 @@ study = Study(settings, dataset)
 #   wall is grafted too, so that the seam means nothing. Some normal frames get synthetic blood.
 # - A lesion that was filmed for minutes is drawn little more often than one seen once.
 #
-# It first trains without seven videos and five SEE-AI blocks. Those choose the threshold, and chose
-# the recipe. Then it trains on for a while with them. No test frame had a say.
+# We train it twice. A *draft* does without seven videos and five SEE-AI blocks, which choose the
+# threshold, and on which we chose the recipe. No test frame had a say. The draft then draws a box
+# around the lesion in each frame that has none, as all of SEE-AI's here. Those boxes are
+# model-labelled. With them, and with all the frames, the spotter learns afresh.
 #
 # ## By the paper's protocol
 #

@@ -1,6 +1,6 @@
 """Frames from disk, as the anomaly models learn from them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -59,10 +59,14 @@ def by_class(rows: pd.DataFrame) -> Sampler:
     return Sampler(rows, 1 / rows.groupby("anomaly")["frame"].transform("size"))
 
 
-def by_lesion(rows: pd.DataFrame) -> Sampler:
-    """Ours: a lesion filmed for minutes counts little more than one seen once."""
+def by_lesion(rows: pd.DataFrame, shares: Mapping[str, float] | None = None) -> Sampler:
+    """Ours: a lesion filmed for minutes counts little more than one seen once.
+
+    Sets count alike, unless `shares` gives one another weight than 1.
+    """
     chances = rows.groupby(["source", "label"])["frame"].transform("size") ** -0.7
-    return Sampler(rows, chances / chances.groupby([rows["set"], rows["anomaly"]]).transform("sum"))
+    chances /= chances.groupby([rows["set"], rows["anomaly"]]).transform("sum")
+    return Sampler(rows, chances * rows["set"].map(shares or {}).fillna(1))
 
 
 def as_printed(paths: Iterable[Path], side: int) -> Tensor:
@@ -85,8 +89,8 @@ def as_printed(paths: Iterable[Path], side: int) -> Tensor:
 class Lesions:
     """Our batches. A third of the normal frames get a synthetic stain, or another's lesion."""
 
-    def __init__(self, rows: pd.DataFrame, boxes: pd.DataFrame, side: int, device: str) -> None:
-        self.sample, self.side, self.device = by_lesion(rows), side, device
+    def __init__(self, sample: Sampler, boxes: pd.DataFrame, side: int, device: str) -> None:
+        self.sample, self.side, self.device = sample, side, device
         self.read = lru_cache(8192)(lambda path: read([path], side * 5 // 4))
         sides = ["left", "top", "right", "bottom"]
         self.boxes = dict(zip(boxes["frame"], boxes[sides].to_numpy(), strict=True))
@@ -94,10 +98,8 @@ class Lesions:
     def draw(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
         """Frames from 0 to 255; their lesions' masks, empty if unknown; their `target`s."""
         rows, large = self.sample(n), self.side * 5 // 4
-        rgb = (
-            torch.from_numpy(np.concatenate([*map(self.read, rows["image"])])).permute(0, 3, 1, 2)
-            / 255
-        )
+        pixels = np.concatenate([*map(self.read, rows["image"])])
+        rgb = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
         masks = torch.stack([self._mask(row, large) for row in rows.itertuples()])
         batch = augment.move(torch.cat([rgb, masks[:, None]], 1), self.side, least_view=0.85)
         targets = torch.tensor(rows.get("target", rows["anomaly"]).to_numpy(np.float32))
@@ -112,9 +114,8 @@ class Lesions:
                 batch[i] = augment.graft(batch[i], donor)
             elif luck < 0.5 and donor is not None and not rows["anomaly"].iloc[other]:
                 # A graft of healthy wall, or the seam alone would give a lesion away.
-                batch[i, :3] = augment.graft(batch[i], torch.cat([sources[other, :3], donor[3:]]))[
-                    :3
-                ]
+                healthy = torch.cat([sources[other, :3], donor[3:]])
+                batch[i, :3] = augment.graft(batch[i], healthy)[:3]
             targets[i] = torch.maximum(targets[i], (batch[i, 3].amax() > 0.5).float())
         batch = augment.recolour(batch, 1.5).permute(0, 2, 3, 1).to(self.device)
         return (255 * batch[..., :3]).contiguous(), batch[..., 3], targets.to(self.device)

@@ -14,18 +14,20 @@ from torch import Tensor, nn
 from capsulelib import networks, results
 from capsulelib.anomaly import batches, metrics
 from capsulelib.anomaly.run import KEPT, Run
+from capsulelib.anomaly.sets import NO_BOXES
 from capsulelib.anomaly.spotter import Spotter, pool, spot_loss
 from capsulelib.learner import SMOKE, Schedule, adam
 from capsulelib.results import Result
 from capsulelib.training import half_precision
 
-# First without the held sources, which then choose the threshold; then on with them.
+# A draft without the held sources, which choose the threshold. Then the model, afresh, on all.
 SCHEDULES = {
     "smoke": (SMOKE, SMOKE),
-    "cpu": (Schedule(1400, 16, 4), Schedule(1000, 16, 2)),
-    "paper": (Schedule(20_000, 64, 20), Schedule(10_000, 64, 10)),
+    "cpu": (Schedule(700, 16, 2), Schedule(1800, 16, 3)),
+    "paper": (Schedule(10_000, 64, 10), Schedule(20_000, 64, 20)),
 }
-RATE, SIDE = 1e-3, 128
+RATE, SIDE, DROPOUT = 1e-3, 128, 0.2
+SHARES = {"see-ai": 1.5}  # it has many more patients
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class SpotterRun(Run):
     NAME = "spotter"
 
     def train(self) -> None:
-        self.once("spotter", self._refit)
+        self.once("spotter", self._final)
 
     def score(self, folder: Path) -> Result:
         path, rows = folder / "spotter.safetensors", self.dataset.test
@@ -45,42 +47,41 @@ class SpotterRun(Run):
     def logits(self, model: Any, rows: pd.DataFrame) -> np.ndarray:
         return batches.apply(partial(model.predict, device=self.device), rows, model.side)
 
-    def _tune(self, path: Path) -> tuple[nn.Module, dict[str, Any]]:
+    def _draft(self, path: Path) -> tuple[nn.Module, dict[str, Any]]:
         rows, held = self.dataset.part("training", "validation"), self.dataset.held_sample
         schedule = SCHEDULES[self.budget][0]
-        torch.manual_seed(self.seed)
-        model = Spotter(SIDE, download=self.budget != "smoke")
+        model = self._fit(rows[~rows["held"]], self.dataset.boxes, schedule, path)
+        logits = self.logits(model, held)
+        area, cut = metrics.mean_area(held, logits), metrics.best_cut(held["anomaly"], logits)
+        return model, {"draft_batches": schedule.batches, "draft_area": area, "cut": cut}
 
-        def validate(model: nn.Module) -> float:
-            return metrics.mean_area(held, self.logits(model, held))
-
-        curve = self._fit(model, rows[~rows["held"]], schedule, RATE, validate, path)
-        cut = metrics.best_cut(held["anomaly"], self.logits(model, held))
-        return model, self.record(schedule) | {"validation": curve, "cut": cut}
-
-    def _refit(self, path: Path) -> tuple[nn.Module, dict[str, Any]]:
-        model, record = networks.load(self.once("tuned", self._tune), Spotter)
-        rows, schedule = self.dataset.part("training", "validation"), SCHEDULES[self.budget][1]
-        self._fit(model, rows, schedule, RATE / 2, lambda _: 0.0, path)
+    def _final(self, path: Path) -> tuple[nn.Module, dict[str, Any]]:
+        """The draft draws the boxes that the publishers do not give."""
+        draft, record = networks.load(self.once("draft", self._draft), Spotter)
+        rows, boxes = self.dataset.part("training", "validation"), self.dataset.boxes
+        bare = rows[rows["anomaly"] & ~rows["frame"].isin(boxes["frame"])]
+        if len(bare):
+            sides = batches.apply(partial(draft.locate, device=self.device), bare, SIDE)
+            drawn = pd.DataFrame(sides, bare["frame"], NO_BOXES.columns[1:]).dropna().reset_index()
+            boxes = pd.concat([boxes, drawn]) if len(boxes) else drawn
+        schedule = SCHEDULES[self.budget][1]
+        model = self._fit(rows, boxes, schedule, path)
         model.head[-1].bias.data -= record["cut"]
-        return model, record | {"refit_batches": schedule.batches}
+        return model, self.record(schedule) | record
 
     def _fit(
-        self,
-        model: Spotter,
-        rows: pd.DataFrame,
-        schedule: Schedule,
-        rate: float,
-        validate: Any,
-        path: Path,
-    ) -> list[float]:
-        lesions = batches.Lesions(rows, self.dataset.boxes, model.side, self.device)
+        self, rows: pd.DataFrame, boxes: pd.DataFrame, schedule: Schedule, path: Path
+    ) -> Spotter:
+        torch.manual_seed(self.seed)
+        model = Spotter(SIDE, download=self.budget != "smoke").to(self.device)
+        lesions = batches.Lesions(batches.by_lesion(rows, SHARES), boxes, SIDE, self.device)
 
         def loss(frames: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
             with half_precision(frames.device):
-                spots = model.spots(model.features(frames))
+                spots = model.spots(F.dropout2d(model.features(frames), DROPOUT))
             whole = F.binary_cross_entropy_with_logits(pool(spots), 0.02 + 0.96 * targets)
             return whole + spot_loss(spots, masks, targets)
 
-        learner = replace(adam(model.to(self.device), loss, rate, schedule), average=0.99)
-        return learner.fit(lesions.draw, validate, schedule, path, self.seed)
+        learner = replace(adam(model, loss, RATE, schedule), average=0.99)
+        learner.fit(lesions.draw, lambda _: 0.0, schedule, path, self.seed)
+        return model

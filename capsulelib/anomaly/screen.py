@@ -102,7 +102,9 @@ class ScreenRun(Run):
         self, start: NCA | None, rows: pd.DataFrame, schedule: Schedule, validate: Any, path: Path
     ) -> tuple[Any, list[float]]:
         torch.manual_seed(self.seed)
-        lesions = batches.Lesions(rows, self.dataset.boxes, CONFIG.size, self.device)
+        lesions = batches.Lesions(
+            batches.by_lesion(rows), self.dataset.boxes, CONFIG.size, self.device
+        )
         learner = learning.cascade(CONFIG, _loss, schedule, self.device)
         if start:
             learner.model.load_state_dict(start.state_dict())

@@ -5,12 +5,14 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 from torch import Tensor, nn
 
 from capsulelib.pretrained import standardise, timm_model
 from capsulelib.training import quick_on_cpu
 
 RESNET, WIDTH = "resnet18.a1_in1k", 256
+FINE = 32  # the grid on which a box is drawn
 
 
 class Spotter(nn.Module):
@@ -44,6 +46,23 @@ class Spotter(nn.Module):
         self.to(device)
         chunks = torch.from_numpy(frames).to(device).split(8)
         return torch.cat([self(chunk) for chunk in chunks]).cpu().numpy()
+
+    @torch.no_grad()
+    def locate(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """(left, top, right, bottom) in 0..1 around each frame's surest spot, or NaN."""
+        self.to(device)
+        pixels = torch.from_numpy(frames).to(device)
+        upright, turned = (self.spots(self.features(x)) for x in (pixels, pixels.flip(1, 2)))
+        maps = F.interpolate((upright + turned.flip(1, 2))[:, None] / 2, FINE, mode="bilinear")
+        return np.array([box(spots) for spots in maps[:, 0].cpu().numpy()])
+
+
+def box(spots: np.ndarray) -> np.ndarray:
+    if spots.max() <= 1:
+        return np.full(4, np.nan)
+    parts = ndimage.label(spots > spots.max() / 3)[0]
+    y, x = ndimage.find_objects(parts)[parts.flat[spots.argmax()] - 1]
+    return np.array([x.start - 1, y.start - 1, x.stop + 1, y.stop + 1]) / len(spots)
 
 
 def pool(spots: Tensor) -> Tensor:

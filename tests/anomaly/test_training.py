@@ -12,6 +12,7 @@ from capsulelib.anomaly import batches, ensemble, sets
 from capsulelib.anomaly.detector import Detector
 from capsulelib.anomaly.members import Classifier
 from capsulelib.anomaly.paper import PaperRun
+from capsulelib.anomaly.spotter import box
 from capsulelib.anomaly.study import Study
 from capsulelib.errors import CapsuleError
 
@@ -101,3 +102,10 @@ def test_a_graft_takes_the_hosts_light_and_keeps_the_lesions_contrast():
     grafted = augment.graft(host, donor)
     assert grafted[:, 32, 32].tolist() == pytest.approx([0.4, 0.2, 0.2, 1], abs=0.02)
     assert torch.equal(grafted[:, :10], host[:, :10]) and torch.equal(grafted[3], donor[3])
+
+
+def test_a_box_is_drawn_around_the_surest_spot_alone():
+    spots = np.full((10, 10), -3.0)
+    spots[1, 1], spots[5:7, 6:9] = 4, 6
+    assert box(spots).tolist() == [0.5, 0.4, 1.0, 0.8]
+    assert np.isnan(box(spots.clip(max=0.5))).all()
