@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib.style
+import pandas as pd
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
@@ -62,6 +63,8 @@ def start(
         raise CapsuleError(f"out_dir {out} is inside the shipped assets. Choose another folder.")
     check_device(device)
     matplotlib.style.use(STYLE)
+    for limit in ("max_columns", "max_colwidth"):  # what a table leaves out, nbval cannot check
+        pd.set_option(f"display.{limit}", None)
     _show_progress(mode != "stored")
     return Settings(mode, data, budget, device, int(seed), out)
 

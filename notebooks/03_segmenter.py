@@ -56,7 +56,7 @@ tables.scores(tables.figures(rows)).rename_axis(columns=data)
 # sources, and in brackets is its 95% interval from resampling sources. A *false alarm* is a
 # healthy frame of an unseen source whose mask covers over 1% of it.
 #
-# On WCEBleedGen, copying does well on seen sources and fails on unseen ones. A test frame's
+# On WCEBleedGen, copying beats the rule on seen sources, and fails on unseen ones. A test frame's
 # neighbours in the video are in the training set, and they are nearly the same picture. So a
 # held-out test set drawn frame by frame rewards memory. The rule has no memory, and scores alike
 # on both. **The unseen-source figure is the one to believe.**
@@ -148,6 +148,10 @@ pd.DataFrame(reached, index=["reached", f'"capsule" on {data}']).T.rename_axis(c
 # %% [markdown]
 # The paper's Dice is {glue:text}`segmenter_printed`, on KID2's vascular lesions, by a protocol
 # like our seen-source one. That is other data, so the two figures do not rank the two models.
+#
+# The three aims pull against each other. In validation, training longer and without rehearsal
+# raised the seen-source Dice, lowered the unseen one and raised the false alarms. We kept the
+# recipe that serves a new patient.
 #
 # A mean over so few sources hides a great deal. Which of them are hard?
 

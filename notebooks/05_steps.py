@@ -116,8 +116,8 @@ show(
 #
 # The cascade offers a better question than "has it settled?". Each level gives an answer, so after
 # a coarse one we can ask "is anything here?". If every logit is below a threshold, the finer
-# levels are skipped. We take the highest threshold that loses no bleed among model 0's validation
-# frames, which are from other sources than the recording.
+# levels are skipped. We take the highest threshold that costs at most 0.01 of Dice on model 0's
+# validation frames, which are from other sources than the recording.
 #
 # A second idea: neighbouring frames are alike, so start from the previous frame's state, and take
 # fewer steps on the first level.
@@ -149,9 +149,9 @@ chapter.glue("steps_below", below)
 # {glue:text}`steps_lost` below that of the full cascade. We aimed at 10 times, and 0.01.
 #
 # We keep the coarse exit: pass {glue:text}`steps_below` to `capsule segment --healthy-below`. It is
-# off by default, because a desktop has time to look at every frame closely. We do not keep the
+# off by default, because it can lose a faint bleed, and a desktop has time. We do not keep the
 # previous frame's state. The cascade's first level is already its cheapest, so there is little to
-# save, and one frame's mistake would be handed to the next.
+# save, and one frame's mistake is handed to the next: see its false alarms.
 #
 # ## Where the steps go
 #

@@ -125,12 +125,12 @@ names = {
     "unseen_false_alarms": "false alarms",
 }
 scores = pd.DataFrame(scores).T[list(names)].rename(columns=names)
-lost = scores.xs("float", level=1) - scores.xs("int8", level=1)
-chapter.glue("engine_lost", lost.filter(like="Dice").max().max(), ".3f")
+change = scores.xs("int8", level=1) - scores.xs("float", level=1)
+chapter.glue("engine_change", change.filter(like="Dice").min().min(), "+.3f")
 scores.round(3).rename_axis(columns=result.record["data"])
 
 # %% [markdown]
-# At worst, eight bits cost {glue:text}`engine_lost` of Dice. We aimed at 0.01.
+# At worst, eight bits change a Dice by {glue:text}`engine_change`. We aimed at losing at most 0.01.
 #
 # ## Updates smaller than one step
 #

@@ -24,6 +24,7 @@ VIDEO, SOURCE = BLEEDING_VIDEOS[1], "b4"  # WCEBleedGen's b4 is this video's blo
 THRESHOLDS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)  # the paper's text has 0.1, its code 0.01
 FIXED_STEPS = (5, 10, 14, 20, 30, 40, 60)
 HEALTHY_BELOW = (-7, -6, -5, -4, -3, -2, -1, 0)
+AFFORDABLE = 0.01  # as on the recording
 CHUNK = 4
 
 # policy, setting, frame, logits, steps, cell updates
@@ -77,13 +78,15 @@ def recording(data_dir: Path, dataset: Dataset) -> Recording:
 
 
 def choose_exit(model: NCA, batches: Batches) -> float:
-    """The highest `healthy_below` that loses no bleed which the full run finds in validation."""
+    """The highest `healthy_below` that costs at most AFFORDABLE of the validation frames' Dice."""
     frames, masks = batches.plain(batches.validation)
-    with torch.no_grad():
-        *coarse, fine = model.answers(torch.from_numpy(frames).float())
-    found = ((fine > 0).numpy() & masks).any((1, 2))
-    faintest = torch.stack([logits.amax((1, 2)) for logits in coarse]).numpy()[:, found]
-    safe = [below for below in HEALTHY_BELOW if (faintest >= below).all()]
+
+    def dice(stop: Stop) -> float:
+        found = stopping.run(model, torch.from_numpy(frames).float(), stop).logits > 0
+        return pd.DataFrame(map(compare, found, masks))["dice"].mean()
+
+    least = dice(NEVER) - AFFORDABLE
+    safe = [below for below in HEALTHY_BELOW if dice(Stop(healthy_below=below)) >= least]
     return max(safe, default=min(HEALTHY_BELOW))
 
 

@@ -25,7 +25,7 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
 }
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(200, 16, 4, shared=700),
+    "cpu": Schedule(150, 16, 3, shared=550),
     "paper": Schedule(48_500, 4, 1000),
 }
 # ResNet-18 is pretrained and quick to train, so it shows what more time and our rehearsal buy.

@@ -1,5 +1,6 @@
 """Point clouds through a pinhole camera. x is right, y down and z ahead, in assumed millimetres."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def intrinsics(image: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> tuple
 
 def cloud(image: np.ndarray, depth: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> Any:
     """An Open3D point cloud, without the pixels whose depth is NaN. It needs no display."""
+    os.environ.setdefault("OPEN3D_DISABLE_WEB_VISUALIZER", "true")  # on by itself in Jupyter
     from open3d import camera, geometry
 
     focal, x, y = intrinsics(image, field_of_view)

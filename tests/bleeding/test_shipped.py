@@ -9,6 +9,7 @@ import pytest
 
 from capsulelib import cli, engine, results
 from capsulelib.bleeding import metrics, models, scoring, sets, shipped, steps, tables
+from capsulelib.bleeding.batches import Batches
 from capsulelib.bleeding.unlearned import ColourRule
 from capsulelib.data import kvasir, wcebleedgen
 from capsulelib.nca.config import CAPSULE, PAPER
@@ -72,7 +73,10 @@ def test_a_sample_of_the_step_counts_is_recomputed(real_data, tmp_path):
     paths = [shipped.folds(name)[0] for name in ("paper", "capsule")]
     result = stored("steps")
     assert result.record["sha256"] == results.sha256(paths)
-    whole = steps.recording(real_data, sets.load("wcebleedgen", real_data, tmp_path, borrow=False))
+    dataset = sets.load("wcebleedgen", real_data, tmp_path, borrow=False)
+    chosen = steps.choose_exit(models.load_automaton(paths[1]), Batches(dataset, 0))
+    assert result.record["healthy_below"] == chosen
+    whole = steps.recording(real_data, dataset)
     rows = whole.table.groupby("bleeding").sample(3, random_state=0).index
     sample = replace(
         whole,
