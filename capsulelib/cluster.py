@@ -73,6 +73,6 @@ def _folders(inputs: list[Path], out: Path) -> dict[Path, Path]:
 
 def _one(input: Path, out: Path, analysis: journal.Analysis) -> Outcome:
     try:
-        return journal.run(input, out, analysis, progress=False)
+        return journal.run(input, out, analysis, progress=False, threads=1)
     except (CapsuleError, OSError) as error:
         return str(error)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -16,12 +17,14 @@ from tqdm import tqdm
 
 from capsulelib import results
 from capsulelib.data.frames import Frame, batches, count_frames, image_files, iter_frames
+from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.files import as_text, write_whole
 from capsulelib.outputs import Summary
 
 VERSION = 1
 PIECE = 256  # frames: the most that a kill can lose
+MOST_THREADS = 16  # each holds a batch of frames
 PATIENCE = 10  # seconds, for the lock of a worker that has just died
 MANIFEST, PIECES, LOCK = "run.json", ".pieces", ".lock"
 OUTPUTS = ("frames.csv", "report.html")
@@ -34,14 +37,21 @@ class Analysis(Protocol):
         """What decides the cells, apart from the frames: the weights' checksums."""
 
     def cells(self, images: list[np.ndarray]) -> Sequence[Sequence[object]]:
-        """A row for each image."""
+        """A row for each image. Several threads call this at once."""
 
     def finish(self, input: Path, out: Path) -> None:
         """Write whatever follows from `out`/frames.csv."""
 
 
-def run(input: str | Path, out: str | Path, analysis: Analysis, progress: bool = True) -> Summary:
+def run(
+    input: str | Path,
+    out: str | Path,
+    analysis: Analysis,
+    progress: bool = True,
+    threads: int | None = None,
+) -> Summary:
     """Analyse an image, a folder or a video into `out`. What a like run has done there is kept."""
+    threads = threads or min(cores(), MOST_THREADS)
     input, out = Path(input), Path(out)
     total, header = count_frames(input), ["frame", "seconds", *analysis.COLUMNS, "error"]
     manifest = {
@@ -57,7 +67,7 @@ def run(input: str | Path, out: str | Path, analysis: Analysis, progress: bool =
             _check(input, out, manifest)
             write_whole(out / MANIFEST, json.dumps(manifest, indent=1).encode())
             if not (out / "frames.csv").exists():
-                _write_pieces(input, out / PIECES, analysis, total, progress)
+                _write_pieces(input, out / PIECES, analysis, total, progress, threads)
                 _join(out, header)
             shutil.rmtree(out / PIECES, ignore_errors=True)
             analysis.finish(input, out)
@@ -107,37 +117,44 @@ def _check(input: Path, out: Path, manifest: dict[str, Any]) -> None:
 
 
 def _write_pieces(
-    input: Path, folder: Path, analysis: Analysis, total: int | None, progress: bool
+    input: Path, folder: Path, analysis: Analysis, total: int | None, progress: bool, threads: int
 ) -> None:
     number = len(list(folder.glob("*.csv")))
-    start = number * PIECE
+    start, quiet = number * PIECE, None if progress else True
     frames = iter_frames(input, lambda i: i >= start)
-    quiet = None if progress else True
-    with tqdm(desc=input.name, total=total, initial=start, unit="frame", disable=quiet) as bar:
-        while first := list(islice(frames, 1)):
-            rows = csv.writer(text := io.StringIO())
-            for batch in _ahead(batches(chain(first, islice(frames, PIECE - 1)))):
-                rows.writerows(_rows(batch, analysis))
-                bar.update(len(batch))
-            write_whole(folder / f"{number:08d}.csv", text.getvalue().encode(errors="replace"))
-            number += 1
+    done = _analysed(_aligned(frames), analysis, threads)
+    rows = iter(tqdm(done, input.name, total, initial=start, unit="frame", disable=quiet))
+    while piece := list(islice(rows, PIECE)):
+        csv.writer(text := io.StringIO()).writerows(piece)
+        write_whole(folder / f"{number:08d}.csv", text.getvalue().encode(errors="replace"))
+        number += 1
 
 
-def _ahead(items: Iterator[list[Frame]]) -> Iterator[list[Frame]]:
-    """Decode the next batch while this one is analysed."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while batch := coming.result():
-            coming = pool.submit(next, items, None)
-            yield batch
+def _aligned(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
+    """No batch spans two pieces, so a resumed run has the batches of an unbroken one."""
+    while first := list(islice(frames, 1)):
+        yield from batches(chain(first, islice(frames, PIECE - 1)))
 
 
-def _rows(batch: list[Frame], analysis: Analysis) -> Iterator[list[object]]:
+def _analysed(
+    parts: Iterator[list[Frame]], analysis: Analysis, threads: int
+) -> Iterator[list[object]]:
+    """Rows in order. Each thread takes a whole batch, while this one decodes the next."""
+    with ThreadPoolExecutor(threads) as pool:
+        coming = deque(pool.submit(_rows, batch, analysis) for batch in islice(parts, threads))
+        while coming:
+            coming.extend(pool.submit(_rows, batch, analysis) for batch in islice(parts, 1))
+            yield from coming.popleft().result()
+
+
+def _rows(batch: list[Frame], analysis: Analysis) -> list[list[object]]:
     found = iter(analysis.cells([frame.image for frame in batch if frame.image is not None]))
+    rows: list[list[object]] = []
     for name, image, error, seconds in batch:
         cells = [""] * len(analysis.COLUMNS) if image is None else next(found)
         time = "" if seconds is None else f"{seconds:.3f}"
-        yield [as_text(name), time, *cells, as_text(error or "")]
+        rows.append([as_text(name), time, *cells, as_text(error or "")])
+    return rows
 
 
 def _join(out: Path, header: list[str]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
@@ -27,8 +28,12 @@ class Detector:
     def __init__(self, weights: str | Path | None = None, device: str = "cpu") -> None:
         chapter.check_device(device)
         path = shipped.ENSEMBLE if weights == "ensemble" else Path(weights or shipped.DEFAULT)
-        self.model: Any = ensemble.load(path) if path.is_dir() else networks.load(path, Spotter)[0]
-        self.files, self.device = ensemble.files(path) if path.is_dir() else [path], device
+        self.model: Any
+        if path.is_dir():
+            self.model, self.files = ensemble.load(path), ensemble.files(path)
+        else:
+            self.model, self.files = networks.load(path, Spotter)[0].fused(), [path]
+        self.device = device
 
     def __call__(self, image: ArrayLike) -> float:
         """One frame of any size: RGB, RGBA or grey, in 8 or 16 bits."""
@@ -60,6 +65,7 @@ class Scoring:
         return results.sha256(self.detector.files)
 
     def cells(self, images: list[np.ndarray]) -> list[list[object]]:
+        torch.set_num_threads(1)  # in this thread: the journal gives each core its own batch
         scores = self.detector.many(images).round(6)
         return [[f"{score:.6f}", int(score > 0.5)] for score in scores]
 

@@ -37,11 +37,17 @@ class Segmenter:
         frames = [as_rgb(image) for image in images]
         small = np.stack([view.shrink(frame, self.model.size) for frame in frames])
         run = engine.run(self.model, small, self.seed, self.stop)
-        masks = (view.enlarge(x, frame) > 0 for x, frame in zip(run.logits, frames, strict=True))
+        masks = map(_mask, run.logits, frames)
         return [
             Segmentation(mask, float(mask.mean()), int(steps))
             for mask, steps in zip(masks, run.steps, strict=True)
         ]
+
+
+def _mask(logits: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    if logits.max() <= 0:  # most frames, and enlarging costs as much as the model
+        return np.zeros(frame.shape[:2], bool)
+    return view.enlarge(logits, frame) > 0
 
 
 def segment_files(

@@ -32,7 +32,7 @@ def run(
     if name not in KERNELS:
         raise CapsuleError(f"This processor runs the kernels {', '.join(KERNELS)}, not {name!r}.")
     if threads is None:
-        threads = _cores()
+        threads = cores()
     if threads < 1:
         raise CapsuleError(f"threads is 1 or more, not {threads}.")
     maps, counts = np.empty(pixels.shape[:3], np.int8), np.empty((len(pixels), 2), np.uint32)
@@ -54,7 +54,7 @@ def run(
     return calls.Result(calls.logits(maps, model.logit_scale), *counts.T.astype(np.int64))
 
 
-def _cores() -> int:
+def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -31,9 +31,9 @@ def measure(frames: int = 50_000, clip: int = CLIP) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "jpeg").mkdir()
-        for number, image in enumerate(islice(cycle(images), frames // 20)):
+        for number, image in enumerate(islice(cycle(images), frames // 10)):
             Image.fromarray(image).save(folder / "jpeg" / f"{number}.jpg", quality=95)
-        trials = [("score", "JPEG files", frames // 20, folder / "jpeg")]
+        trials = [("score", "JPEG files", frames // 10, folder / "jpeg")]
         for count in (frames // 10, frames):
             trials.append(
                 ("review", "H.264 video", count, _video(folder / f"{count}.mp4", images, count))

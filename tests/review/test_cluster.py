@@ -14,13 +14,13 @@ from capsulelib import journal
 # Short pieces; and a worker that stalls in its second one, so that the kill always comes midway.
 PRELOAD = """
 import os, time
-from capsulelib import journal
-journal.PIECE, write = 64, journal.write_whole
+from capsulelib import files, journal
+journal.PIECE = 64
 def stalling(path, content):
     if path.name == "00000001.csv" and os.environ["ROLE"] == "victim":
         open("stalled", "w").close()
         time.sleep(3600)
-    write(path, content)
+    files.write_whole(path, content)
 journal.write_whole = stalling
 """
 

@@ -1,5 +1,6 @@
 import errno
 import shutil
+import threading
 import tracemalloc
 from dataclasses import dataclass
 
@@ -46,11 +47,25 @@ def whole(recording, tmp_path):
 
 def test_a_killed_run_resumes_to_the_same_file(recording, whole, tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        journal.run(recording, tmp_path, Brightness(dies_after=40))
+        journal.run(recording, tmp_path, Brightness(dies_after=40), threads=1)
     assert not (tmp_path / "frames.csv").exists()
-    journal.run(recording, tmp_path, second := Brightness())
+    journal.run(recording, tmp_path, second := Brightness(), threads=1)
     assert second.seen == 60 - 32 and (tmp_path / "frames.csv").read_bytes() == whole
     assert journal.run(recording, tmp_path, Brightness(dies_after=0)) == (60, 0)
+
+
+def test_rows_keep_their_order_when_a_later_batch_ends_first(recording, whole, tmp_path):
+    class Overtaken(Brightness):
+        last_began = threading.Event()
+
+        def cells(self, images):
+            if len(images) < journal.PIECE:
+                self.last_began.set()
+            assert self.last_began.wait(600)
+            return super().cells(images)
+
+    journal.run(recording, tmp_path, Overtaken(), threads=4)
+    assert (tmp_path / "frames.csv").read_bytes() == whole
 
 
 @pytest.mark.parametrize("writes", range(6))
@@ -112,7 +127,7 @@ def test_memory_does_not_grow_with_the_recording(write_video, tmp_path):
     for count in (100, 1000):
         video = write_video(tmp_path / f"{count}.avi", [np.zeros((96, 96, 3), np.uint8)] * count)
         tracemalloc.start()
-        journal.run(video, tmp_path / str(count), Brightness())
+        journal.run(video, tmp_path / str(count), Brightness(), threads=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
