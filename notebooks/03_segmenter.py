@@ -168,9 +168,9 @@ figure = segmentation.by_source(sources, data)
 # it which is wanted.
 #
 # We chose the recipe by training on folds 0 to 2 and validating on the training rows of folds 3
-# and 4, with a few more runs of model 4. That constant was chosen there too, and no test row had a
-# say. But those validation frames are part of the unseen-source figure, so it
-# flatters a little. Folds 0 to 2 were never held out while we chose, and are the cleaner check:
+# and 4, with a few more runs of model 4. We looked for that constant after a first scoring had
+# missed the aims, but chose its value on those rows too. They are part of the unseen-source figure,
+# so it flatters a little. Folds 0 to 2 were never held out while we chose, and are the cleaner check:
 
 # %%
 unseen = rows["capsule"].table.query("view == 'unseen'")
