@@ -22,7 +22,7 @@ from capsulelib.results import Result
 SCHEDULES = {
     "capsule": automata.CAPSULE_SCHEDULES,
     "paper": automata.PAPER_SCHEDULES,
-    "tiny-unet": unets.TINY_SCHEDULES,
+    "tiny-unet": automata.CAPSULE_SCHEDULES,
     **dict.fromkeys(unets.ENCODERS, unets.SCHEDULES),
     "resnet-18": unets.LONG_SCHEDULES,
     "nnunet": nnunet.SCHEDULES,

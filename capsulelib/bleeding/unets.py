@@ -25,15 +25,11 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
 }
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(50, 16, 2, shared=320),
+    "cpu": Schedule(120, 16, 3, shared=500),
     "paper": Schedule(48_500, 4, 1000),
 }
 # ResNet-18 is pretrained and quick to train, so it shows what more time and our rehearsal buy.
-LONG_SCHEDULES = SCHEDULES | {"cpu": Schedule(160, 16, 4, shared=700, rehearse=True)}
-TINY_SCHEDULES = SCHEDULES | {
-    "cpu": Schedule(600, 16, 4, shared=3000, rehearse=True),
-    "paper": Schedule(30_000, 16, 60, shared=50_000, rehearse=True),
-}
+LONG_SCHEDULES = SCHEDULES | {"cpu": Schedule(500, 16, 4, shared=1500, rehearse=True)}
 
 
 class UNet(nn.Module):
