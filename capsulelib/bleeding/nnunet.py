@@ -24,7 +24,7 @@ from capsulelib.training import half_precision, quick_on_cpu
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(360, 8, 4, shared=1200),
+    "cpu": Schedule(240, 8, 3, shared=1000),
     "paper": Schedule(250_000, 16, 1000),
 }
 DATASET = "Dataset001_Bleeding"

@@ -25,11 +25,11 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
 }
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(120, 16, 3, shared=500),
+    "cpu": Schedule(75, 16, 3, shared=375),
     "paper": Schedule(48_500, 4, 1000),
 }
 # ResNet-18 is pretrained and quick to train, so it shows what more time and our rehearsal buy.
-LONG_SCHEDULES = SCHEDULES | {"cpu": Schedule(500, 16, 4, shared=1500, rehearse=True)}
+LONG_SCHEDULES = SCHEDULES | {"cpu": Schedule(320, 16, 4, shared=1400, rehearse=True)}
 
 
 class UNet(nn.Module):
