@@ -55,7 +55,7 @@ def _video(path: Path, images: list[np.ndarray], count: int) -> Path:
     """The clip is encoded once, and its packets are repeated."""
     with av.open(path, "w") as video:
         stream: Any = video.add_stream("libx264", rate=5, options={"bf": "0"})
-        stream.width = stream.height = SIDE
+        stream.codec_context.width = stream.codec_context.height = SIDE
         frames = [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
         packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
         for number, packet in enumerate(islice(cycle(packets), count)):
