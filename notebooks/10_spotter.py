@@ -47,6 +47,8 @@ study = Study(settings, dataset)
 # - Lesions are *grafted* into other patients' normal frames, in those frames' light. Healthy
 #   wall is grafted too, so that the seam means nothing. Some normal frames get synthetic blood.
 # - A lesion that was filmed for minutes is drawn little more often than one seen once.
+# - Our frames are nearly square. Around a round field of view, the spotter sees the frame's mean
+#   colour: it would take that much black for a lesion.
 #
 # We train it twice. A *draft* does without seven videos and five SEE-AI blocks, which choose the
 # threshold, and on which we chose the recipe. No test frame had a say. The draft then draws a box
@@ -105,13 +107,14 @@ figure = detection.correct_by_class(by_class)
 # ## Where does it look?
 #
 # Here is the default on one frame of each class, with its spots above zero marked. The number is the
-# frame's score; over a half is an anomaly.
+# frame's score; over a half is an anomaly. It never saw the phantom, and flags much of it.
 
 # %%
 trained = study.run("spotter", shipped.BOTH).folder if settings.mode == "train" else None
 detector = Detector(trained and trained / "spotter.safetensors", settings.device)
 images, caption = samples.of_each_class(settings.data_dir, settings.seed)
 small = np.stack([view.shrink(image, detector.model.side) for image in images.values()])
+small = view.unrounded(small)
 scores = detector.many(list(images.values()))
 with torch.no_grad():
     spots = detector.model.cpu().spots(detector.model.features(torch.from_numpy(small))).numpy()

@@ -89,9 +89,16 @@ def as_printed(paths: Iterable[Path], side: int) -> Tensor:
 class Lesions:
     """Our batches. A third of the normal frames get a synthetic stain, or another's lesion."""
 
-    def __init__(self, sample: Sampler, boxes: pd.DataFrame, side: int, device: str) -> None:
+    def __init__(
+        self,
+        sample: Sampler,
+        boxes: pd.DataFrame,
+        side: int,
+        device: str,
+        prepare: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
         self.sample, self.side, self.device = sample, side, device
-        self.read = lru_cache(8192)(lambda path: read([path], side * 5 // 4))
+        self.read = lru_cache(8192)(lambda path: prepare(read([path], side * 5 // 4)))
         sides = ["left", "top", "right", "bottom"]
         self.boxes = dict(zip(boxes["frame"], boxes[sides].to_numpy(), strict=True))
 

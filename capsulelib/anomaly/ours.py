@@ -16,6 +16,7 @@ from capsulelib.anomaly import batches, metrics
 from capsulelib.anomaly.run import KEPT, Run
 from capsulelib.anomaly.sets import NO_BOXES
 from capsulelib.anomaly.spotter import Spotter, pool, spot_loss
+from capsulelib.data import view
 from capsulelib.learner import SMOKE, Schedule, adam
 from capsulelib.results import Result
 from capsulelib.training import half_precision
@@ -74,7 +75,8 @@ class SpotterRun(Run):
     ) -> Spotter:
         torch.manual_seed(self.seed)
         model = Spotter(SIDE, download=self.budget != "smoke").to(self.device)
-        lesions = batches.Lesions(batches.by_lesion(rows, SHARES), boxes, SIDE, self.device)
+        sample = batches.by_lesion(rows, SHARES)
+        lesions = batches.Lesions(sample, boxes, SIDE, self.device, view.unrounded)
 
         def loss(frames: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
             with half_precision(frames.device):

@@ -10,6 +10,7 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from capsulelib.data import view
 from capsulelib.pretrained import standardise, timm_model
 from capsulelib.training import quick_on_cpu
 
@@ -54,18 +55,21 @@ class Spotter(nn.Module):
     @torch.no_grad()
     def predict(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
         """`forward` on arrays, eight frames at a time: more would leave the CPU's cache."""
-        self.to(device)
-        chunks = torch.from_numpy(frames).to(device).split(8)
+        chunks = self._pixels(frames, device).split(8)
         return torch.cat([self(chunk) for chunk in chunks]).cpu().numpy()
 
     @torch.no_grad()
     def locate(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
         """(left, top, right, bottom) in 0..1 around each frame's surest spot, or NaN."""
-        self.to(device)
-        pixels = torch.from_numpy(frames).to(device)
+        pixels = self._pixels(frames, device)
         upright, turned = (self.spots(self.features(x)) for x in (pixels, pixels.flip(1, 2)))
         maps = F.interpolate((upright + turned.flip(1, 2))[:, None] / 2, FINE, mode="bilinear")
         return np.array([box(spots) for spots in maps[:, 0].cpu().numpy()])
+
+    def _pixels(self, frames: np.ndarray, device: str) -> Tensor:
+        """It learned on nearly square views, and would take large black corners for lesions."""
+        self.to(device)
+        return torch.from_numpy(view.unrounded(frames)).to(device)
 
 
 def box(spots: np.ndarray) -> np.ndarray:

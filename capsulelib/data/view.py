@@ -30,6 +30,16 @@ def inside(image: np.ndarray) -> np.ndarray:
     return between(0) | between(1)
 
 
+def unrounded(frames: np.ndarray) -> np.ndarray:
+    """Squares (n, side, side, 3). Around a round field of view, its mean colour replaces black."""
+    line = np.linspace(-1, 1, frames.shape[1])
+    corners, frames = np.hypot(line, line[:, None]) > 1.08, frames.copy()
+    for frame in frames:
+        if _lit(frame)[corners].mean() < 0.02 and (within := inside(frame)).any():
+            frame[~within] = frame[within].mean(0)
+    return frames
+
+
 def shrink(image: np.ndarray, size: int = 64, layer: np.ndarray | None = None) -> np.ndarray:
     """The picture as a uint8 square, by area averaging; or the same part of `layer`, its mask."""
     part = (image if layer is None else layer)[window(image)]

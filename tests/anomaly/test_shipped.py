@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from capsulelib import chapter, engine, networks, results
-from capsulelib.anomaly import shipped, tables
+from capsulelib.anomaly import batches, shipped, tables
 from capsulelib.anomaly.detector import Detector
 from capsulelib.anomaly.study import Study
 
@@ -48,3 +48,12 @@ def test_the_command_gives_the_stored_scores(real_data, capsule, tmp_path):
     rows = rows.join(stored, on="Bleeding/" + rows["frame"], how="inner")
     assert len(rows) > 20 and (rows["anomaly"] == (rows["spotter"] > 0)).all()
     np.testing.assert_allclose(rows["anomaly_score"], 1 / (1 + np.exp(-rows["spotter"])), atol=1e-3)
+
+
+def test_a_round_field_of_view_is_no_anomaly(real_data):
+    rows = Study(chapter.start(data_dir=real_data)).run("spotter").dataset.part("training")
+    rows = rows.groupby("anomaly").sample(20, random_state=0)
+    y, x = np.mgrid[:224, :224] - 111.5
+    frames = batches.read(rows["image"], 224) * (np.hypot(x, y) < 112)[..., None]
+    flagged = pd.Series(Detector().many(frames) > 0.5).groupby(rows["anomaly"].values).mean()
+    assert flagged[False] <= 0.25 and flagged[True] >= 0.6  # the circle cuts some lesions off
