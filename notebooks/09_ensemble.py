@@ -53,7 +53,7 @@ figure = diagrams.ensemble()
 #   encoder first learned to copy DINOv2-small's features, on the training frames alone. If they
 #   download for you, you get the paper's start unasked.
 # - The paper trains each network for 15 epochs, as `budget=paper` does. `budget=cpu` gives them
-#   two to five, and the decoders learn on a 96×96 window of each frame.
+#   six at most, and the decoders learn on a 96×96 window of each frame.
 # - We had none of Kvasir-Capsule's 4.7 million unlabelled frames. Pass yours as `unlabelled`.
 #
 # ## Fig. 2: the frames
@@ -124,7 +124,8 @@ pd.concat([theirs, tables.scores({tables.heading(galar): galar}) if galar else n
 # %% [markdown]
 # So that the book has a second hospital, the same code trains and tests on SEE-AI
 # {cite:p}`seeai`. It names no patients, so we split by blocks of a thousand file numbers, and
-# resample those. Most of our sample of it is abnormal, which flatters precision.
+# resample those. Most of our sample of it is abnormal, which flatters precision. Its training
+# frames are few and varied, and from our substitute start the networks stay **near chance**.
 
 # %%
 tables.scores({tables.heading(second): second})
