@@ -92,7 +92,8 @@ first = [
     Claim(
         "The same, for our automaton on new patients",
         "not measured",
-        f'"capsule" {ours.unseen_dice:.3f}, {best["unseen"].title} {best["unseen"].unseen_dice:.3f}',
+        f'"capsule" {ours.unseen_dice:.3f}, '
+        f"{best['unseen'].title} {best['unseen'].unseen_dice:.3f}",
         "WCEBleedGen, unseen sources",
         ours.unseen_dice > best["unseen"].unseen_dice,
         "With so few sources, a small lead either way may be chance",
@@ -203,7 +204,7 @@ board(first)
 balanced, sample = 100 * found["balanced"], "Kvasir-Capsule sample, split_1"
 judges, members = ["svm", "forest"], ["classifier", "autoencoder"]
 lead = 100 * pd.Series(detection.lead(ensemble.table, "forest", "tuned"))
-sizes = detectors.parameters(ensemble)
+sizes, rival = detectors.parameters(ensemble), table1.loc["ResNet152 and XGBoost"]
 classes = detection.correct_by_class(ensemble.table, "forest").query("anomaly")["correct"]
 hardest = sorted(classes.nsmallest(2).index)
 shared = ensemble.table.query("not unseen")["source"].nunique()
@@ -263,16 +264,16 @@ second = [
     Claim(
         "It needs a fraction of the baselines' parameters",
         f"{table1.parameters['forest'] / 1e6:.0f} million against "
-        f"{table1.parameters['ResNet152 and XGBoost'] / 1e6:.0f}",
+        f"{rival.parameters / 1e6:.0f}",
         f"{sizes['forest'] / 1e6:.1f} million",
         "all three networks",
-        10 * sizes["forest"] < table1.parameters["ResNet152 and XGBoost"],
+        10 * sizes["forest"] < rival.parameters,
         "If under a tenth",
     ),
     Claim(
         "It outperforms those baselines",
-        f"recall {table1.recall['forest']:.0f} against {table1.recall['ResNet152 and XGBoost']:.0f}; "
-        f"F1 {table1.f1['forest']:.0f} against {table1.f1['ResNet152 and XGBoost']:.0f}",
+        f"recall {table1.recall['forest']:.0f} against {rival.recall:.0f}; "
+        f"F1 {table1.f1['forest']:.0f} against {rival.f1:.0f}",
         "not run",
         "Kvasir-Capsule",
         None,
