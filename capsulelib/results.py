@@ -43,7 +43,8 @@ def load(stem: Path) -> Result:
         record = json.loads(Path(f"{stem}.json").read_bytes())
         if record.pop("format_version") > VERSION:
             raise CapsuleError(f"{stem} has a newer format than {VERSION}: update capsulelib")
-        table = pd.read_csv(f"{stem}.csv.gz", converters=dict.fromkeys(TEXT, _from_text))
+        names = dict.fromkeys(TEXT, _from_text)
+        table = pd.read_csv(f"{stem}.csv.gz", converters=names, keep_default_na=False, na_values="")
     except (OSError, EOFError, KeyError, ValueError) as error:
         raise CapsuleError(f"cannot read the result {stem}: {error}") from error
     return Result(table, record)
