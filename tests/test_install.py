@@ -54,7 +54,7 @@ def test_an_installed_copy_runs_every_command(route, frames, tmp_path, monkeypat
             run("git", *step, cwd=source)
         package = f"git+{source.as_uri()}"
     # The dependencies are borrowed, to spare gigabytes. A plain path brings no editable install.
-    venv.create(home := tmp_path / "environment")
+    venv.create(home := tmp_path / "environment", symlinks=True)  # a copied Python loses its RPATH
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     options = ["--no-deps", "--no-build-isolation", "--ignore-installed"]
