@@ -104,8 +104,9 @@ tables.cost(table)
 # the last wide layer of the classifier.
 #
 # The last column is this table's weakness. A large U-Net costs several times as much for each
-# training frame, and two cores could not give it as many as the small models got. The curves show
-# who was still improving when the budget ended. `budget=paper` on a GPU lifts that limit.
+# training frame, and two cores could not give it as many as the small models got. **Those rows
+# are undertrained**, and the tiny U-Net is the one rival on equal terms. The curves show who was
+# still improving when the budget ended. `budget=paper` on a GPU lifts that limit.
 
 # %%
 curves = {

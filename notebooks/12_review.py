@@ -99,9 +99,19 @@ chapter.glue("review_memory", long["peak MiB"] / short["peak MiB"], ".2f")
 
 # %% [markdown]
 # Ten times the frames take {glue:text}`review_time` times as long, in {glue:text}`review_memory`
-# times the memory. We aimed at 50,000 frames in ten minutes and under 2 GiB, and at 100 frames a
-# second for `capsule score`. The times include starting Python and decoding.
-#
+# times the memory. The times include starting Python and decoding, and most of the rest is
+# the spotter's convolutions. Our machine was shared, and its speed varied much with its load.
+
+# %%
+rate = (runs.index.get_level_values("frames") / runs["seconds"])["score"].iloc[0]
+aims = {
+    "review: 50,000 frames in 600 s": (long["seconds"] <= 600, f"{long['seconds']:.0f}"),
+    "review: under 2,048 MiB": (long["peak MiB"] < 2048, f"{long['peak MiB']:.0f}"),
+    "score: 100 frames a second": (rate >= 100, f"{rate:.0f}"),
+}
+pd.DataFrame(aims, index=["reached", "synthetic frames"]).T.rename_axis(columns="our aim")
+
+# %% [markdown]
 # ## Many
 #
 # Given several recordings, `review` and `score` hand each to a Dask worker: on this machine, or on
