@@ -87,10 +87,9 @@ found.drop(columns="urgency").head(10).rename_axis("rank")
 # %%
 record = json.loads(bench.STORED.read_bytes())
 runs = pd.DataFrame(record["runs"]).set_index(["command", "input", "frames"])
+runs["frames a second"] = runs.index.get_level_values("frames") / runs["seconds"]
 print(f"{record['processor']}, {record['cores']} cores; {record['data']}")
-runs.assign(**{"frames a second": runs.index.get_level_values("frames") / runs["seconds"]}).round(
-    0
-).astype(int)
+runs.round().astype(int)
 
 # %%
 short, long = (row for _, row in runs.loc["review"].iterrows())
@@ -103,7 +102,7 @@ chapter.glue("review_memory", long["peak MiB"] / short["peak MiB"], ".2f")
 # the spotter's convolutions. Our machine was shared, and its speed varied much with its load.
 
 # %%
-rate = (runs.index.get_level_values("frames") / runs["seconds"])["score"].iloc[0]
+rate = runs["frames a second"]["score"].iloc[0]
 aims = {
     "review: 50,000 frames in 600 s": (long["seconds"] <= 600, f"{long['seconds']:.0f}"),
     "review: under 2,048 MiB": (long["peak MiB"] < 2048, f"{long['peak MiB']:.0f}"),
