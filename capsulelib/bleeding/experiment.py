@@ -24,7 +24,6 @@ SCHEDULES = {
     "paper": automata.PAPER_SCHEDULES,
     "tiny-unet": automata.CAPSULE_SCHEDULES,
     **dict.fromkeys(unets.ENCODERS, unets.SCHEDULES),
-    "resnet-18": unets.LONG_SCHEDULES,
     "nnunet": nnunet.SCHEDULES,
 }
 GENTLY = 0.3  # of the learning rate

@@ -25,11 +25,9 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
 }
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(50, 16, 2, shared=320),
+    "cpu": Schedule(200, 16, 4, shared=1000, rehearse=True),
     "paper": Schedule(48_500, 4, 1000),
 }
-# ResNet-18 is pretrained and quick to train, so it shows what more time and our rehearsal buy.
-LONG_SCHEDULES = SCHEDULES | {"cpu": Schedule(200, 16, 4, shared=1000, rehearse=True)}
 
 
 class UNet(nn.Module):
