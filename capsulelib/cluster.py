@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from capsulelib import journal
+from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.outputs import Summary
 
@@ -39,7 +40,7 @@ def run(
     analysis = replace(analysis)  # without any model that it has loaded
     replace(analysis).identity()  # bad weights fail here, and once
     with ExitStack() as stack:
-        count = min(len(inputs), workers or os.cpu_count() or 1)
+        count = min(len(inputs), workers or cores())
         address = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=count, threads_per_worker=1, memory_limit=None, dashboard_address=None

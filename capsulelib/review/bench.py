@@ -16,6 +16,7 @@ from PIL import Image
 
 from capsulelib.bench import processor
 from capsulelib.data import phantom
+from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.files import write_whole
 from capsulelib.results import ASSETS
@@ -46,7 +47,7 @@ def measure(frames: int = 50_000, clip: int = CLIP) -> dict[str, Any]:
         "command": "python -m capsulelib.review.bench",
         "data": f"synthetic: {clip} phantom frames of {SIDE} x {SIDE}, repeated",
         "processor": processor(),
-        "cores": os.cpu_count(),
+        "cores": cores(),
         "runs": runs,
     }
 

@@ -88,3 +88,13 @@ def test_several_inputs_run_here_and_one_may_fail(capsule, recordings, tmp_path,
 def test_two_inputs_never_share_a_folder(capsule, tmp_path, capsys):
     assert capsule("score", "a/v.mp4", "b/V.avi", "--out", tmp_path / "out") == 2
     assert "share a folder" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_no_more_workers_start_than_the_job_has_cores(capsule, tmp_path, monkeypatch):
+    def refuse(n_workers, **_):
+        raise KeyError(n_workers)
+
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {5}, raising=False)
+    monkeypatch.setattr("distributed.LocalCluster", refuse)
+    with pytest.raises(KeyError, match="^1$"):
+        capsule("score", "a.mp4", "b.mp4", "--out", tmp_path / "out")
