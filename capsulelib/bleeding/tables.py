@@ -36,6 +36,8 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     table = table.join(records.reindex(columns=facts).astype(float))
     table = table.join(results.printed("encapsulate-table1").add_prefix("printed_"))
     table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
+    own = table["batches"] * (1 + table["rehearse"] / 4)  # rehearsal adds a quarter to a batch
+    table["frames"] = (table["shared"] + own) * table["batch_size"]
     table["title"] = [title(name, row) for name, row in rows.items()]
     return table
 
@@ -76,12 +78,7 @@ def accuracy(table: pd.DataFrame, data: str) -> pd.DataFrame:
 
 
 def cost(table: pd.DataFrame) -> pd.DataFrame:
-    own = table["batches"] * (1 + table["rehearse"] / 4)  # rehearsal adds a quarter to a batch
-    table = table.assign(
-        ensemble=5 * table["bytes"],
-        millions=table["macs"] / 1e6,
-        frames=(table["shared"] + own) * table["batch_size"],
-    )
+    table = table.assign(ensemble=5 * table["bytes"], millions=table["macs"] / 1e6)
     names = {
         "the paper's bytes": "printed_bytes",
         "bytes, one model": "bytes",
