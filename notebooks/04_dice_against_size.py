@@ -11,7 +11,8 @@
 #
 # The central claim of {cite:t}`encapsulate` is their Table 1: an automaton of a few kilobytes
 # segments bleeding better than U-Nets that are hundreds of times its size, and nearly as well as
-# nnU-Net {cite:p}`nnunet`. Does that hold on open data?
+# nnU-Net {cite:p}`nnunet`. Does that hold on open data? We had no KID2, the paper's own set, so
+# WCEBleedGen stands in.
 #
 # %% tags=["parameters"]
 mode = "stored"  # stored, evaluate or train
@@ -28,7 +29,7 @@ models = ""  # such as capsule,resnet-18; empty: every row, or a few on the smok
 import pandas as pd
 
 from capsulelib import chapter
-from capsulelib.bleeding import metrics, tables
+from capsulelib.bleeding import metrics, tables, unets
 from capsulelib.bleeding.study import Study
 from capsulelib.figures import colours, panels, segmentation
 
@@ -41,11 +42,11 @@ study = Study(settings, dataset, borrow)
 # Every row is five models, trained on the folds, the 64×64 input and the mixed batches of
 # [the last chapter](03_segmenter.ipynb).
 #
-# - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They learn from
-#   the same Dice-BCE as "capsule", with early stopping. An encoder is pretrained on ImageNet and
-#   frozen, as the paper says. A row with **†** is one whose weights could not be downloaded, and
-#   which was trained whole from scratch; with a connection you get the paper's recipe unasked.
-#   ResNet-18 is pretrained and quick, so it also gets a longer schedule and our rehearsal.
+# - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They get the
+#   Dice-BCE, the shared start and the rehearsal of "capsule", and keep the weights that validate
+#   best. An encoder is pretrained on ImageNet and frozen, as the paper says. A row with **†** is
+#   one whose weights could not be downloaded, and which was trained whole from scratch; with a
+#   connection you get the paper's recipe unasked.
 # - **nnU-Net** is nnunetv2 in 2D, with its own plan, network, loss and optimiser. It gets our
 #   batches in place of its augmentation, no mirroring at test time, and **a short schedule**:
 #   its own has 250,000 batches.
@@ -92,6 +93,23 @@ for view in ("seen", "unseen"):
 
 # %% [markdown]
 # Where an interval of the lead includes zero, these few sources cannot tell the two models apart.
+# Our aim for "capsule" was to lead every row but nnU-Net on unseen sources, and to come within 0.02
+# of that one.
+
+# %%
+if set(names) >= set(tables.TABLE_1):
+    dice = table["unseen_dice"]
+    for rival, slack in ((dice.drop(["capsule", "nnunet"]).idxmax(), 0), ("nnunet", 0.02)):
+        lead = dice["capsule"] - dice[rival]
+        verdict = "reached" if lead >= -slack else "missed"
+        print(f"Against {table.loc[rival, 'title']} on {data}: {lead:+.3f}, {verdict}")
+
+# %% [markdown]
+# What holds "capsule" back on WCEBleedGen? It outlines a new patient's bleeds too tightly. A lower
+# cut raises its Dice, but then it also marks dark red hollows of healthy wall, and its false alarms
+# pass the 10% that we allow it. On the validation rows of the last chapter, none of these raised
+# its Dice at equal false alarms: learning from its own mean with ResNet-18, wider masks on bleeding
+# frames alone, more steps, and averaging its weights or its answers to turned frames.
 #
 # What did each row cost? The paper gives the size of one model beside the Dice of five, so we give
 # both. Bytes are float32, as theirs are.
@@ -103,10 +121,23 @@ tables.cost(table)
 # Our EfficientNets and MobileNetV2 are smaller than the paper's because timm's encoders leave out
 # the last wide layer of the classifier.
 #
-# The last column is this table's weakness. A large U-Net costs several times as much for each
-# training frame, and two cores could not give it as many as the small models got. **Those rows
-# are undertrained**, and the tiny U-Net is the one rival on equal terms. The curves show who was
-# still improving when the budget ended. `budget=paper` on a GPU lifts that limit.
+# Is the comparison fair? The tiny U-Net gets as many training frames as "capsule". A large U-Net
+# costs far more for each, so it gets fewer, and arithmetic of the same order:
+
+# %%
+large = table[table.index.isin(unets.ENCODERS)]
+if "capsule" in rows and len(large):
+    frames = large["frames"] / table.loc["capsule", "frames"]
+    work = frames * large["macs"] / table.loc["capsule", "macs"]
+    print(
+        f'The large U-Nets got {frames.mean():.0%} of the training frames of "capsule", and '
+        f"{work.min():.1f} to {work.max():.1f} times its multiply-adds, counting forward passes."
+    )
+
+# %% [markdown]
+# That is still little for an encoder that starts from nothing, so **a row with † is a floor for its
+# design**. The curves show who was still improving when the budget ended. `budget=paper` on a GPU
+# lifts that limit.
 
 # %%
 curves = {

@@ -115,7 +115,7 @@ first = [
         ),
         "WCEBleedGen, seen: the smallest and the largest fifth",
         (ends["paper"] >= typical).all(),
-        "If it matches the median U-Net at both ends",
+        "If it matches the median U-Net at both ends. Most of those had no pretrained encoder",
     ),
     Claim(
         "Its Dice on KID2",
@@ -263,8 +263,7 @@ second = [
     ),
     Claim(
         "It needs a fraction of the baselines' parameters",
-        f"{table1.parameters['forest'] / 1e6:.0f} million against "
-        f"{rival.parameters / 1e6:.0f}",
+        f"{table1.parameters['forest'] / 1e6:.0f} million against {rival.parameters / 1e6:.0f}",
         f"{sizes['forest'] / 1e6:.1f} million",
         "all three networks",
         10 * sizes["forest"] < rival.parameters,

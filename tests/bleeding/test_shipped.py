@@ -1,6 +1,6 @@
 """The stored results are those of the shipped weights, on real frames."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 from capsulelib import cli, engine, results
 from capsulelib.bleeding import metrics, models, scoring, sets, shipped, steps, tables
 from capsulelib.bleeding.batches import Batches
+from capsulelib.bleeding.experiment import SCHEDULES
 from capsulelib.bleeding.unlearned import ColourRule
 from capsulelib.data import kvasir, wcebleedgen
 from capsulelib.nca.config import CAPSULE, PAPER
@@ -103,3 +104,8 @@ def test_the_default_model_finds_the_recordings_blood(real_data, tmp_path):
     rows = rows.merge(kvasir.labels(real_data / "kvasir-capsule"), on="frame")
     alarms = (rows["bleeding_fraction"] > metrics.ALARM_AREA).groupby(rows["label"]).mean()
     assert alarms[kvasir.BLOOD] > 0.9 and alarms[kvasir.NORMAL] < 0.5
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_stored_row_was_trained_on_todays_schedule(name):
+    assert asdict(SCHEDULES[name]["cpu"]).items() <= stored(name).record.items()
