@@ -43,10 +43,10 @@ study = Study(settings, dataset, borrow)
 # [the last chapter](03_segmenter.ipynb).
 #
 # - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They get the
-#   Dice-BCE, the shared start and the rehearsal of "capsule", and keep the weights that validate
-#   best. An encoder is pretrained on ImageNet and frozen, as the paper says. A row with **†** is
-#   one whose weights could not be downloaded, and which was trained whole from scratch; with a
-#   connection you get the paper's recipe unasked.
+#   Dice-BCE, the shared start and the rehearsal of "capsule", with early stopping: the weights
+#   that validate best are kept. An encoder is pretrained on ImageNet and frozen, as the paper says.
+#   A row with **†** is one whose weights could not be downloaded, and which was trained whole from
+#   scratch; with a connection you get the paper's recipe unasked.
 # - **nnU-Net** is nnunetv2 in 2D, with its own plan, network, loss and optimiser. It gets our
 #   batches in place of its augmentation, no mirroring at test time, and **a short schedule**:
 #   its own has 250,000 batches.
