@@ -108,8 +108,8 @@ if set(names) >= set(tables.TABLE_1):
 # What holds "capsule" back on WCEBleedGen? It outlines a new patient's bleeds too tightly. A lower
 # cut raises its Dice, but then it also marks dark red hollows of healthy wall, and its false alarms
 # pass the 10% that we allow it. On the validation rows of the last chapter, none of these raised
-# its Dice at equal false alarms: learning from its own mean with ResNet-18, wider masks on bleeding
-# frames alone, more steps, and averaging its weights or its answers to turned frames.
+# its Dice at equal false alarms: learning on from the mean of its answers and ResNet-18's, or from
+# wider masks on bleeding frames alone; running a step longer; and averaging over turned frames.
 #
 # What did each row cost? The paper gives the size of one model beside the Dice of five, so we give
 # both. Bytes are float32, as theirs are.
@@ -129,10 +129,8 @@ large = table[table.index.isin(unets.ENCODERS)]
 if "capsule" in rows and len(large):
     frames = large["frames"] / table.loc["capsule", "frames"]
     work = frames * large["macs"] / table.loc["capsule", "macs"]
-    print(
-        f'The large U-Nets got {frames.mean():.0%} of the training frames of "capsule", and '
-        f"{work.min():.1f} to {work.max():.1f} times its multiply-adds, counting forward passes."
-    )
+    print(f'The large U-Nets got {frames.mean():.0%} of the training frames of "capsule",')
+    print(f"and {work.min():.1f} to {work.max():.1f} times its forward multiply-adds.")
 
 # %% [markdown]
 # That is still little for an encoder that starts from nothing, so **a row with † is a floor for its
