@@ -20,6 +20,7 @@ class Schedule:
     rehearse: bool = False  # after those, learn gently and keep asking the model that they made
 
 
+WARM_UP = 30  # batches
 SMOKE = Schedule(batches=2, batch_size=2, checks=1, shared=2, rehearse=True)
 
 
@@ -37,6 +38,10 @@ class Learner:
 
     def slowed(self, factor: float) -> "Learner":
         return replace(self, rate=lambda batch: factor * self.rate(batch))
+
+    def averaged(self, batches: int) -> "Learner":
+        """A rate that never falls; a mean of the weights over about `batches` settles them."""
+        return replace(self, rate=lambda i: min(1, (i + 1) / WARM_UP), average=1 - 1 / batches)
 
     def fit(
         self,
@@ -66,7 +71,7 @@ class Learner:
 
 def ramp(batches: int) -> Callable[[int], float]:
     """A learning rate's factor: a short warm-up, a plateau, and a line down to almost nothing."""
-    return lambda batch: min(1, (batch + 1) / 30, 1.5 * (1 - batch / batches) + 0.02)
+    return lambda batch: min(1, (batch + 1) / WARM_UP, 1.5 * (1 - batch / batches) + 0.02)
 
 
 def adam(model: nn.Module, loss: Callable[..., Tensor], rate: float, schedule: Schedule) -> Learner:

@@ -10,7 +10,7 @@ from capsulelib.nca.config import CAPSULE, PAPER
 
 CAPSULE_SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(2400, 16, 6, shared=4000, rehearse=True),
+    "cpu": Schedule(800, 16, 4, shared=2000, rehearse=True),
     "paper": Schedule(30_000, 16, 60, shared=50_000, rehearse=True),
 }
 # The paper's 1,000 epochs of 194 frames in fours are 48,500 batches.
@@ -20,16 +20,22 @@ PAPER_SCHEDULES = {
     "paper": Schedule(48_500, 4, 100),
 }
 COARSE_WEIGHT = 0.3  # of each coarse level's own loss, which lets a run stop there
+SMOOTH_WEIGHT = 0.05  # of the squared difference of neighbouring logits, against speckle
 CROP = 20
 
 
 def capsule(schedule: Schedule, device: str) -> Learner:
-    def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
-        *coarse, fine = answers
-        rough = (dice_bce(x, F.adaptive_avg_pool2d(masks, x.shape[-1])) for x in coarse)
-        return dice_bce(fine, masks) + COARSE_WEIGHT * sum(rough)
+    """Held back in several ways: a closer fit to so few patients is a worse one to the next."""
 
-    return learning.cascade(CAPSULE, loss, schedule, device)
+    def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
+        *coarse, fine = (
+            dice_bce(x, F.adaptive_avg_pool2d(masks, x.shape[-1]), alarm=1.5) for x in answers
+        )
+        speckle = sum(answers[-1].diff(dim=axis).square().mean() for axis in (1, 2))
+        return fine + COARSE_WEIGHT * sum(coarse) + SMOOTH_WEIGHT * speckle
+
+    learner = learning.cascade(CAPSULE, loss, schedule, device, decay=0.2, dropout=0.15)
+    return learner.averaged(max(2, schedule.batches // 6))
 
 
 def paper(schedule: Schedule, device: str) -> Learner:

@@ -1,6 +1,7 @@
 """How an automaton learns, whatever it is taught."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,19 +9,30 @@ from torch import Tensor
 
 from capsulelib.learner import Learner, Schedule, ramp
 from capsulelib.nca.config import IMAGE, OUTPUT, Config
-from capsulelib.nca.model import NCA
+from capsulelib.nca.model import NCA, Rule
 from capsulelib.training import half_precision
 
 TRACKED_STEPS = 10  # of a run of the paper's model, at a small budget
 
 
 def cascade(
-    config: Config, loss: Callable[..., Tensor], schedule: Schedule, device: str
+    config: Config,
+    loss: Callable[..., Tensor],
+    schedule: Schedule,
+    device: str,
+    decay: float = 0.05,
+    dropout: float = 0.0,
 ) -> Learner:
-    """Our recipe. `loss` takes each level's answer, coarse to fine, then a batch's targets."""
+    """Our recipe. `loss` takes each level's answer, coarse to fine, then a batch's targets.
+
+    `decay` is that of the matrices' weights. `dropout` spares the finest level, which is small.
+    """
     model = NCA(config)
-    for rule in model.rules:
-        _start_with_contrast(*(bank.weight.data[:, 0] for bank in rule.banks))  # type: ignore[union-attr]
+    rules = cast(list[Rule], list(model.rules))
+    for rule in rules:
+        _start_with_contrast(*(bank.weight.data[:, 0] for bank in rule.banks))  # type: ignore[index]
+    for rule in rules[:-1]:
+        rule.dropout = dropout
     model.to(device)
 
     def of_batch(frames: Tensor, *targets: Tensor) -> Tensor:
@@ -31,7 +43,7 @@ def cascade(
     matrices = [p for p in model.parameters() if p.ndim == 2]
     others = [p for p in model.parameters() if p.ndim != 2]
     optimisers = [
-        torch.optim.Muon(matrices, 0.015, weight_decay=0.05, momentum=0.9),
+        torch.optim.Muon(matrices, 0.015, weight_decay=decay, momentum=0.9),
         torch.optim.Adam(others, 4e-3, betas=(0.9, 0.99)),
     ]
     rate = ramp(schedule.batches)

@@ -35,6 +35,7 @@ class Rule(nn.Module):
         self.hidden = nn.Linear(3 * c, level.hidden)
         self.update = nn.Linear(level.hidden, c, bias=False)
         nn.init.zeros_(self.update.weight)  # an untrained rule changes nothing
+        self.dropout = 0.0  # the share of the MLP's units that sit out each step of training
 
     def forward(self, state: Tensor, fire: Tensor) -> Tensor:
         """`fire` is (frames, rows, columns), true where a cell updates."""
@@ -42,7 +43,8 @@ class Rule(nn.Module):
         around = [bank(planes).permute(0, 2, 3, 1) for bank in self.banks]
         seen = torch.cat([state.to(around[0].dtype), *around], -1).flatten(0, 2)
         free = torch.arange(state.shape[-1], device=state.device)[:, None] >= IMAGE
-        weight = self.update.weight * free
+        awake = F.dropout(torch.ones_like(self.hidden.bias), self.dropout, self.training)
+        weight = self.update.weight * free * awake
         if fire.all():
             return state + F.linear(self.hidden(seen).relu_(), weight).view_as(state)
         cells = fire.flatten().nonzero()[:, 0]

@@ -101,3 +101,12 @@ def test_a_pickle_is_not_opened(make, tmp_path):
     torch.save(make("flat").state_dict(), tmp_path / "w.safetensors")
     with pytest.raises(CapsuleError, match="cannot read"):
         weights.load(tmp_path / "w.safetensors")
+
+
+def test_dropout_acts_in_training_alone(make, frames):
+    model = make("cascade").eval()
+    plain = model(frames)
+    model.rules[0].dropout = 0.5
+    assert torch.equal(model(frames), plain)
+    torch.manual_seed(0)
+    assert not torch.equal(model.train()(frames), plain)
