@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from capsulelib import results
-from capsulelib.bleeding.metrics import summarise
+from capsulelib.bleeding.metrics import by_source, summarise
 from capsulelib.results import Result
 
 TITLES = {
@@ -26,6 +26,7 @@ TITLES = {
 }
 TABLE_1 = [name for name in TITLES if name != "nearest-frame"]
 BLANK = "–"
+TUNING_FOLDS = (3, 4)  # their training rows were the validation set of the recipe of "capsule"
 
 
 def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
@@ -40,6 +41,18 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     table["frames"] = (table["shared"] + own) * table["batch_size"]
     table["title"] = [title(name, row) for name, row in rows.items()]
     return table
+
+
+def by_tuning(rows: Mapping[str, Result]) -> pd.DataFrame:
+    """Each model's unseen-source Dice on the `tuning` folds, and on the `clean` ones."""
+
+    def dice(table: pd.DataFrame) -> dict[str, float]:
+        unseen = table.query("view == 'unseen'")
+        tuning = unseen["fold"].isin(TUNING_FOLDS)
+        parts = {"tuning": unseen[tuning], "clean": unseen[~tuning]}
+        return {name: by_source(part)["dice"].mean() for name, part in parts.items()}
+
+    return pd.DataFrame({name: dice(row.table) for name, row in rows.items()}).T
 
 
 def title(name: str, row: Result) -> str:

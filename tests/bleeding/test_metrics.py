@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from capsulelib import results
-from capsulelib.bleeding import metrics
+from capsulelib.bleeding import metrics, tables
 from capsulelib.errors import CapsuleError
 
 
@@ -30,6 +30,13 @@ def test_more_frames_of_the_same_sources_do_not_narrow_an_interval():
     few, many = (metrics.summarise(table(rows * n)) for n in (1, 50))
     assert few["unseen_dice_low"] == pytest.approx(many["unseen_dice_low"])
     assert few["unseen_dice_low"] < 0.3 < 0.5 < few["unseen_dice_high"]
+
+
+def test_the_clean_figure_leaves_out_the_tuning_folds_and_the_seen_view():
+    rows = table([(f"s{k}", k / 10, 0.1, 0.1) for k in range(5)]).assign(fold=range(5))
+    both = pd.concat([rows, rows.assign(view="seen", dice=1.0)])
+    parts = tables.by_tuning({"m": results.Result(both, {})}).loc["m"]
+    assert parts.to_dict() == pytest.approx({"clean": 0.1, "tuning": 0.35})
 
 
 def test_a_recording_is_weighted_to_95_percent_healthy():
