@@ -1,5 +1,6 @@
 """Networks that others trained, from the Hugging Face hub or a local folder."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,10 @@ class Unavailable(CapsuleError):
     """Pretrained weights could not be loaded."""
 
 
-def standardise(frames: Tensor) -> Tensor:
+def standardise(frames: Tensor, mean: Sequence[float] = MEAN, std: Sequence[float] = STD) -> Tensor:
     """Frames (n, rows, columns, 3) from 0 to 255, as ImageNet models take them."""
     frames = frames.float()
-    return ((frames - frames.new_tensor(MEAN)) / frames.new_tensor(STD)).permute(0, 3, 1, 2)
+    return ((frames - frames.new_tensor(mean)) / frames.new_tensor(std)).permute(0, 3, 1, 2)
 
 
 def timm_model(name: str, download: bool, **options: Any) -> Any:

@@ -15,7 +15,7 @@ from capsulelib.training import half_precision, quick_on_cpu
 
 ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "efficientnet-b0": "efficientnet_b0.ra_in1k",
-    "efficientnet-b1": "efficientnet_b1.ft_in1k",
+    "efficientnet-b1": "efficientnet_b1.ra4_e3600_r240_in1k",
     "efficientnet-b2": "efficientnet_b2.ra_in1k",
     "mobilenet-v3-small": "mobilenetv3_small_100.lamb_in1k",
     "mobilenet-v2": "mobilenetv2_100.ra_in1k",
@@ -35,11 +35,14 @@ class UNet(nn.Module):
 
     def __init__(self, encoder: str, frozen: bool, download: bool = False) -> None:
         import segmentation_models_pytorch as smp
+        import timm
 
         super().__init__()
         self.arguments, self.frozen = {"encoder": encoder, "frozen": frozen}, frozen
         self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
         self.net.encoder.requires_grad_(not frozen)
+        known = timm.get_pretrained_cfg(ENCODERS[encoder])  # not all take ImageNet's statistics
+        self.levels = [[255 * x for x in channels] for channels in (known.mean, known.std)]
         quick_on_cpu(self)
 
     def train(self, mode: bool = True) -> "UNet":
@@ -49,7 +52,7 @@ class UNet(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         with half_precision(frames.device):
-            return self.net(standardise(frames))[:, 0].float()
+            return self.net(standardise(frames, *self.levels))[:, 0].float()
 
 
 class TinyUNet(nn.Module):

@@ -107,6 +107,17 @@ def test_every_encoder_is_one_that_timm_has_weights_for():
     assert set(unets.ENCODERS.values()) <= set(timm.list_pretrained())
 
 
+@pytest.mark.parametrize(
+    ("encoder", "grey"),
+    [("efficientnet-b1", [127.5] * 3), ("resnet-18", [123.675, 116.28, 103.53])],
+)
+def test_an_encoder_gets_frames_centred_as_in_its_own_training(encoder, grey):
+    model, inputs = unets.UNet(encoder, frozen=True).eval(), []
+    model.net.register_forward_pre_hook(lambda _, given: inputs.extend(given))
+    model(torch.tensor(grey).expand(1, 64, 64, 3))
+    assert inputs[0].abs().max() < 1e-4
+
+
 @pytest.mark.parametrize("online", [True, False])
 def test_an_encoder_is_frozen_only_if_its_weights_download(monkeypatch, recwarn, online):
     def download(*_, **__):
