@@ -47,11 +47,12 @@ figure = diagrams.ensemble()
 # badly. The third does both at once. A random search tunes the forest and the SVM, on validation
 # frames that no network trained on.
 #
-# Ours differs from the paper's in three ways, and all count against it:
+# The encoders start from ImageNet's weights, as the paper's do. If those do not download for you,
+# the encoder first learns to copy DINOv2-small's features. That start is much weaker, and its rows
+# get a †.
 #
-# - **†** marks a **substitute start**. ImageNet's weights for MobileNetV3 did not download, so the
-#   encoder first learned to copy DINOv2-small's features, on the training frames alone. If they
-#   download for you, you get the paper's start unasked.
+# Ours differs from the paper's in two ways, and both count against it:
+#
 # - The paper trains each network for 15 epochs, as `budget=paper` does. `budget=cpu` gives them
 #   six at most, and the decoders learn on a 96×96 window of each frame.
 # - We had none of Kvasir-Capsule's 4.7 million unlabelled frames. Pass yours as `unlabelled`.
@@ -124,8 +125,7 @@ pd.concat([theirs, tables.scores({tables.heading(galar): galar}) if galar else n
 # %% [markdown]
 # So that the book has a second hospital, the same code trains and tests on SEE-AI
 # {cite:p}`seeai`. It names no patients, so we split by blocks of a thousand file numbers, and
-# resample those. Most of our sample of it is abnormal, which flatters precision. Its training
-# frames are few and varied, and from our substitute start the networks stay **near chance**.
+# resample those. Most of our sample of it is abnormal, which flatters precision.
 
 # %%
 tables.scores({tables.heading(second): second})

@@ -42,8 +42,7 @@ rows = sending.in_order(result.table.query("unseen and set == @data"))
 #
 # It is a cascade on the 64×64 frame, and its score is the sum of its 32 highest cells. It learns
 # from the spotter's batches, boxes and grafts. Its target for a frame is the mean of three things:
-# the label, the shipped ensemble's score and the shipped spotter's. Our ensemble is a low bar, so
-# judge it by the spotter.
+# the label, the shipped ensemble's score and the shipped spotter's.
 
 # %%
 found = {"screen, int8": (rows, "screen"), "screen, float": (rows, "float")}
