@@ -117,9 +117,13 @@ chapter.show_photos(
 # It is always scored on whole frames, for 80 steps, the number that the paper's totals imply.
 # **Its scores here are a floor for that design, and no verdict on the authors' model.**
 #
-# **"capsule"** adds a loss at each coarse level, uses the Muon optimiser for its matrices, and
-# keeps a running mean of its weights. Its Dice loss weighs missed blood above a false mark, and
-# has a term against any mark on a healthy frame. A fold takes minutes on one core.
+# **"capsule"** adds a loss at each coarse level, and uses the Muon optimiser for its matrices. Its
+# Dice loss weighs missed blood above a false mark, and has a term against any mark on a healthy
+# frame. A fold takes minutes on one core.
+#
+# A closer fit to so few patients is a worse one to the next, so we hold it back: a short schedule,
+# strong weight decay, dropout on the coarse levels, and a penalty on speckled logits. The learning
+# rate never falls. What we keep is a running mean of the weights, over about a sixth of the run.
 #
 # It also *rehearses*. The shared start does better on new patients than a model that went on to
 # learn WCEBleedGen's few. So we learn those gently, and add to each batch some bleeds in strange
@@ -167,16 +171,10 @@ figure = segmentation.by_source(sources, data)
 # whole reddened wall, another a single clot. Frames of a source that a model never saw cannot tell
 # it which is wanted.
 #
-# We chose the recipe by training on folds 0 to 2 and validating on the training rows of folds 3
-# and 4, with a few more runs of model 4. We looked for that constant after a first scoring had
-# missed the aims, but chose its value on those rows too. They are part of the unseen-source figure,
-# so it flatters a little. Folds 0 to 2 were never held out while we chose, and are the cleaner check:
-
-# %%
-unseen = rows["capsule"].table.query("view == 'unseen'")
-parts = unseen.groupby(unseen["fold"].map(lambda k: "folds 0 to 2" if k < 3 else "folds 3 and 4"))
-check = {part: metrics.by_source(part_rows).mean() for part, part_rows in parts}
-pd.DataFrame(check).T.round(3).rename_axis(columns=f'"capsule", unseen sources of {data}')
+# We chose the recipe and that constant, out of some dozens of runs, by training on folds 0 to 2 and
+# validating on the training rows of folds 3 and 4. We went back to that search after scorings that
+# missed our aims. Those rows are part of the unseen-source figure, so **the figure flatters
+# "capsule"**. The next chapter [takes them out](04_dice_against_size.ipynb#is-the-lead-real).
 
 # %% [markdown]
 # ## The masks

@@ -42,11 +42,10 @@ study = Study(settings, dataset, borrow)
 # Every row is five models, trained on the folds, the 64×64 input and the mixed batches of
 # [the last chapter](03_segmenter.ipynb).
 #
-# - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They get the
-#   Dice-BCE, the shared start and the rehearsal of "capsule", with early stopping: the weights
+# - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They get
+#   Dice-BCE, and the shared start and the rehearsal of "capsule", with early stopping: the weights
 #   that validate best are kept. An encoder is pretrained on ImageNet and frozen, as the paper says.
-#   A row with **†** is one whose weights could not be downloaded, and which was trained whole from
-#   scratch; with a connection you get the paper's recipe unasked.
+#   If its weights do not download for you, it is trained whole from scratch, and its row gets a †.
 # - **nnU-Net** is nnunetv2 in 2D, with its own plan, network, loss and optimiser. It gets our
 #   batches in place of its augmentation, no mirroring at test time, and **a short schedule**:
 #   its own has 250,000 batches.
@@ -105,11 +104,30 @@ if set(names) >= set(tables.TABLE_1):
         print(f"Against {table.loc[rival, 'title']} on {data}: {lead:+.3f}, {verdict}")
 
 # %% [markdown]
-# What holds "capsule" back on WCEBleedGen? It outlines a new patient's bleeds too tightly. A lower
-# cut raises its Dice, but then it also marks dark red hollows of healthy wall, and its false alarms
-# pass the 10% that we allow it. On the validation rows of the last chapter, none of these raised
-# its Dice at equal false alarms: learning on from the mean of its answers and ResNet-18's, or from
-# wider masks on bleeding frames alone; running a step longer; and averaging over turned frames.
+# ## Is the lead real?
+#
+# The recipe of "capsule" was chosen on the training rows of WCEBleedGen's folds 3 and 4. Its rivals
+# had no such search. They have none of its dropout or its penalty on speckle, and their loss weighs
+# a false alarm a third more. So here is the unseen-source Dice again, on those folds and on the
+# three that took no part in the choice.
+
+# %%
+parts = tables.by_tuning(rows).sort_values("clean", ascending=False)
+parts = parts.rename(index=table["title"]).rename_axis(columns=f"Dice, unseen sources of {data}")
+parts.rename(columns={"tuning": "folds 3 and 4", "clean": "folds 0 to 2"}).round(3)
+
+# %% [markdown]
+# **On WCEBleedGen the lead comes from the folds that we chose on.** On the other four bleeding
+# sources, nnU-Net and most U-Nets are ahead, and "capsule" is level with the colour rule. So
+# Table 1 does not show that it beats them on new patients. Four sources cannot settle that either
+# way; it needs more patients.
+#
+# If you want to do better, these did not raise its validation Dice at equal false alarms: learning
+# from ResNet-18's answers or its features; wider masks; more cross-entropy; a loss on each frame's
+# highest logit; noise in the state; a longer schedule; one more step; and averaging over turned
+# frames.
+#
+# ## Size and cost
 #
 # What did each row cost? The paper gives the size of one model beside the Dice of five, so we give
 # both. Bytes are float32, as theirs are.
@@ -122,7 +140,7 @@ tables.cost(table)
 # the last wide layer of the classifier.
 #
 # Is the comparison fair? The tiny U-Net gets as many training frames as "capsule". A large U-Net
-# costs far more for each, so it gets fewer, and arithmetic of the same order:
+# costs far more for each, so it gets fewer frames, and still more arithmetic:
 
 # %%
 large = table[table.index.isin(unets.ENCODERS)]
@@ -133,9 +151,8 @@ if "capsule" in rows and len(large):
     print(f"and {work.min():.1f} to {work.max():.1f} times its forward multiply-adds.")
 
 # %% [markdown]
-# That is still little for an encoder that starts from nothing, so **a row with † is a floor for its
-# design**. The curves show who was still improving when the budget ended. `budget=paper` on a GPU
-# lifts that limit.
+# That is far less than the paper gave them. The curves show who was still improving when the budget
+# ended. `budget=paper` on a GPU lifts that limit.
 
 # %%
 curves = {

@@ -151,7 +151,8 @@ chapter.glue("steps_below", below)
 # We keep the coarse exit: pass {glue:text}`steps_below` to `capsule segment --healthy-below`. It is
 # off by default, because it can lose a faint bleed, and a desktop has time. We do not keep the
 # previous frame's state. The cascade's first level is already its cheapest, so there is little to
-# save, and one frame's mistake is handed to the next: see its false alarms.
+# save, and on Kvasir-Capsule's video it costs Dice. Note too that on this one video "paper" has a
+# higher Dice than "capsule", and fewer false alarms.
 #
 # ## Where the steps go
 #

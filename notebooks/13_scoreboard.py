@@ -12,8 +12,8 @@
 # Which of the two papers' claims hold? Each verdict below is computed from the stored results, by
 # the rule that its row states, and so it is the same in every `mode`.
 #
-# A verdict is about *our* run. We had other data, two CPU cores, no board, and substitutes for two
-# pretrained models. **"Does not hold" means that we could not show it, not that the authors were
+# A verdict is about *our* run. We had other data, two CPU cores, no board, and a substitute depth
+# teacher. **"Does not hold" means that we could not show it, not that the authors were
 # wrong.** Both papers describe their work well enough to rebuild it, and both groups publish
 # training code, which settled much that a short paper must leave out. We thank them.
 #
@@ -79,6 +79,7 @@ ends = pd.DataFrame(
     {n: r.groupby(pd.qcut(r["true_area"], 5, labels=False))["dice"].mean() for n, r in seen.items()}
 ).loc[[0, 4]]
 typical = ends[unets.index].median(axis=1)
+clean = segmenters.by_tuning(rows)["clean"]
 
 first = [
     Claim(
@@ -93,10 +94,12 @@ first = [
         "The same, for our automaton on new patients",
         "not measured",
         f'"capsule" {ours.unseen_dice:.3f}, '
-        f"{best['unseen'].title} {best['unseen'].unseen_dice:.3f}",
+        f"{best['unseen'].title} {best['unseen'].unseen_dice:.3f}; on folds 0 to 2, "
+        f"{clean['capsule']:.3f} against {clean[unets.index].max():.3f}",
         "WCEBleedGen, unseen sources",
-        ours.unseen_dice > best["unseen"].unseen_dice,
-        "With so few sources, a small lead either way may be chance",
+        ours.unseen_dice > best["unseen"].unseen_dice
+        and clean["capsule"] > clean[unets.index].max(),
+        "If it leads on folds 0 to 2 too, which took no part in choosing its recipe",
     ),
     Claim(
         "It is nearly on a par with nnU-Net",
@@ -115,7 +118,7 @@ first = [
         ),
         "WCEBleedGen, seen: the smallest and the largest fifth",
         (ends["paper"] >= typical).all(),
-        "If it matches the median U-Net at both ends. Most of those had no pretrained encoder",
+        "If it matches the median U-Net at both ends",
     ),
     Claim(
         "Its Dice on KID2",
@@ -197,8 +200,8 @@ board(first)
 # %% [markdown]
 # ## Ensemble anomaly detection
 #
-# Our ensemble started from a substitute for ImageNet's weights, trained for fewer epochs and had no
-# unlabelled frames. In its favour, our sample of Kvasir-Capsule lacks the hardest normal classes.
+# Our ensemble trained for fewer epochs and had no unlabelled frames. In its favour, our sample of
+# Kvasir-Capsule lacks the hardest normal classes.
 
 # %% tags=["hide-input"]
 balanced, sample = 100 * found["balanced"], "Kvasir-Capsule sample, split_1"
