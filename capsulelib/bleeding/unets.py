@@ -42,6 +42,7 @@ class UNet(nn.Module):
         self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
         self.net.encoder.requires_grad_(not frozen)
         known = timm.get_pretrained_cfg(ENCODERS[encoder])  # not all take ImageNet's statistics
+        assert known is not None
         self.levels = [[255 * x for x in channels] for channels in (known.mean, known.std)]
         quick_on_cpu(self)
 
