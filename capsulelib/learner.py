@@ -20,7 +20,6 @@ class Schedule:
     rehearse: bool = False  # after those, learn gently and keep asking the model that they made
 
 
-WARM_UP = 30  # batches
 SMOKE = Schedule(batches=2, batch_size=2, checks=1, shared=2, rehearse=True)
 
 
@@ -41,7 +40,7 @@ class Learner:
 
     def averaged(self, batches: int) -> "Learner":
         """A rate that never falls; a mean of the weights over about `batches` settles them."""
-        return replace(self, rate=lambda i: min(1, (i + 1) / WARM_UP), average=1 - 1 / batches)
+        return replace(self, rate=warm_up, average=1 - 1 / batches)
 
     def fit(
         self,
@@ -69,9 +68,14 @@ class Learner:
         return [round(score, 4) for score in scores]
 
 
+def warm_up(batch: int) -> float:
+    """A learning rate's factor that rises for 30 batches, and then stays."""
+    return min(1, (batch + 1) / 30)
+
+
 def ramp(batches: int) -> Callable[[int], float]:
     """A learning rate's factor: a short warm-up, a plateau, and a line down to almost nothing."""
-    return lambda batch: min(1, (batch + 1) / WARM_UP, 1.5 * (1 - batch / batches) + 0.02)
+    return lambda batch: min(warm_up(batch), 1.5 * (1 - batch / batches) + 0.02)
 
 
 def adam(model: nn.Module, loss: Callable[..., Tensor], rate: float, schedule: Schedule) -> Learner:

@@ -43,7 +43,7 @@ class UNet(nn.Module):
         self.net.encoder.requires_grad_(not frozen)
         known = timm.get_pretrained_cfg(ENCODERS[encoder])  # not all take ImageNet's statistics
         assert known is not None
-        self.levels = [[255 * x for x in channels] for channels in (known.mean, known.std)]
+        self.mean, self.std = ([255 * x for x in rgb] for rgb in (known.mean, known.std))
         quick_on_cpu(self)
 
     def train(self, mode: bool = True) -> "UNet":
@@ -53,7 +53,7 @@ class UNet(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         with half_precision(frames.device):
-            return self.net(standardise(frames, *self.levels))[:, 0].float()
+            return self.net(standardise(frames, self.mean, self.std))[:, 0].float()
 
 
 class TinyUNet(nn.Module):
