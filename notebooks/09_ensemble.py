@@ -48,8 +48,8 @@ figure = diagrams.ensemble()
 # frames that no network trained on.
 #
 # The encoders start from ImageNet's weights, as the paper's do. If those do not download for you,
-# the encoder first learns to copy DINOv2-small's features. That start is much weaker, and its rows
-# get a †.
+# the encoder first learns to copy DINOv2-small's features, on the training frames alone. That
+# start is much weaker, and its rows get a †.
 #
 # Ours differs from the paper's in two ways, and both count against it:
 #

@@ -72,7 +72,13 @@ def plane(rows: pd.DataFrame, record: Mapping[str, Any]) -> Figure:
         some = rows[(rows["anomaly"] == true) & ((rows["forest"] > 0) == said)]
         errors = some["autoencoder"] + record["cuts"]["autoencoder"]
         axis.scatter(errors, some["classifier"], 4, colour, linewidths=0, label=name)
-    axis.set(xlabel="log MSE of the autoencoder", ylabel="logit distance of the classifier")
+    # A few huge logits would flatten the region's edge, which is what the figure is for.
+    ends = rows["classifier"].quantile([0.005, 0.995], interpolation="nearest").tolist()
+    beyond = (~rows["classifier"].between(*ends)).sum()
+    label = (
+        f"logit distance of the classifier\n({beyond} of {len(rows):,} frames lie off this axis)"
+    )
+    axis.set(xlabel="log MSE of the autoencoder", ylabel=label, ylim=ends)
     axis.set_title(f"Test frames of {record['data']}. Blue: the forest says anomaly")
     figure.legend(loc="outside right center", markerscale=3)
     return figure
