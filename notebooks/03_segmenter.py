@@ -172,9 +172,10 @@ figure = segmentation.by_source(sources, data)
 # it which is wanted.
 #
 # We chose the recipe and that constant, out of some dozens of runs, by training on folds 0 to 2 and
-# validating on the training rows of folds 3 and 4. We went back to that search after scorings that
-# missed our aims. Those rows are part of the unseen-source figure, so **the figure flatters
-# "capsule"**. The next chapter [takes them out](04_dice_against_size.ipynb#is-the-lead-real).
+# validating on the training rows of folds 3 and 4, with a few more runs of model 4. We went back to
+# that search after scorings that missed our aims. Those rows are part of the unseen-source figure,
+# so **the figure flatters "capsule"**. The next chapter
+# [takes them out](04_dice_against_size.ipynb#is-the-lead-real).
 
 # %% [markdown]
 # ## The masks

@@ -106,10 +106,10 @@ if set(names) >= set(tables.TABLE_1):
 # %% [markdown]
 # ## Is the lead real?
 #
-# The recipe of "capsule" was chosen on the training rows of WCEBleedGen's folds 3 and 4. Its rivals
-# had no such search. They have none of its dropout or its penalty on speckle, and their loss weighs
-# a false alarm a third more. So here is the unseen-source Dice again, on those folds and on the
-# three that took no part in the choice.
+# The recipe of "capsule" was chosen on the training rows of WCEBleedGen's folds 3 and 4. Of its
+# rivals, only the tiny U-Net had its schedule chosen there. None has its dropout or its penalty on
+# speckle, and the U-Nets' Dice-BCE weighs a false alarm more. So here is the unseen-source Dice
+# again, on those folds and on the three that took no part in the choice.
 
 # %%
 parts = tables.by_tuning(rows).sort_values("clean", ascending=False)
