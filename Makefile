@@ -29,7 +29,7 @@ lint: $(READY)
 	"$(PYTHON)" -m mypy
 
 notebooks: $(READY)
-	"$(PYTHON)" -m capsulelib.notebooks $(if $(CHAPTERS),$(foreach name,$(CHAPTERS),notebooks/$(basename $(notdir $(name)))*.py),notebooks/*.py)
+	"$(PYTHON)" -m capsulelib.book.notebooks $(if $(CHAPTERS),$(foreach name,$(CHAPTERS),notebooks/$(basename $(notdir $(name)))*.py),notebooks/*.py)
 
 env: $(READY)
 

@@ -18,7 +18,7 @@ html:
   extra_footer: Research software, not a medical device.
 
 sphinx:
-  extra_extensions: [capsulelib.live]
+  extra_extensions: [capsulelib.book.live]
   config:
     include_patterns: ["book/**", "notebooks/*.ipynb"]
     bibtex_reference_style: author_year

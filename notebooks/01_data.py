@@ -33,7 +33,7 @@ import numpy as np
 import pandas as pd
 from IPython.display import display
 
-from capsulelib import chapter
+from capsulelib.book import chapter
 from capsulelib.data import folder, kvasir, paths, phantom, splits, wcebleedgen
 from capsulelib.data.images import read_image
 

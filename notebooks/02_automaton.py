@@ -29,13 +29,14 @@ import pandas as pd
 import torch
 from IPython.display import Image
 
-from capsulelib import chapter, results
-from capsulelib.bleeding import models
-from capsulelib.bleeding.study import Study
+from capsulelib.book import chapter
 from capsulelib.data import view
+from capsulelib.experiment import results
 from capsulelib.figures import colours, diagrams, panels
-from capsulelib.nca import randomness, stopping
-from capsulelib.nca.config import CAPSULE, OUTPUT, PAPER
+from capsulelib.models.nca import randomness, stopping
+from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, OUTPUT
+from capsulelib.tasks.bleeding import models
+from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset)
@@ -48,7 +49,7 @@ study = Study(settings, dataset)
 # Fig. 2 of {cite:t}`encapsulate`, redrawn with the sizes of their segmenter, eNCApsulateS.
 
 # %%
-(level,) = PAPER.levels
+(level,) = ENCAPSULATE.levels
 figure = diagrams.one_step(level.channels, level.hidden, level.fire_rate)
 
 # %% [markdown]
@@ -103,7 +104,7 @@ watch("paper", every=4)
 # that a few steps cross it, then doubles the grid and hands the state to the next rule.
 
 # %%
-levels = pd.DataFrame(CAPSULE.levels).rename_axis("level")
+levels = pd.DataFrame(MULTISCALE.levels).rename_axis("level")
 levels.assign(
     cell_updates=(levels["size"] ** 2 * levels["steps"] * levels["fire_rate"]).astype(int)
 )

@@ -30,10 +30,10 @@ borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 import pandas as pd
 import torch
 
-from capsulelib import chapter
-from capsulelib.bleeding import batches, metrics, sets, tables
-from capsulelib.bleeding.study import Study
+from capsulelib.book import chapter
 from capsulelib.figures import colours, panels, segmentation
+from capsulelib.tasks.bleeding import batches, metrics, sets, tables
+from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, borrow)
@@ -208,7 +208,7 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 # The same from Python, for an array:
 
 # %%
-from capsulelib.bleeding.segment import Segmenter
+from capsulelib.tasks.bleeding.segment import Segmenter
 
 found = Segmenter()(examples[-1].image)
 print(

@@ -28,10 +28,10 @@ models = ""  # such as capsule,resnet-18; empty: every row, or a few on the smok
 # %%
 import pandas as pd
 
-from capsulelib import chapter
-from capsulelib.bleeding import metrics, tables, unets
-from capsulelib.bleeding.study import Study
+from capsulelib.book import chapter
 from capsulelib.figures import colours, panels, segmentation
+from capsulelib.tasks.bleeding import metrics, tables, unets
+from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, borrow)

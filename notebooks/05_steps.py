@@ -25,10 +25,11 @@ dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with ma
 # %%
 import pandas as pd
 
-from capsulelib import chapter, results
-from capsulelib.bleeding import metrics
-from capsulelib.bleeding.study import Study
+from capsulelib.book import chapter
+from capsulelib.experiment import results
 from capsulelib.figures import steps as figures
+from capsulelib.tasks.bleeding import metrics
+from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 result = Study(settings, dataset).steps()

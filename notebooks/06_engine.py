@@ -35,16 +35,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from capsulelib import bench, chapter, engine
-from capsulelib.bleeding import metrics, shipped, tables
-from capsulelib.bleeding.study import Study
+from capsulelib import engine
+from capsulelib.book import chapter
 from capsulelib.data import paths, phantom, view, wcebleedgen
+from capsulelib.data.files import write_whole
 from capsulelib.data.images import read_image
-from capsulelib.engine import blob, reference
+from capsulelib.engine import bench, blob, reference
 from capsulelib.errors import CapsuleError
-from capsulelib.files import write_whole
-from capsulelib.nca.model import NCA
-from capsulelib.nca.weights import load
+from capsulelib.models.nca.model import NCA
+from capsulelib.models.nca.weights import load
+from capsulelib.tasks.bleeding import metrics, shipped, tables
+from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 

@@ -55,10 +55,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from capsulelib import chapter, engine, results
-from capsulelib.bleeding import examples, shipped
+from capsulelib import engine
+from capsulelib.book import chapter
 from capsulelib.data import view
 from capsulelib.device import counts, estimate, toolchain
+from capsulelib.experiment import results
+from capsulelib.tasks.bleeding import examples, shipped
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 absent = toolchain.missing()

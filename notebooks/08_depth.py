@@ -28,12 +28,13 @@ import numpy as np
 import pandas as pd
 from IPython.display import HTML
 
-from capsulelib import chapter, engine
+from capsulelib import engine
+from capsulelib.book import chapter
 from capsulelib.data import view
-from capsulelib.depth import clouds, maps, metrics, scoring
-from capsulelib.depth.study import Study
 from capsulelib.figures import clouds as cloud_figures
 from capsulelib.figures import colours, panels
+from capsulelib.tasks.depth import clouds, maps, metrics, scoring
+from capsulelib.tasks.depth.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, teacher)

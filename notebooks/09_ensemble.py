@@ -26,10 +26,11 @@ unlabelled = ""  # a folder or a video of unlabelled frames, from no test patien
 # %%
 import pandas as pd
 
-from capsulelib import chapter, results
-from capsulelib.anomaly import metrics, sets, tables
-from capsulelib.anomaly.study import Study
+from capsulelib.book import chapter
+from capsulelib.experiment import results
 from capsulelib.figures import detection, diagrams
+from capsulelib.tasks.anomaly import metrics, sets, tables
+from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, [str(unlabelled)] if unlabelled else [])

@@ -28,12 +28,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from capsulelib import chapter
-from capsulelib.anomaly import metrics, shipped, tables
-from capsulelib.anomaly.detector import Detector
-from capsulelib.anomaly.study import Study
+from capsulelib.book import chapter
 from capsulelib.data import samples, view
 from capsulelib.figures import colours, detection, panels
+from capsulelib.tasks.anomaly import metrics, shipped, tables
+from capsulelib.tasks.anomaly.detector import Detector
+from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset)

@@ -25,12 +25,14 @@ dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of cl
 # %%
 import pandas as pd
 
-from capsulelib import chapter, results
-from capsulelib.anomaly import metrics, sending, shipped
-from capsulelib.anomaly.study import Study
-from capsulelib.device import counts, estimate, policy
-from capsulelib.device.policy import Policy
+from capsulelib.book import chapter
+from capsulelib.device import counts, estimate
+from capsulelib.engine import policy
+from capsulelib.engine.policy import Policy
+from capsulelib.experiment import results
 from capsulelib.figures import detection
+from capsulelib.tasks.anomaly import metrics, sending, shipped
+from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 result = Study(settings, dataset).result("screen", shipped.BOTH)

@@ -34,10 +34,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from capsulelib import chapter, journal
+from capsulelib.book import chapter
 from capsulelib.data import phantom
-from capsulelib.files import write_whole
-from capsulelib.outputs import png
+from capsulelib.data.files import write_whole
+from capsulelib.data.images import png
+from capsulelib.pipeline import folder
 from capsulelib.review import bench
 from capsulelib.review.analysis import Review
 from capsulelib.review.events import events
@@ -61,7 +62,7 @@ if not recording:
         write_whole(source / f"{number}.png", png(image))
 
 out = settings.out_dir / "review" / source.resolve().name
-frames, errors = journal.run(source, out, Review(device=settings.device), settings.mode != "stored")
+frames, errors = folder.run(source, out, Review(device=settings.device), settings.mode != "stored")
 rows = pd.read_csv(out / "frames.csv")
 print(f"{source.resolve().name}: {frames} frames, {errors} errors, and a report.html")
 found = events(

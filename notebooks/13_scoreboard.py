@@ -29,18 +29,19 @@ out_dir = ""  # empty: runs/ in the working directory
 import numpy as np
 import pandas as pd
 
-from capsulelib import chapter, results
-from capsulelib.anomaly import metrics as detection
-from capsulelib.anomaly import sending
-from capsulelib.anomaly import tables as detectors
-from capsulelib.bleeding import metrics as segmentation
-from capsulelib.bleeding import tables as segmenters
-from capsulelib.depth import maps
-from capsulelib.depth import metrics as depth
+from capsulelib.book import chapter
 from capsulelib.device import estimate
-from capsulelib.device.policy import Policy
+from capsulelib.engine.policy import Policy
+from capsulelib.experiment import results
 from capsulelib.figures.scoreboard import VERDICTS, Claim, board
-from capsulelib.nca.config import PAPER
+from capsulelib.models.nca.config import ENCAPSULATE
+from capsulelib.tasks.anomaly import metrics as detection
+from capsulelib.tasks.anomaly import sending
+from capsulelib.tasks.anomaly import tables as detectors
+from capsulelib.tasks.bleeding import metrics as segmentation
+from capsulelib.tasks.bleeding import tables as segmenters
+from capsulelib.tasks.depth import maps
+from capsulelib.tasks.depth import metrics as depth
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 
@@ -363,7 +364,7 @@ resnets.astype(int).set_axis(["their bytes", "a whole U-Net of ours"], axis=1)
 # external RAM, or a smaller grid.
 
 # %%
-(level,) = PAPER.levels
+(level,) = ENCAPSULATE.levels
 pd.Series(
     {
         "million multiply-adds a step, firing 50%": 0.5 * level.size**2 * level.macs / 1e6,

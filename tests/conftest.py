@@ -7,7 +7,7 @@ import av
 import pytest
 from hypothesis import HealthCheck, settings
 
-from capsulelib import cli
+from capsulelib.commands import cli
 from capsulelib.data.paths import data_dir, has_files
 
 settings.register_profile(

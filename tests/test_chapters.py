@@ -11,8 +11,8 @@ import jupytext
 import nbformat
 import pytest
 
-from capsulelib.chapter import ASSETS
-from capsulelib.notebooks import refresh
+from capsulelib.book.chapter import ASSETS
+from capsulelib.book.notebooks import refresh
 
 ROOT = Path(__file__).resolve().parents[1]
 NBVAL = ROOT / "tests" / "nbval"

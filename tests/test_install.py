@@ -83,7 +83,7 @@ def test_an_installed_copy_runs_every_command(route, frames, tmp_path, monkeypat
 )
 def test_quick_commands_import_nothing_slow(arguments, unwanted, frames):
     done = run(
-        sys.executable, "-X", "importtime", "-m", "capsulelib.cli", *arguments, cwd=frames.parent
+        sys.executable, "-X", "importtime", "-m", "capsulelib", *arguments, cwd=frames.parent
     )
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert "argparse" in imported and not imported & unwanted

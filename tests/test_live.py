@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsulelib import engine, live
+from capsulelib import engine
+from capsulelib.book import live
 from capsulelib.data import phantom, view
 from capsulelib.figures.colours import overlay
-from capsulelib.nca.config import Stop
+from capsulelib.models.nca.config import Stop
 
 PIXELS = "id => [...document.getElementById(id).getContext('2d').getImageData(0, 0, 64, 64).data]"
 

@@ -1,7 +1,7 @@
 import pytest
 from tqdm import tqdm
 
-from capsulelib import chapter
+from capsulelib.book import chapter
 from capsulelib.errors import CapsuleError
 
 

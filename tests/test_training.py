@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from capsulelib.errors import CapsuleError
-from capsulelib.training import fit
+from capsulelib.experiment.training import fit
 
 
 def train(checkpoint, die_at=None, scores=None, **options):

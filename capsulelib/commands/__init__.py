@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from capsulelib.chapter import Settings
+    from capsulelib.experiment.settings import Settings
 
 Run = Callable[[argparse.Namespace], int]
 Add = Callable[..., Any]  # a parser's `add_argument`
@@ -26,6 +26,7 @@ def on_frames(
     add = command(subparsers, name, summary, run)
     add("input", metavar="INPUT", nargs="+" if many else None, help="an image, a folder or a video")
     add("--out", type=Path, required=True, metavar="DIR")
+    add("--overwrite", action="store_true", help="replace an earlier run of this command in DIR")
     if many:
         add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that shares these paths")
         add("--workers", type=int, metavar="N", help="for several inputs here; default: one a core")
@@ -49,18 +50,19 @@ def training(subparsers: argparse._SubParsersAction, name: str, summary: str, ru
 
 def settings(arguments: argparse.Namespace) -> "Settings":
     """From the options that `training` adds."""
-    from capsulelib import chapter
+    from capsulelib.experiment.settings import check
 
     a = arguments
-    return chapter.start("train", a.data_dir, a.budget, a.device, a.seed, a.out)
+    return check("train", a.data_dir, a.budget, a.device, a.seed, a.out)
 
 
 def analyse(did: str, arguments: argparse.Namespace, analysis: Any) -> int:
     """Run a command of `on_frames(many=True)`. A recording that fails does not stop the others."""
-    from capsulelib import cluster
+    from capsulelib.pipeline import cluster
 
     a, status = arguments, 0
-    for folder, outcome in cluster.run(a.input, a.out, analysis, a.scheduler, a.workers).items():
+    outcomes = cluster.run(a.input, a.out, analysis, a.scheduler, a.workers, a.overwrite)
+    for folder, outcome in outcomes.items():
         if isinstance(outcome, str):
             print(f"capsule: {folder.name}: {outcome}", file=sys.stderr)
         status |= 1 if isinstance(outcome, str) else report(did, *outcome, folder)

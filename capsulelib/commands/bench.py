@@ -18,7 +18,7 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib import bench
+    from capsulelib.engine import bench
 
     record = bench.run(repeats=arguments.repeats)
     if arguments.json:

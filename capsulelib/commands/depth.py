@@ -20,8 +20,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.depth.estimate import DepthEstimator, depth_files
+    from capsulelib.tasks.depth.estimate import DepthEstimator, depth_files
 
     a = arguments
-    done = depth_files(a.input, a.out, DepthEstimator(a.weights, a.seed), a.ply, a.field_of_view)
+    estimator = DepthEstimator(a.weights, a.seed)
+    done = depth_files(a.input, a.out, estimator, a.ply, a.field_of_view, a.overwrite)
     return commands.report("Estimated the depth of", *done, a.out)

@@ -16,7 +16,7 @@ from capsulelib.errors import CapsuleError
 
 if TYPE_CHECKING:
     from capsulelib.device.build import Image
-    from capsulelib.nca.config import Stop
+    from capsulelib.models.nca.config import Stop
 
 WEIGHTS = "each a .safetensors or .nca file, or the shipped bleeding, depth or screen"
 PORT = "default: the one ESP32-S3 on native USB"
@@ -85,7 +85,7 @@ def generate(arguments: argparse.Namespace) -> int:
     """write an ESP-IDF project, which PlatformIO opens too"""
     from capsulelib import engine
     from capsulelib.device.generate import generate
-    from capsulelib.device.policy import Policy
+    from capsulelib.engine.policy import Policy
 
     a, names = arguments, arguments.weights or ["bleeding", "depth"]
     if not a.screen and (not a.weights or names[-1] == "screen"):
@@ -152,11 +152,11 @@ def flash(arguments: argparse.Namespace) -> int:
 
 def send(arguments: argparse.Namespace) -> int:
     """print a board's self-check and speed; given frames, segment them on it"""
-    from capsulelib.bleeding.segment import segment_files
     from capsulelib.device.board import connect
     from capsulelib.device.ports import find_port
     from capsulelib.device.send import BoardSegmenter, capture, report, triage_files
     from capsulelib.device.virtual import build_virtual, virtual_board
+    from capsulelib.tasks.bleeding.segment import segment_files
 
     source, out = arguments.input, arguments.out
     if (source is None and arguments.capture is None) != (out is None):
@@ -181,7 +181,7 @@ def send(arguments: argparse.Namespace) -> int:
 
 
 def _path(weights: str) -> Path:
-    from capsulelib.device.residents import PATHS
+    from capsulelib.device.shipped import PATHS
 
     return PATHS.get(weights, Path(weights))
 
@@ -199,6 +199,6 @@ def _build(folder: Path, bare_metal: bool) -> Image:
 
 
 def _stop(arguments: argparse.Namespace) -> Stop:
-    from capsulelib.nca.config import Stop
+    from capsulelib.models.nca.config import Stop
 
     return Stop(arguments.stop_threshold, healthy_below=arguments.healthy_below)

@@ -17,6 +17,6 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.anomaly.detector import Scoring
+    from capsulelib.tasks.anomaly.detector import Scoring
 
     return commands.analyse("Scored", arguments, Scoring(arguments.weights, arguments.device))

@@ -25,10 +25,10 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.bleeding.segment import Segmenter, segment_files
-    from capsulelib.nca.config import Stop
+    from capsulelib.models.nca.config import Stop
+    from capsulelib.tasks.bleeding.segment import Segmenter, segment_files
 
     stop = Stop(arguments.stop_threshold, healthy_below=arguments.healthy_below)
     segmenter = Segmenter(arguments.weights, stop, arguments.seed)
-    done = segment_files(arguments.input, arguments.out, segmenter)
+    done = segment_files(arguments.input, arguments.out, segmenter, arguments.overwrite)
     return commands.report("Segmented", *done, arguments.out)

@@ -22,8 +22,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.bleeding import metrics, sets
-    from capsulelib.bleeding.experiment import Experiment
+    from capsulelib.tasks.bleeding import metrics, sets
+    from capsulelib.tasks.bleeding.experiment import Experiment
 
     a, given = arguments, commands.settings(arguments)
     dataset = sets.load(a.dataset, given.data_dir, given.out_dir)

@@ -27,9 +27,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from capsulelib import ranks
-    from capsulelib.anomaly import tables
-    from capsulelib.anomaly.study import Study
+    from capsulelib.experiment import ranks
+    from capsulelib.tasks.anomaly import tables
+    from capsulelib.tasks.anomaly.study import Study
 
     with ranks.joined(arguments.device) as device:
         settings = replace(commands.settings(arguments), device=device)

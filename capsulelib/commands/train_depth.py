@@ -22,8 +22,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.depth import metrics
-    from capsulelib.depth.study import Study
+    from capsulelib.tasks.depth import metrics
+    from capsulelib.tasks.depth.study import Study
 
     study = Study(commands.settings(arguments), arguments.dataset, arguments.teacher)
     study.flatness()

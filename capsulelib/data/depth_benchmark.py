@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from capsulelib.data.files import ASSETS
 from capsulelib.data.paths import find_images
-from capsulelib.results import ASSETS
 
 
 def listed() -> pd.DataFrame:

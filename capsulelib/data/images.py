@@ -1,5 +1,6 @@
 """Image and mask files as arrays, however they were saved."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,6 +48,12 @@ def image_shape(path: str | Path) -> tuple[int, int]:
     with _open(path) as image:
         sideways = image.getexif().get(0x0112, 1) >= 5
         return image.size if sideways else (image.height, image.width)
+
+
+def png(pixels: np.ndarray) -> bytes:
+    """An array as the bytes of a PNG file."""
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
 
 
 def as_rgb(array: ArrayLike) -> np.ndarray:

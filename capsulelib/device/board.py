@@ -11,11 +11,11 @@ import numpy as np
 import serial
 
 from capsulelib.device.link import Link
-from capsulelib.device.policy import REASONS, Decision
 from capsulelib.device.ports import ACCESS
 from capsulelib.engine import calls
+from capsulelib.engine.policy import REASONS, Decision
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import Stop
+from capsulelib.models.nca.config import Stop
 
 VERSION = 1
 CHUNK = 224

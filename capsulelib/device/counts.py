@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib import engine, results
-from capsulelib.bleeding import shipped
+from capsulelib import engine
 from capsulelib.data import paths, view, wcebleedgen
 from capsulelib.data.images import read_image
-from capsulelib.device import residents, toolchain
+from capsulelib.device import shipped as on_chip
+from capsulelib.device import toolchain
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine.calibration import shipped_frames
+from capsulelib.experiment import results
+from capsulelib.tasks.bleeding import shipped
 
 STORED = results.ASSETS / "device" / "counts"
 COMMAND = "python -m capsulelib.device.counts"
 WEIGHTS = {
     "capsule": shipped.DEFAULT,
     "paper": shipped.FOLDER / "paper" / "fold0.safetensors",
-    "depth": residents.PATHS["depth"],
-    "screen": residents.PATHS["screen"],
+    "depth": on_chip.PATHS["depth"],
+    "screen": on_chip.PATHS["screen"],
 }
 GROUPS = {
     "bleeding": ["capsule"],

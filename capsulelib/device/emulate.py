@@ -17,7 +17,7 @@ from capsulelib.device import toolchain
 from capsulelib.engine import blob, calls
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import NEVER, Stop
+from capsulelib.models.nca.config import NEVER, Stop
 
 KERNELS = ("portable", "pie")
 REPLY = struct.Struct("<6I")  # `reply` of firmware/boards/emulator/main.c

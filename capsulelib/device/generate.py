@@ -10,8 +10,8 @@ import numpy as np
 
 from capsulelib.data import phantom, view
 from capsulelib.device import project
-from capsulelib.device.policy import Policy
 from capsulelib.engine.blob import Model
+from capsulelib.engine.policy import Policy
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
 

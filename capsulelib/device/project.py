@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from capsulelib.data.files import write_whole
 from capsulelib.errors import CapsuleError
-from capsulelib.files import write_whole
 
 MANIFEST = "capsule.json"
 VERSION = 1

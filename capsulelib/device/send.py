@@ -1,7 +1,7 @@
 """Frames to a board and masks back, in the files that `capsule segment` writes."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from tqdm import trange
 
-from capsulelib import outputs
-from capsulelib.bleeding.segment import Segmentation, Segmenter
 from capsulelib.data import view
 from capsulelib.data.images import as_rgb
 from capsulelib.device.board import Board
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import NEVER, Stop
+from capsulelib.models.nca.config import NEVER, Stop
+from capsulelib.pipeline import folder
+from capsulelib.pipeline.analysis import Analysis
+from capsulelib.tasks.bleeding.segment import Segmentation, Segmenter, Segmenting
 
 VERDICTS = {
     "agree": "the vector kernels agree with the portable ones, and are used",
@@ -34,6 +35,9 @@ class BoardSegmenter(Segmenter):
     def many(self, images: Sequence[ArrayLike]) -> list[Segmentation]:
         return [self._one(image) for image in images]
 
+    def analysis(self) -> Analysis:
+        return _BoardSegmenting(self)
+
     def _one(self, image: ArrayLike) -> Segmentation:
         frame = as_rgb(image)
         self.board.write(view.shrink(frame, self.board.size))
@@ -42,16 +46,35 @@ class BoardSegmenter(Segmenter):
         return Segmentation(mask, float(mask.mean()), answer.steps)
 
 
-def triage_files(board: Board, input: str | Path, out: str | Path) -> outputs.Summary:
-    """Play a recording to the board, and write its decisions to `out`/frames.csv."""
-    numbers = itertools.count()
+class _BoardSegmenting(Segmenting):
+    SEQUENTIAL = True  # there is one serial line
 
-    def work(images: list[np.ndarray]) -> Iterator[outputs.Output]:
+    def identity(self) -> list[str]:
+        return []
+
+
+class _Triage(Analysis):
+    """The board's decision on each frame. The board remembers the frames before."""
+
+    COLUMNS, TIMED, SEQUENTIAL = ("screen_score", "decision", "backlog"), False, True
+
+    def __init__(self, board: Board) -> None:
+        self.board, self.numbers = board, itertools.count()
+
+    def identity(self) -> list[str]:
+        return []
+
+    def cells(self, images: list[np.ndarray]) -> list[Sequence[object]]:
+        decisions: list[Sequence[object]] = []
         for image in images:
-            board.write(view.shrink(image, board.size))
-            yield outputs.Output(board.triage(first=next(numbers) == 0)[0], [])
+            self.board.write(view.shrink(image, self.board.size))
+            decisions.append(self.board.triage(first=next(self.numbers) == 0)[0])
+        return decisions
 
-    return outputs.write(input, out, ["screen_score", "decision", "backlog"], {}, work)
+
+def triage_files(board: Board, input: str | Path, out: str | Path) -> folder.Summary:
+    """Play a recording to the board, and write its decisions to `out`/frames.csv."""
+    return folder.run(input, out, _Triage(board))
 
 
 def capture(board: Board, count: int, folder: Path) -> Path:

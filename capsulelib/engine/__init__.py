@@ -12,7 +12,7 @@ from capsulelib.engine.native import KERNELS, run
 from capsulelib.engine.quantiser import quantise
 from capsulelib.engine.sources import firmware_dir
 from capsulelib.errors import CapsuleError
-from capsulelib.nca import weights
+from capsulelib.models.nca import weights
 
 __all__ = ["KERNELS", "Model", "Result", "firmware_dir", "load", "predictor", "quantise", "run"]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from capsulelib.data.files import write_whole
 from capsulelib.engine import _native
 from capsulelib.errors import CapsuleError
-from capsulelib.files import write_whole
-from capsulelib.nca.config import IMAGE
+from capsulelib.models.nca.config import IMAGE
 
 MAGIC = b"NCA8"
 VERSION = 1

@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from capsulelib.engine import reference
 from capsulelib.errors import CapsuleError
-from capsulelib.nca import randomness
-from capsulelib.nca.config import IMAGE, OUTPUT
-from capsulelib.nca.weights import Weights
+from capsulelib.models.nca import randomness
+from capsulelib.models.nca.config import IMAGE, OUTPUT
+from capsulelib.models.nca.weights import Weights
 
 LARGEST = 2**14  # of a state; beyond it, a logit would not fit the engine's 32 bits
 

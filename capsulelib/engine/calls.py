@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import NEVER, Stop
+from capsulelib.models.nca.config import NEVER, Stop
 
 
 class Result(NamedTuple):

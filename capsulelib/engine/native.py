@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from capsulelib.engine import _native, calls
 from capsulelib.engine.blob import Model
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import NEVER, Stop
+from capsulelib.models.nca.config import NEVER, Stop
 
 KERNELS = tuple(_native.kernels())  # those that this processor runs, slowest first
 CHUNK = 32  # frames a call at most: Ctrl-C is heard between calls

@@ -14,9 +14,9 @@ from capsulelib.engine import blob, calls, reference
 from capsulelib.engine.blob import LANES, LIMITS, MAX_SUM, ONE, TOP, Layer, Model, Stage
 from capsulelib.engine.calibration import Ranges, Rule, observe, rule, shipped_frames
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, Config, Level
-from capsulelib.nca.randomness import BYTE_SUM_MEAN, BYTE_SUM_STD
-from capsulelib.nca.weights import Weights
+from capsulelib.models.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, Config, Level
+from capsulelib.models.nca.randomness import BYTE_SUM_MEAN, BYTE_SUM_STD
+from capsulelib.models.nca.weights import Weights
 
 HEADROOM = 1.125  # for frames beyond the calibration's range
 DITHER_BITS = 6

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from capsulelib.engine import calls
 from capsulelib.engine.blob import LANES, TOP, Layer, Model, Stage
-from capsulelib.nca import randomness
-from capsulelib.nca.config import IMAGE, NEVER, Stop
+from capsulelib.models.nca import randomness
+from capsulelib.models.nca.config import IMAGE, NEVER, Stop
 
 FRACTION = 8  # bits that a colour keeps until it is averaged
 FULL = TOP << FRACTION

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from capsulelib.anomaly.detector import Scoring
-from capsulelib.bleeding.segment import Segmenter
-from capsulelib.depth.estimate import DepthEstimator
 from capsulelib.review import report
+from capsulelib.tasks.anomaly.detector import Scoring
+from capsulelib.tasks.bleeding.segment import Segmenter
+from capsulelib.tasks.depth.estimate import DepthEstimator
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ import av
 import numpy as np
 from PIL import Image
 
-from capsulelib.bench import processor
 from capsulelib.data import phantom
+from capsulelib.data.files import write_whole
+from capsulelib.engine.bench import processor
 from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
-from capsulelib.files import write_whole
-from capsulelib.results import ASSETS
+from capsulelib.experiment.results import ASSETS
 
 STORED = ASSETS / "review" / "bench.json"
 SIDE, CLIP = 336, 100  # a video is one clip, over and over
@@ -73,7 +73,7 @@ def _video(path: Path, images: list[np.ndarray], count: int) -> Path:
 
 def _cost(*arguments: str | Path) -> dict[str, float]:
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "capsulelib.cli", *arguments]) as process:
+    with subprocess.Popen([sys.executable, "-m", "capsulelib", *arguments]) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise CapsuleError(f"capsule {arguments[0]} failed.")

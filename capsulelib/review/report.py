@@ -14,12 +14,12 @@ import pandas as pd
 from PIL import Image
 from tqdm import tqdm
 
-from capsulelib.bleeding.segment import Segmenter
+from capsulelib.data.files import write_whole
 from capsulelib.data.frames import iter_frames
-from capsulelib.depth.estimate import DepthEstimator
 from capsulelib.figures.colours import nearness, overlay
-from capsulelib.files import write_whole
 from capsulelib.review.events import events
+from capsulelib.tasks.bleeding.segment import Segmenter
+from capsulelib.tasks.depth.estimate import DepthEstimator
 
 PICTURED = 200  # events; the others are listed without pictures
 NEIGHBOURS = (-2, -1, 1, 2)

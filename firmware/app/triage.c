@@ -1,4 +1,4 @@
-/* Which frames are worth sending. capsulelib/device/policy.py replays this. */
+/* Which frames are worth sending. capsulelib/engine/policy.py replays this. */
 #include "app.h"
 
 #define TOP_CELLS 32

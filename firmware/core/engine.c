@@ -3,7 +3,7 @@
 #include "integer.h"
 #include "nca.h"
 
-/* The hash of capsulelib/nca/randomness.py. Its last stage leaves the high 16 bits as they are. */
+/* The hash of capsulelib/models/nca/randomness.py. Its last stage leaves the high 16 bits as they are. */
 static inline uint32_t mix_high(uint32_t x) {
     x = (x ^ x >> 16) * 0x85EBCA6Bu;
     return (x ^ x >> 13) * 0xC2B2AE35u;

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from capsulelib import results
-from capsulelib.anomaly import metrics, sending
-from capsulelib.device import policy
-from capsulelib.device.policy import Policy
+from capsulelib.engine import policy
+from capsulelib.engine.policy import Policy
+from capsulelib.experiment import results
+from capsulelib.tasks.anomaly import metrics, sending
 
 
 def test_the_papers_counts_give_its_row_with_one_normal_frame_in_five():

@@ -1,9 +1,9 @@
 import pytest
 from PIL import Image
 
-from capsulelib.anomaly import sets
 from capsulelib.data import depth_benchmark, galar
 from capsulelib.errors import CapsuleError
+from capsulelib.tasks.anomaly import sets
 
 
 def test_galar_by_the_papers_protocol(galar_folder, tmp_path):

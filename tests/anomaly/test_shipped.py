@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from capsulelib import chapter, engine, networks, results
-from capsulelib.anomaly import batches, shipped, tables
-from capsulelib.anomaly.detector import Detector
-from capsulelib.anomaly.study import Study
+from capsulelib import engine
+from capsulelib.book import chapter
+from capsulelib.experiment import results
+from capsulelib.models import networks
+from capsulelib.tasks.anomaly import batches, shipped, tables
+from capsulelib.tasks.anomaly.detector import Detector
+from capsulelib.tasks.anomaly.study import Study
 
 WITH_WEIGHTS = [
     ("kvasir-capsule", "ensemble"),

@@ -7,14 +7,16 @@ import pytest
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from capsulelib import augment, chapter, networks, results
-from capsulelib.anomaly import batches, ensemble, sets
-from capsulelib.anomaly.detector import Detector
-from capsulelib.anomaly.members import Classifier
-from capsulelib.anomaly.paper import PaperRun
-from capsulelib.anomaly.spotter import box
-from capsulelib.anomaly.study import Study
+from capsulelib.book import chapter
 from capsulelib.errors import CapsuleError
+from capsulelib.experiment import augment, results
+from capsulelib.models import networks
+from capsulelib.tasks.anomaly import batches, ensemble, sets
+from capsulelib.tasks.anomaly.base_models import Classifier
+from capsulelib.tasks.anomaly.detector import Detector
+from capsulelib.tasks.anomaly.paper import PaperRun
+from capsulelib.tasks.anomaly.patch_classifier import box
+from capsulelib.tasks.anomaly.study import Study
 
 # Each process leaves its weights where the test finds them.
 RANKS = """

@@ -8,14 +8,15 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
 
-from capsulelib import augment, cli
-from capsulelib.bleeding import borrowing, models, scoring, sets, unets
-from capsulelib.bleeding.batches import Batches
-from capsulelib.bleeding.experiment import Experiment
+from capsulelib.commands import cli
 from capsulelib.errors import CapsuleError
-from capsulelib.learner import SMOKE
-from capsulelib.nca.config import CAPSULE
-from capsulelib.nca.model import NCA
+from capsulelib.experiment import augment
+from capsulelib.experiment.learner import SMOKE
+from capsulelib.models.nca.config import MULTISCALE
+from capsulelib.models.nca.model import NCA
+from capsulelib.tasks.bleeding import auxiliary, models, scoring, sets, unets
+from capsulelib.tasks.bleeding.batches import Batches
+from capsulelib.tasks.bleeding.experiment import Experiment
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def test_a_model_sees_neither_its_fold_nor_a_test_row(dataset, fold):
 
 
 def test_no_frame_of_a_bleeding_video_or_of_the_depth_benchmark_is_borrowed(real_data):
-    borrowed = borrowing.find(real_data)
+    borrowed = auxiliary.find(real_data)
     assert set(borrowed["kind"]) == {"normal", "boxed", "reddest"}
     assert not borrowed["frame"].str.startswith(("04a78ef00c5245e0", "d369e4f163df4aba")).any()
     benchmark = {path.name for path in real_data.glob("depth-benchmark/*/*")}
@@ -145,7 +146,7 @@ def test_unknown_names_are_refused(dataset, tmp_path):
 
 @pytest.mark.parametrize("name", ["capsule", "tiny-unet", "resnet-18"])
 def test_leaning_raises_every_logit_alike(name):
-    made = {"capsule": lambda: NCA(CAPSULE), "tiny-unet": unets.TinyUNet}
+    made = {"capsule": lambda: NCA(MULTISCALE), "tiny-unet": unets.TinyUNet}
     model = made.get(name, lambda: unets.UNet(name, frozen=False))().eval()
     frames = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
     before = models.predict(model, frames)

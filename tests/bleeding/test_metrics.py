@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from capsulelib import results
-from capsulelib.bleeding import metrics, tables
 from capsulelib.errors import CapsuleError
+from capsulelib.experiment import results
+from capsulelib.tasks.bleeding import metrics, tables
 
 
 def table(rows):

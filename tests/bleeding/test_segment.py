@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib import cli
-from capsulelib.bleeding.metrics import compare
-from capsulelib.bleeding.segment import Segmenter
+from capsulelib.commands import cli
+from capsulelib.tasks.bleeding.metrics import compare
+from capsulelib.tasks.bleeding.segment import Segmenter
 
 
 def picture(width=160, height=160):
@@ -113,6 +113,6 @@ def test_the_coarse_exit_saves_steps_on_a_healthy_frame(tmp_path):
 
 def test_segmenting_does_not_import_torch(tmp_path):
     Image.fromarray(picture()[0]).save(tmp_path / "a.png")
-    code = "import sys, capsulelib.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
+    code = "import sys, capsulelib.commands.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
     arguments = ["segment", tmp_path / "a.png", "--out", tmp_path / "out"]
     assert subprocess.run([sys.executable, "-c", code, *arguments]).returncode == 0

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from capsulelib import cli, engine, results
-from capsulelib.bleeding import metrics, models, scoring, sets, shipped, steps, tables
-from capsulelib.bleeding.batches import Batches
-from capsulelib.bleeding.experiment import SCHEDULES
-from capsulelib.bleeding.unlearned import ColourRule
+from capsulelib import engine
+from capsulelib.commands import cli
 from capsulelib.data import kvasir, wcebleedgen
-from capsulelib.nca.config import CAPSULE, PAPER
+from capsulelib.experiment import results
+from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
+from capsulelib.tasks.bleeding import metrics, models, scoring, sets, shipped, steps, tables
+from capsulelib.tasks.bleeding.batches import Batches
+from capsulelib.tasks.bleeding.experiment import SCHEDULES
+from capsulelib.tasks.bleeding.unlearned import ColourRule
 
 INT8 = ["capsule-int8", "paper-int8"]
 
@@ -49,8 +51,8 @@ def test_a_result_names_the_shipped_weights(name):
 
 def test_the_shipped_automata_have_the_configurations_that_the_book_describes():
     for path in [shipped.DEFAULT, *shipped.folds("capsule")]:
-        assert models.load_automaton(path).config == CAPSULE
-    assert {models.load_automaton(path).config for path in shipped.folds("paper")} == {PAPER}
+        assert models.load_automaton(path).config == MULTISCALE
+    assert {models.load_automaton(path).config for path in shipped.folds("paper")} == {ENCAPSULATE}
 
 
 @pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8, "colour-rule"])

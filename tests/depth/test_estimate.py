@@ -6,9 +6,9 @@ from PIL import Image
 from scipy.stats import spearmanr
 
 from capsulelib.data import phantom, view
-from capsulelib.depth import clouds
-from capsulelib.depth.estimate import DepthEstimator
 from capsulelib.figures.clouds import viewer
+from capsulelib.tasks.depth import clouds
+from capsulelib.tasks.depth.estimate import DepthEstimator
 
 SCENE = phantom.render(5_000_003, 0, 120, "healthy")
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsulelib.depth import losses, maps, metrics, scenes
+from capsulelib.tasks.depth import losses, maps, metrics, scenes
 
 DEPTH = np.linspace(5, 60, 400)
 NO_BLOOD = np.zeros(400, bool)

@@ -5,9 +5,11 @@ from itertools import chain, islice
 import numpy as np
 import pytest
 
-from capsulelib import chapter, engine, results
-from capsulelib.depth import metrics, scoring, sets, shipped
-from capsulelib.depth.study import Study
+from capsulelib import engine
+from capsulelib.book import chapter
+from capsulelib.experiment import results
+from capsulelib.tasks.depth import metrics, scoring, sets, shipped
+from capsulelib.tasks.depth.study import Study
 
 
 @pytest.fixture(scope="module")

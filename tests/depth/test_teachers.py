@@ -5,13 +5,13 @@ import pytest
 import torch
 import transformers
 
-from capsulelib import networks
 from capsulelib.data import depth_benchmark, phantom
-from capsulelib.depth import sets, teachers
-from capsulelib.depth.automata import PAPER
-from capsulelib.depth.experiment import Experiment
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.model import NCA
+from capsulelib.models import networks
+from capsulelib.models.nca.model import NCA
+from capsulelib.tasks.depth import sets, teachers
+from capsulelib.tasks.depth.automata import ENCAPSULATE
+from capsulelib.tasks.depth.experiment import Experiment
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_a_student_learns_from_depth_anything_in_a_folder(depth_anything, tmp_pa
     name, frames = sets.load("phantom", tmp_path, tmp_path)
     experiment = Experiment(name, frames[::3], tmp_path, str(depth_anything), "smoke")
     model, record = networks.load(experiment.path("paper"), NCA)
-    assert model.config == PAPER and 4 * networks.parameters(model) == 47_152
+    assert model.config == ENCAPSULATE and 4 * networks.parameters(model) == 47_152
     assert record["teacher"] == str(depth_anything)
     assert experiment.filtered["roughness"].min() > 0 and not list(tmp_path.rglob("teacher.*"))
 

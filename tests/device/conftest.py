@@ -6,8 +6,8 @@ from capsulelib import engine
 from capsulelib.device import toolchain
 from capsulelib.device.generate import generate
 from capsulelib.device.virtual import build_virtual
-from capsulelib.nca.config import Config, Level
-from capsulelib.nca.weights import Weights, shapes
+from capsulelib.models.nca.config import Config, Level
+from capsulelib.models.nca.weights import Weights, shapes
 
 
 @pytest.fixture(autouse=True)

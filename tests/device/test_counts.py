@@ -5,9 +5,10 @@ import json
 import pytest
 from PIL import Image
 
-from capsulelib import engine, results
+from capsulelib import engine
 from capsulelib.device import counts
 from capsulelib.device.emulate import KERNELS, emulate
+from capsulelib.experiment import results
 
 STALE = f"the stored counts are stale: run `{counts.COMMAND}`"
 

@@ -9,7 +9,7 @@ from capsulelib.device.emulate import emulate
 from capsulelib.device.generate import DISPLAY, arena_bytes, generate
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import Level
+from capsulelib.models.nca.config import Level
 
 
 def contents(folder):

@@ -17,7 +17,7 @@ from capsulelib.device.board import Board, Command, connect
 from capsulelib.device.link import MAX_BODY, Link, pack, unpack
 from capsulelib.device.virtual import virtual_board
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import Stop
+from capsulelib.models.nca.config import Stop
 
 bodies = st.binary(min_size=1, max_size=MAX_BODY)
 

@@ -9,11 +9,12 @@ from PIL import Image
 
 from capsulelib import engine
 from capsulelib.data import phantom, view
-from capsulelib.device import policy, residents
+from capsulelib.device import shipped as on_chip
 from capsulelib.device.board import connect
 from capsulelib.device.generate import generate
-from capsulelib.device.policy import Policy
 from capsulelib.device.virtual import build_virtual, virtual_board
+from capsulelib.engine import policy
+from capsulelib.engine.policy import Policy
 from capsulelib.errors import CapsuleError
 
 
@@ -50,7 +51,7 @@ def test_the_shipped_image_holds_all_three_and_screens_a_folder(xtensa, capsule,
     options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
     assert capsule("firmware", "send", tmp_path / "in", *options) == 0
     assert capsys.readouterr().out.count("the vector kernels agree") == 3
-    screen = residents.PATHS["screen"]
+    screen = on_chip.PATHS["screen"]
     scores = policy.scores(engine.load(screen), [view.shrink(image) for image in images])
     rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
     assert list(rows) == list(policy.decide(scores, Policy(Policy.of(screen).threshold, before=4)))

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 from capsulelib import engine
-from capsulelib.bleeding import shipped
 from capsulelib.data import phantom, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
 from capsulelib.engine import blob
-from capsulelib.nca.config import IMAGE, Stop
-from capsulelib.nca.weights import Weights, shapes
+from capsulelib.models.nca.config import IMAGE, Stop
+from capsulelib.models.nca.weights import Weights, shapes
+from capsulelib.tasks.bleeding import shipped
 
 
 def random_layer(rng, outputs, live, low, bits=0):

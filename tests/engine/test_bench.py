@@ -2,8 +2,9 @@
 
 import pytest
 
-from capsulelib import bench, engine
-from capsulelib.nca.config import Level
+from capsulelib import engine
+from capsulelib.engine import bench
+from capsulelib.models.nca.config import Level
 
 SMALL = Level(size=8, steps=4, channels=18, hidden=16)
 

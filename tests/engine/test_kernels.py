@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from capsulelib import engine
 from capsulelib.engine import reference
 from capsulelib.errors import CapsuleError
-from capsulelib.nca.config import NEVER, Stop
+from capsulelib.models.nca.config import NEVER, Stop
 
 
 def assert_all_agree(model, frames, seed=0, stop=NEVER):

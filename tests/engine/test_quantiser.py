@@ -8,15 +8,15 @@ import torch
 from numpy.testing import assert_array_equal
 
 from capsulelib import engine
-from capsulelib.bleeding import shipped
 from capsulelib.engine.calibration import observe
 from capsulelib.errors import CapsuleError
-from capsulelib.nca import stopping, weights
-from capsulelib.nca.config import CAPSULE, NEVER, PAPER, Level, Stop
-from capsulelib.nca.model import NCA
+from capsulelib.models.nca import stopping, weights
+from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, NEVER, Level, Stop
+from capsulelib.models.nca.model import NCA
+from capsulelib.tasks.bleeding import shipped
 
-ONE_LEVEL = replace(PAPER, levels=(Level(16, 20, 18, 40),))
-CASCADE = replace(CAPSULE, levels=(Level(8, 3, 35, 48, 0.875), Level(16, 2, 11, 16, 1.0)))
+ONE_LEVEL = replace(ENCAPSULATE, levels=(Level(16, 20, 18, 40),))
+CASCADE = replace(MULTISCALE, levels=(Level(8, 3, 35, 48, 0.875), Level(16, 2, 11, 16, 1.0)))
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_an_untrained_model_quantises(config, frames):
 
 def test_what_cannot_be_quantised_is_explained(random_weights, frames):
     with pytest.raises(CapsuleError, match="limit on channels is 64; this model has 65"):
-        engine.quantise(random_weights(replace(PAPER, levels=(Level(8, 1, 65, 16),))))
+        engine.quantise(random_weights(replace(ENCAPSULATE, levels=(Level(8, 1, 65, 16),))))
     with pytest.raises(CapsuleError, match="a frame or more"):
         engine.quantise(random_weights(CASCADE), frames[:0])
     with pytest.raises(CapsuleError, match="grows without bound"):

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from capsulelib.nca.config import Config, Level
-from capsulelib.nca.model import NCA
+from capsulelib.models.nca.config import Config, Level
+from capsulelib.models.nca.model import NCA
 
 CONFIGS = {
     "flat": Config((Level(8, 30, 6, 8),)),

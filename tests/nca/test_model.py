@@ -5,9 +5,9 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from capsulelib.errors import CapsuleError
-from capsulelib.nca import randomness, weights
-from capsulelib.nca.config import CAPSULE, PAPER, Config, Level
-from capsulelib.nca.model import NCA, encode
+from capsulelib.models.nca import randomness, weights
+from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, Config, Level
+from capsulelib.models.nca.model import NCA, encode
 
 
 def count(config):
@@ -15,10 +15,10 @@ def count(config):
 
 
 def test_sizes_are_the_papers():
-    assert 4 * count(PAPER) == 38_672
+    assert 4 * count(ENCAPSULATE) == 38_672
     assert 4 * count(Config((Level(64, 80, 22, 128),))) == 47_152
-    assert count(CAPSULE) <= 47_152
-    assert all(v.channels % 16 == v.hidden % 16 == 0 for v in CAPSULE.levels)
+    assert count(MULTISCALE) <= 47_152
+    assert all(v.channels % 16 == v.hidden % 16 == 0 for v in MULTISCALE.levels)
 
 
 @pytest.mark.parametrize("seed, step", [(0, 0), (7, 79), (2**32 - 1, -18)])

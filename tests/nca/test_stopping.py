@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from capsulelib.nca import stopping
-from capsulelib.nca.config import Stop
+from capsulelib.models.nca import stopping
+from capsulelib.models.nca.config import Stop
 
 
 @pytest.mark.parametrize(

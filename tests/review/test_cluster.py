@@ -9,19 +9,20 @@ import numpy as np
 import pytest
 from distributed import Client
 
-from capsulelib import journal
+from capsulelib.pipeline import folder
 
 # Short pieces; and a worker that stalls in its second one, so that the kill always comes midway.
 PRELOAD = """
 import os, time
-from capsulelib import files, journal
-journal.PIECE = 64
+from capsulelib.data import files
+from capsulelib.pipeline import folder
+folder.PIECE = 64
 def stalling(path, content):
     if path.name == "00000001.csv" and os.environ["ROLE"] == "victim":
         open("stalled", "w").close()
         time.sleep(3600)
     files.write_whole(path, content)
-journal.write_whole = stalling
+folder.write_whole = stalling
 """
 
 
@@ -65,13 +66,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(
         arguments = "review", *recordings, "--out", tmp_path / "far", "--scheduler", address
         status = pool.submit(capsule, *arguments)
         wait_for(lambda: (tmp_path / "stalled").exists() or status.done())
-        assert list(tmp_path.glob(f"far/*/{journal.PIECES}/00000000.csv"))
+        assert list(tmp_path.glob(f"far/*/{folder.PIECES}/00000000.csv"))
         victim.kill()
         assert status.result(timeout=600) == 0
 
     for path in recordings:
         assert capsule("review", path, "--out", tmp_path / "near" / path.stem) == 0
-        for name in journal.OUTPUTS:
+        for name in folder.OUTPUTS:
             far, near = (tmp_path / place / path.stem / name for place in ("far", "near"))
             assert far.read_bytes() == near.read_bytes()
 

@@ -1,0 +1,54 @@
+"""Atomic writes, locks, digests, and file names as CSV cells."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from capsulelib.errors import CapsuleError
+
+ASSETS = Path(__file__).resolve().parents[1] / "assets"
+
+
+def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Afterwards `path` holds its old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with open(partial, "wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)  # what a full disk left
+
+
+def as_text(name: str) -> str:
+    """A relative path that no spreadsheet takes for a formula. It names the same file."""
+    return f"./{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+@contextmanager
+def locked(path: Path, patience: float = 0) -> Iterator[None]:
+    """Hold the lock file `path`, or raise after `patience` seconds. A killed process frees it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(path, timeout=patience):
+            yield
+    except Timeout as error:
+        raise CapsuleError(f"Another run is writing to {path.parent}.") from error
+
+
+def sha256(paths: Iterable[Path]) -> list[str]:
+    """The checksum of each file."""
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+
+
+def digest(text: str, paths: Iterable[Path]) -> str:
+    """Ten hex digits that change with `text` and with any byte of the files."""
+    found = hashlib.sha256(text.encode())
+    for path in paths:
+        with open(path, "rb") as file:  # a video may not fit in memory
+            hashlib.file_digest(file, lambda: found)
+    return found.hexdigest()[:10]

@@ -1,7 +1,0 @@
-"""The shipped models that go onto the chip, in the order in which an image holds them."""
-
-from capsulelib.anomaly import shipped as anomaly
-from capsulelib.bleeding import shipped as bleeding
-from capsulelib.depth import shipped as depth
-
-PATHS = {"bleeding": bleeding.DEFAULT, "depth": depth.DEFAULT, "screen": anomaly.SCREEN}

@@ -1,0 +1,73 @@
+"""Which frames a capsule sends: the replay of firmware/app/triage.c. Free of torch."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capsulelib import engine
+from capsulelib.engine.blob import ONE
+from capsulelib.errors import CapsuleError
+from capsulelib.models.nca import weights
+
+TOP_CELLS = 32
+REASONS = ("dropped", "alarm", "context", "heartbeat")
+
+
+@dataclass(frozen=True)
+class Policy:
+    threshold: int  # a screen's score from here up is an alarm
+    before: int = 1  # frames of context that are sent with an alarm
+    after: int = 1
+    heartbeat: int = 100  # no longer stretch is left without a frame; 0 for none
+
+    def __post_init__(self) -> None:
+        threshold, *counts = astuple(self)
+        whole = all(isinstance(value, int) for value in astuple(self))
+        if not whole or abs(threshold) >= 2**31 or not all(0 <= n < 2**31 for n in counts):
+            raise CapsuleError(f"{self} needs whole numbers of 31 bits, and no negative count.")
+
+    @classmethod
+    def of(cls, screen: str | Path) -> "Policy":
+        """With the threshold that a screen's training chose."""
+        record = weights.load(screen).record
+        if "threshold" not in record:
+            raise CapsuleError(f"{screen} is not a screen: its record has no threshold.")
+        return cls(record["threshold"])
+
+
+class Decision(NamedTuple):
+    score: int
+    reason: str  # one of REASONS
+    backlog: int  # of the dropped frames just before, how many are sent after all
+
+
+def scores(screen: engine.Model, frames: ArrayLike) -> np.ndarray:
+    """For each uint8 frame, the sum of its map's highest cells, in the chip's integers."""
+    cells = np.rint(engine.run(screen, frames).logits * (ONE / screen.logit_scale)).astype(int)
+    return np.sort(cells.reshape(len(cells), -1))[:, -TOP_CELLS:].sum(1)
+
+
+def decide(scores: Iterable[int], policy: Policy) -> Iterator[Decision]:
+    unsent = context = 0
+    for score in scores:
+        if score >= policy.threshold:
+            reason, backlog, context = "alarm", min(unsent, policy.before), policy.after
+        elif context:
+            reason, backlog, context = "context", 0, context - 1
+        else:
+            reason, backlog = "heartbeat" if 0 < policy.heartbeat <= unsent + 1 else "dropped", 0
+        unsent = unsent + 1 if reason == "dropped" else 0
+        yield Decision(int(score), reason, backlog)
+
+
+def sent(scores: Iterable[int], policy: Policy) -> np.ndarray:
+    """Whether each frame is sent, at once or later."""
+    found: list[bool] = []
+    for _, reason, backlog in decide(scores, policy):
+        found[len(found) - backlog :] = [True] * backlog
+        found.append(reason != "dropped")
+    return np.array(found, bool)

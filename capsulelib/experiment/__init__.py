@@ -1,0 +1,1 @@
+"""Recipes, run folders, records and the training loop, for every task."""

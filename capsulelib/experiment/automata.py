@@ -1,0 +1,94 @@
+"""How an automaton learns, whatever it is taught."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from capsulelib.experiment.learner import Learner, Schedule, ramp
+from capsulelib.models.nca.config import IMAGE, OUTPUT, Config
+from capsulelib.models.nca.model import NCA, Rule
+from capsulelib.models.precision import half_precision
+
+TRACKED_STEPS = 10  # of a run of the paper's model, at a small budget
+
+
+def cascade(
+    config: Config,
+    loss: Callable[..., Tensor],
+    schedule: Schedule,
+    device: str,
+    decay: float = 0.05,
+    dropout: float = 0.0,
+) -> Learner:
+    """Our recipe. `loss` takes each level's answer, coarse to fine, then a batch's targets.
+
+    `decay` is that of the matrices' weights. `dropout` spares the finest level, which is small.
+    """
+    model = NCA(config)
+    rules = cast(list[Rule], list(model.rules))
+    for rule in rules:
+        _start_with_contrast(*(bank.weight.data[:, 0] for bank in rule.banks))  # type: ignore[index]
+    for rule in rules[:-1]:
+        rule.dropout = dropout
+    model.to(device)
+
+    def of_batch(frames: Tensor, *targets: Tensor) -> Tensor:
+        with half_precision(frames.device):
+            answers = model.answers(frames, _seeds(1))
+        return loss(answers, *targets)
+
+    matrices = [p for p in model.parameters() if p.ndim == 2]
+    others = [p for p in model.parameters() if p.ndim != 2]
+    optimisers = [
+        torch.optim.Muon(matrices, 0.015, weight_decay=decay, momentum=0.9),
+        torch.optim.Adam(others, 4e-3, betas=(0.9, 0.99)),
+    ]
+    rate = ramp(schedule.batches)
+    return Learner(model, of_batch, optimisers, rate, average=0.99, normalise=True)
+
+
+def as_printed(
+    config: Config,
+    loss: Callable[[Tensor, Tensor], Tensor],
+    schedule: Schedule,
+    device: str,
+    crop: int | None = None,
+) -> Learner:
+    """The paper's recipe. With `crop` it learns faster, from crops and from runs' last steps."""
+    model = NCA(config).to(device)
+
+    def of_batch(frames: Tensor, maps: Tensor) -> Tensor:
+        steps = tracked = config.steps
+        if crop:
+            corner = torch.randint(frames.shape[1] - crop + 1, (2,))
+            rows, columns = (slice(i, i + crop) for i in corner)
+            frames, maps = frames[:, rows, columns], maps[:, rows, columns]
+            tracked = TRACKED_STEPS
+            steps = tracked + round((config.steps - tracked) * float(torch.rand(())) ** 3)
+        frames, maps = torch.cat([frames, frames]), torch.cat([maps, maps])  # each twin fires apart
+        seeds = _seeds(len(frames))
+        state = model.enter(0, frames, None, seeds)
+        for step in range(steps):
+            with torch.set_grad_enabled(step >= steps - tracked), half_precision(frames.device):
+                state = model.step(0, state, step, seeds)
+        return loss(model.read(state), maps)
+
+    optimiser = torch.optim.Adam(model.parameters(), 5e-3 if crop else 1.6e-3, betas=(0.9, 0.99))
+    rate = ramp(schedule.batches) if crop else lambda batch: 0.9999**batch
+    return Learner(model, of_batch, [optimiser], rate, patience=20, normalise=True)
+
+
+def _seeds(n: int) -> np.ndarray:
+    return torch.randint(2**31, (n,)).numpy()
+
+
+def _start_with_contrast(first: Tensor, second: Tensor) -> None:
+    """One bank starts as centre minus surround, one as a blur: faint spots show from the start."""
+    contrast = torch.full((3, 3), -1 / 8)
+    contrast[1, 1] = 1
+    first[:IMAGE] = 4 * contrast
+    first[IMAGE:] = contrast + first[IMAGE:] / 2
+    second[: OUTPUT + 1] = 2 / 9

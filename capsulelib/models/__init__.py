@@ -1,0 +1,1 @@
+"""The automaton, pretrained networks, and the files that hold their weights."""

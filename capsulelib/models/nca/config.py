@@ -1,0 +1,113 @@
+"""The shape of an automaton. Free of torch, so that the int8 engine shares it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from capsulelib import aliases
+
+IMAGE = 3  # channels 0 to 2 hold the frame, and no step changes them
+OUTPUT = 3  # the next holds the answer; the rest are hidden
+
+# Log colour is clip(log(rgb + LOG_OFFSET) @ LOG_MIX + LOG_BIAS, -1, 1): red against green,
+# green against blue, and brightness. The first two do not change with the distance to the lamp.
+LOG_OFFSET = 8
+LOG_MIX = np.array([[1.25, 0.0, 0.25], [-1.25, 1.25, 0.25], [0.0, -1.25, 0.0]], np.float32)
+LOG_BIAS = np.array([-0.875, -0.375, -2.0], np.float32)
+
+
+@dataclass(frozen=True)
+class Level:
+    """One scale of a cascade: a square grid, and a rule of its own that runs on it."""
+
+    size: int
+    steps: int
+    channels: int
+    hidden: int  # units of the rule's MLP
+    fire_rate: float = 0.5
+
+    @property
+    def macs(self) -> int:
+        """Multiply-adds of one cell's update: two 3×3 banks and the MLP."""
+        return self.channels * (18 + 4 * self.hidden)
+
+
+@dataclass(frozen=True)
+class Config:
+    """Levels run from coarse to fine. Each doubles the grid and may drop trailing channels."""
+
+    levels: tuple[Level, ...]
+    colour: Literal["rgb", "log"] = "rgb"
+    padding: Literal["reflect", "zeros"] = "reflect"
+    bounded: bool = False  # clip the state to [-1, 1] after each step
+    noise_mean: float = 0.5
+    noise_std: float = 0.225
+    gain: float = 1.0  # logit = gain × the output channel
+
+    def __post_init__(self) -> None:
+        if not self.levels or any(level.channels <= OUTPUT + 1 for level in self.levels):
+            raise ValueError("an automaton needs a level, and each level five channels or more")
+        for coarse, fine in zip(self.levels, self.levels[1:], strict=False):
+            if fine.size != 2 * coarse.size or fine.channels > coarse.channels:
+                raise ValueError("each level must double the grid, and may not add channels")
+
+    @property
+    def size(self) -> int:
+        """Side of the frames that go in, and of the map that comes out."""
+        return self.levels[-1].size
+
+    @property
+    def steps(self) -> int:
+        return sum(level.steps for level in self.levels)
+
+    @property
+    def macs(self) -> int:
+        """Expected multiply-adds of a whole run. Cells that do not fire cost nothing."""
+        return round(sum(v.size**2 * v.steps * v.fire_rate * v.macs for v in self.levels))
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Config":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(**{**fields, "levels": tuple(Level(**level) for level in fields["levels"])})
+
+
+ENCAPSULATE = Config(levels=(Level(size=64, steps=80, channels=18, hidden=128),))
+
+MULTISCALE = Config(
+    levels=(
+        Level(size=8, steps=5, channels=32, hidden=128, fire_rate=0.875),
+        Level(size=16, steps=4, channels=32, hidden=96, fire_rate=0.875),
+        Level(size=32, steps=2, channels=32, hidden=64, fire_rate=1.0),
+        Level(size=64, steps=1, channels=16, hidden=32, fire_rate=1.0),
+    ),
+    colour="log",
+    padding="zeros",
+    bounded=True,
+    noise_mean=0.0,
+    noise_std=0.03125,
+    gain=8.0,
+)
+
+
+@dataclass(frozen=True)
+class Stop:
+    """When a frame's run may end before its last step.
+
+    The paper's rule, on where `threshold` is set: from a level's step `min_steps` on, each step
+    whose mean absolute change of the hidden channels is under `threshold` takes one from a
+    counter, and any other step resets it to `cooldown`. The level ends when it reaches zero.
+
+    Ours, on where `healthy_below` is set: a frame whose logits all lie below it at the end of a
+    coarse level skips the finer ones. Its answer is that level's, enlarged.
+    """
+
+    threshold: float | None = None
+    min_steps: int = 10
+    cooldown: int = 5
+    healthy_below: float | None = None
+
+
+NEVER = Stop()
+
+__getattr__ = aliases.attributes(__name__)

@@ -1,0 +1,81 @@
+"""Many recordings at once, on Dask. Each is one task, which another worker can resume."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from capsulelib.engine.native import cores
+from capsulelib.errors import CapsuleError
+from capsulelib.pipeline.analysis import Analysis
+from capsulelib.pipeline.folder import Summary
+from capsulelib.pipeline.folder import run as run_one
+
+Outcome = Summary | str  # or why the whole recording failed
+
+
+def run(
+    inputs: Sequence[str | Path],
+    out: str | Path,
+    analysis: Any,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> dict[Path, Outcome]:
+    """Each folder's outcome. One input goes into `out`, and each of several into `out`/<its name>.
+
+    The workers of a `scheduler` need capsulelib, and these same paths. With none, `workers`
+    processes start here. A single input then needs no Dask, and its failure is raised.
+    """
+    if workers is not None and workers < 1:
+        raise CapsuleError(f"workers is 1 or more, not {workers}.")
+    folders = _folders([Path(os.path.abspath(input)) for input in inputs], Path(out))
+    if len(inputs) == 1 and not scheduler:
+        return {Path(out): run_one(inputs[0], out, analysis, overwrite=overwrite)}
+    from distributed import Client, KilledWorker, LocalCluster, as_completed
+
+    analysis = replace(analysis)  # without any model that it has loaded
+    replace(analysis).identity()  # bad weights fail here, and once
+    with ExitStack() as stack:
+        count = min(len(inputs), workers or cores())
+        address = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=count, threads_per_worker=1, memory_limit=None, dashboard_address=None
+            )
+        )
+        try:
+            client = stack.enter_context(Client(address, timeout=20, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise CapsuleError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+        tasks = {
+            client.submit(_one, input, folder.absolute(), analysis, overwrite, pure=False): folder
+            for folder, input in folders.items()
+        }
+        outcomes = {}
+        for task in tqdm(as_completed(tasks, loop=client.loop), total=len(tasks), disable=None):
+            try:
+                outcomes[tasks[task]] = task.result()
+            except KilledWorker:
+                outcomes[tasks[task]] = "Every worker that took this recording died."
+    return {folder: outcomes[folder] for folder in folders}
+
+
+def _folders(inputs: list[Path], out: Path) -> dict[Path, Path]:
+    if len(inputs) == 1:
+        return {out: inputs[0]}
+    names = [input.name if input.is_dir() else input.stem for input in inputs]
+    if twice := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
+        raise CapsuleError(f"Two inputs are named {twice[0]}, and would share a folder of results.")
+    return {out / name: input for name, input in zip(names, inputs, strict=True)}
+
+
+def _one(input: Path, out: Path, analysis: Analysis, overwrite: bool) -> Outcome:
+    try:
+        return run_one(input, out, analysis, progress=False, threads=1, overwrite=overwrite)
+    except (CapsuleError, OSError) as error:
+        return str(error)

@@ -1,0 +1,76 @@
+"""The paper's three networks, on MobileNetV3-Small. Each maps frames to one number a frame."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from capsulelib.models.precision import quick_on_cpu
+from capsulelib.models.pretrained import standardise, timm_model
+
+MOBILENET, WIDTH, SIDE = "mobilenetv3_small_100.lamb_in1k", 576, 224
+
+
+class Encoder(nn.Module):
+    """Frames (n, SIDE, SIDE, 3) from 0 to 255 → (n, WIDTH, 7, 7)."""
+
+    def __init__(self, download: bool = False) -> None:
+        super().__init__()
+        self.arguments: dict[str, object] = {}
+        whole = timm_model(MOBILENET, download)
+        self.layers = quick_on_cpu(nn.Sequential(whole.conv_stem, whole.bn1, whole.blocks))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.layers(standardise(frames))
+
+
+class Decoder(nn.Sequential):
+    """Five stages, each of which doubles the side and halves the channels."""
+
+    def __init__(self) -> None:
+        layers: list[nn.Module] = []
+        for width in (WIDTH >> stage for stage in range(1, 6)):
+            layers += [
+                nn.ConvTranspose2d(2 * width, width, 2, stride=2),
+                nn.Conv2d(width, width, 3, padding=1, bias=False),
+                nn.BatchNorm2d(width),
+                nn.LeakyReLU(inplace=True),
+            ]
+        super().__init__(*layers, nn.Conv2d(WIDTH >> 5, 3, 1), nn.Tanh())
+        quick_on_cpu(self)
+
+    def error(self, code: Tensor, frames: Tensor, cells: int = 7) -> Tensor:
+        """Each frame's MSE. With fewer `cells`, that of a random window, which is cheaper."""
+        true = frames.permute(0, 3, 1, 2) / 127.5 - 1
+        if cells < 7:
+            y, x = torch.randint(8 - cells, (2,)).tolist()
+            code = code[..., y : y + cells, x : x + cells]
+            true = true[..., 32 * y : 32 * (y + cells), 32 * x : 32 * (x + cells)]
+        return F.mse_loss(self(code).float(), true, reduction="none").mean((1, 2, 3))
+
+
+class Classifier(nn.Module):
+    """The anomaly's logit less the normal one. `hidden=0` is the semi-supervised one's head."""
+
+    def __init__(self, hidden: int = 1024) -> None:
+        super().__init__()
+        self.arguments, self.encoder = {"hidden": hidden}, Encoder()
+        first = [nn.Linear(WIDTH, hidden), nn.Hardswish(), nn.Dropout(0.2)] if hidden else []
+        self.head = nn.Sequential(*first, nn.Linear(hidden or WIDTH, 2))
+
+    def logits(self, code: Tensor) -> Tensor:
+        return self.head(code.mean((2, 3))).float()
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.logits(self.encoder(frames)).diff()[:, 0]
+
+
+class Autoencoder(nn.Module):
+    """The logarithm of the reconstruction's MSE."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arguments: dict[str, object] = {}
+        self.encoder, self.decoder = Encoder(), Decoder()
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.decoder.error(self.encoder(frames), frames).log()

@@ -1,0 +1,78 @@
+"""Results as the book prints them: in percent, as the paper does."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from capsulelib.experiment import results
+from capsulelib.experiment.results import Result
+from capsulelib.tasks.anomaly import metrics
+
+TITLES = {
+    "classifier": "classifier",
+    "tuned": "classifier, tuned threshold",
+    "autoencoder": "autoencoder",
+    "semi": "semi-supervised",
+    "svm": "ensemble, SVM",
+    "forest": "ensemble, forest",
+    "spotter": "spotter",
+    "screen": "screen",
+}
+COLUMNS = {
+    "balanced": 'balanced accuracy ("AUC")',
+    "area": "area under ROC",
+    "recall": "recall",
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "mcc": "MCC",
+    "precision": "precision",
+}
+BLANK = "–"
+
+
+def figures(result: Result, where: str | None = None) -> pd.DataFrame:
+    """Numbers, a row for each model in a result, on the test rows that match the query `where`."""
+    rows = result.table.query(where) if where else result.table
+    if "screen" in rows:  # the chip's integers, whose cut is not at 0
+        rows = rows.assign(screen=rows["screen"] - result.record["threshold"] + 0.5)
+    found = {model: metrics.figures(rows, model) for model in TITLES if model in rows}
+    names = [
+        *COLUMNS,
+        *(f"{name}_{end}" for name in ("balanced", "area") for end in ("low", "high")),
+    ]
+    return pd.DataFrame(list(found.values()), index=list(found), columns=names)
+
+
+def scores(rows: Mapping[str, Result], where: str | None = None) -> pd.DataFrame:
+    """Our rows, under their headings. Two columns have 95% intervals from resampling sources."""
+    parts = {heading: _cells(figures(result, where)) for heading, result in rows.items()}
+    return pd.concat(parts).rename(index=TITLES, level=1)
+
+
+def printed(table: str, heading: str) -> pd.DataFrame:
+    """A table of the paper, in the form of `scores`."""
+    cells = _cells(results.printed(f"ensemble-{table}").reindex(columns=list(COLUMNS)) / 100)
+    return pd.concat({heading: cells}).rename(index=TITLES, level=1).rename_axis([None, None])
+
+
+def heading(result: Result) -> str:
+    """Names the data, and any substitute for ImageNet's weights."""
+    encoder = result.record.get("encoder", "ImageNet")
+    return f"ours: {result.record['data']}" + ("" if encoder == "ImageNet" else " †")
+
+
+def parameters(result: Result) -> dict[str, int]:
+    """Of each model in a result. An ensemble needs all three networks."""
+    sizes = result.record["parameters"]
+    if isinstance(sizes, int):
+        return {"spotter": sizes}
+    return sizes | dict.fromkeys(("svm", "forest"), sum(sizes.values()))
+
+
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    def cell(row: pd.Series, name: str) -> str:
+        low, high = (100 * row.get(f"{name}_{end}", float("nan")) for end in ("low", "high"))
+        interval = "" if pd.isna(low) else f" ({low:.0f}–{high:.0f})"
+        return BLANK if pd.isna(row[name]) else f"{100 * row[name]:.1f}{interval}"
+
+    return pd.DataFrame({v: table.apply(cell, axis=1, name=k) for k, v in COLUMNS.items()})

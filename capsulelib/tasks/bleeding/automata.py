@@ -1,0 +1,49 @@
+"""What the two automata are taught, and for how long."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from capsulelib.experiment import automata as learning
+from capsulelib.experiment.learner import SMOKE, Learner, Schedule
+from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
+from capsulelib.tasks.bleeding.loss import dice_bce
+
+CAPSULE_SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(800, 16, 4, shared=2000, rehearse=True),
+    "paper": Schedule(30_000, 16, 60, shared=50_000, rehearse=True),
+}
+# The paper's 1,000 epochs of 194 frames in fours are 48,500 batches.
+PAPER_SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(800, 8, 2, shared=1600),
+    "paper": Schedule(48_500, 4, 100),
+}
+COARSE_WEIGHT = 0.3  # of each coarse level's own loss, which lets a run stop there
+SMOOTH_WEIGHT = 0.05  # of the squared difference of neighbouring logits, against speckle
+CROP = 20
+
+
+def capsule(schedule: Schedule, device: str) -> Learner:
+    """Held back in several ways: a closer fit to so few patients is a worse one to the next."""
+
+    def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
+        *coarse, fine = (
+            dice_bce(x, F.adaptive_avg_pool2d(masks, x.shape[-1]), alarm=1.5) for x in answers
+        )
+        speckle = sum(answers[-1].diff(dim=axis).square().mean() for axis in (1, 2))
+        return fine + COARSE_WEIGHT * sum(coarse) + SMOOTH_WEIGHT * speckle
+
+    learner = learning.cascade(MULTISCALE, loss, schedule, device, decay=0.2, dropout=0.15)
+    return learner.averaged(max(2, schedule.batches // 6))
+
+
+def paper(schedule: Schedule, device: str) -> Learner:
+    """eNCApsulateS."""
+
+    def loss(logits: Tensor, masks: Tensor) -> Tensor:
+        # Plain Dice over the batch as one picture: a crop is too small to be scored alone.
+        return dice_bce(logits.flatten(0, 1)[None], masks.flatten(0, 1)[None], miss=0.5, alarm=0.0)
+
+    crop = None if schedule == PAPER_SCHEDULES["paper"] else CROP
+    return learning.as_printed(ENCAPSULATE, loss, schedule, device, crop)

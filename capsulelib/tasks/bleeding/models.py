@@ -1,0 +1,63 @@
+"""Trained segmenters of every kind: their size and their answers."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from capsulelib.models import networks
+from capsulelib.models.nca import weights
+from capsulelib.models.nca.config import OUTPUT
+from capsulelib.models.nca.model import NCA, Rule
+from capsulelib.tasks.bleeding.batches import SIZE
+from capsulelib.tasks.bleeding.nnunet import NnUNet
+from capsulelib.tasks.bleeding.unets import TinyUNet, UNet
+
+CHUNK = 32
+
+
+def load(path: Path) -> tuple[nn.Module, dict[str, Any]]:
+    """A model, ready to run, and the record of its training."""
+    return networks.load(path, NCA, UNet, TinyUNet, NnUNet)
+
+
+def load_automaton(path: Path) -> NCA:
+    return NCA.from_weights(weights.load(path))
+
+
+@torch.no_grad()
+def predict(model: nn.Module, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
+    """uint8 frames (n, 64, 64, 3) → logits (n, 64, 64)."""
+    if isinstance(model, NCA):
+        return model.predict(frames, device)
+    model.to(device)
+    chunks = torch.from_numpy(frames).split(CHUNK)
+    return np.concatenate([model(chunk.to(device).float()).cpu().numpy() for chunk in chunks])
+
+
+@torch.no_grad()
+def lean(model: nn.Module, by: float) -> None:
+    """Raise every logit, so that the model marks more. Its file and the chip still cut at zero."""
+    if isinstance(model, NCA):
+        # A rule has no output bias, so its least used unit becomes one.
+        level, rule = model.config.levels[-1], cast(Rule, model.rules[-1])
+        unit = (rule.update.weight[OUTPUT].abs() * rule.hidden.weight.norm(dim=1)).argmin()
+        rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
+        rule.update.weight[OUTPUT, unit] = by / model.config.gain / level.steps / level.fire_rate
+    else:
+        *_, last = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+        cast(torch.Tensor, last.bias).add_(by)
+
+
+def size(model: nn.Module) -> dict[str, int]:
+    """The number of weights, and the multiply-adds of one frame."""
+    if isinstance(model, NCA):
+        macs = model.config.macs
+    else:
+        with FlopCounterMode(display=False) as counter:
+            predict(model, np.zeros((1, SIZE, SIZE, 3), np.uint8))
+        macs = counter.get_total_flops() // 2
+    return {"weights": networks.parameters(model), "macs": macs}

@@ -1,0 +1,117 @@
+"""Results as the book prints them."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from capsulelib.experiment import results
+from capsulelib.experiment.results import Result
+from capsulelib.tasks.bleeding.metrics import by_source, summarise
+
+TITLES = {
+    "nnunet": "nnU-Net",
+    "efficientnet-b0": "EfficientNet-B0",
+    "efficientnet-b1": "EfficientNet-B1",
+    "efficientnet-b2": "EfficientNet-B2",
+    "mobilenet-v3-small": "MobileNetV3-Small",
+    "mobilenet-v2": "MobileNetV2",
+    "resnet-18": "ResNet-18",
+    "resnet-34": "ResNet-34",
+    "resnet-50": "ResNet-50",
+    "tiny-unet": "tiny U-Net",
+    "colour-rule": "colour rule",
+    "paper": 'NCA "paper"',
+    "capsule": 'NCA "capsule"',
+    "nearest-frame": "nearest frame",
+}
+TABLE_1 = [name for name in TITLES if name != "nearest-frame"]
+BLANK = "–"
+TUNING_FOLDS = (3, 4)  # their training rows were the validation set of the recipe of "capsule"
+
+
+def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
+    """Numbers, a row a model: ours, and the paper's Table 1 under `printed_`."""
+    table = pd.DataFrame({name: summarise(row.table) for name, row in rows.items()}).T
+    records = pd.DataFrame([row.record for row in rows.values()], index=list(rows))
+    facts = ["weights", "macs", "batches", "batch_size", "shared", "rehearse"]
+    table = table.join(records.reindex(columns=facts).astype(float))
+    table = table.join(results.printed("encapsulate-table1").add_prefix("printed_"))
+    table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
+    own = table["batches"] * (1 + table["rehearse"] / 4)  # rehearsal adds a quarter to a batch
+    table["frames"] = (table["shared"] + own) * table["batch_size"]
+    table["title"] = [title(name, row) for name, row in rows.items()]
+    return table
+
+
+def by_tuning(rows: Mapping[str, Result]) -> pd.DataFrame:
+    """Each model's unseen-source Dice on the `tuning` folds, and on the `clean` ones."""
+
+    def dice(table: pd.DataFrame) -> dict[str, float]:
+        unseen = table.query("view == 'unseen'")
+        tuning = unseen["fold"].isin(TUNING_FOLDS)
+        parts = {"tuning": unseen[tuning], "clean": unseen[~tuning]}
+        return {name: by_source(part)["dice"].mean() for name, part in parts.items()}
+
+    return pd.DataFrame({name: dice(row.table) for name, row in rows.items()}).T
+
+
+def title(name: str, row: Result) -> str:
+    """With a dagger where an encoder was trained whole from scratch."""
+    return TITLES[name] + ("" if all(row.record.get("pretrained", [True])) else " †")
+
+
+def scores(table: pd.DataFrame) -> pd.DataFrame:
+    """The protocol's three figures, each with its 95% interval."""
+    columns = {
+        "Dice, seen sources": _cells(table, "{:.3f} ({:.2f}–{:.2f})", "seen_dice", "_low", "_high"),
+        "Dice, unseen sources": _cells(
+            table, "{:.3f} ({:.2f}–{:.2f})", "unseen_dice", "_low", "_high"
+        ),
+        "false alarms": _cells(
+            table, "{:.1%} ({:.0%}–{:.0%})", "unseen_false_alarms", "_low", "_high"
+        ),
+    }
+    return _titled(table, columns)
+
+
+def accuracy(table: pd.DataFrame, data: str) -> pd.DataFrame:
+    """Table 1's Dice and IoU, as mean ± the standard deviation over frames."""
+    views = {
+        "printed": "the paper's, on KID2",
+        "seen": f"{data}, seen",
+        "unseen": f"{data}, unseen",
+    }
+    columns = {
+        (heading, label): _cells(table, "{:.3f} ± {:.2f}", f"{view}_{metric}", "_std")
+        for view, heading in views.items()
+        for metric, label in (("dice", "Dice"), ("iou", "IoU"))
+    }
+    columns[views["unseen"], "false alarms"] = _cells(table, "{:.1%}", "unseen_false_alarms")
+    return _titled(table, columns)
+
+
+def cost(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.assign(ensemble=5 * table["bytes"], millions=table["macs"] / 1e6)
+    names = {
+        "the paper's bytes": "printed_bytes",
+        "bytes, one model": "bytes",
+        "bytes, ensemble": "ensemble",
+        "bytes at int8": "weights",
+        "million multiply-adds a frame": "millions",
+        "training frames a model": "frames",
+    }
+    return _titled(table, {label: _cells(table, "{:,.0f}", name) for label, name in names.items()})
+
+
+def _cells(table: pd.DataFrame, pattern: str, name: str, *endings: str) -> list[str]:
+    """`pattern` of the column `name` and of those with `endings`; as much of it as is known."""
+    rows = table[[name, *(name + ending for ending in endings)]].to_numpy(float)
+    first = pattern.split()[0]
+    return [
+        BLANK if pd.isna(row[0]) else (first if pd.isna(row).any() else pattern).format(*row)
+        for row in rows
+    ]
+
+
+def _titled(table: pd.DataFrame, columns: Mapping) -> pd.DataFrame:
+    return pd.DataFrame(columns, index=table["title"].tolist())

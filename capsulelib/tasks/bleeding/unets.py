@@ -1,0 +1,108 @@
+"""The U-Nets of the paper's Table 1, and a tiny one of the automaton's size."""
+
+import warnings
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from capsulelib.experiment.learner import SMOKE, Learner, Schedule, adam
+from capsulelib.models.nca.model import encode
+from capsulelib.models.precision import half_precision, quick_on_cpu
+from capsulelib.models.pretrained import standardise
+from capsulelib.tasks.bleeding.loss import dice_bce
+
+ENCODERS = {  # timm's names, with the tag of the ImageNet weights
+    "efficientnet-b0": "efficientnet_b0.ra_in1k",
+    "efficientnet-b1": "efficientnet_b1.ra4_e3600_r240_in1k",
+    "efficientnet-b2": "efficientnet_b2.ra_in1k",
+    "mobilenet-v3-small": "mobilenetv3_small_100.lamb_in1k",
+    "mobilenet-v2": "mobilenetv2_100.ra_in1k",
+    "resnet-18": "resnet18.a1_in1k",
+    "resnet-34": "resnet34.a1_in1k",
+    "resnet-50": "resnet50.a1_in1k",
+}
+SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(200, 16, 4, shared=1000, rehearse=True),
+    "paper": Schedule(48_500, 4, 1000),
+}
+
+
+class UNet(nn.Module):
+    """The U-Net of segmentation-models-pytorch. A pretrained encoder stays frozen."""
+
+    def __init__(self, encoder: str, frozen: bool, download: bool = False) -> None:
+        import segmentation_models_pytorch as smp
+        import timm
+
+        super().__init__()
+        self.arguments, self.frozen = {"encoder": encoder, "frozen": frozen}, frozen
+        self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
+        self.net.encoder.requires_grad_(not frozen)
+        known = timm.get_pretrained_cfg(ENCODERS[encoder])  # not all take ImageNet's statistics
+        assert known is not None
+        self.mean, self.std = ([255 * x for x in rgb] for rgb in (known.mean, known.std))
+        quick_on_cpu(self)
+
+    def train(self, mode: bool = True) -> "UNet":
+        super().train(mode)
+        self.net.encoder.train(mode and not self.frozen)  # batch norms freeze too
+        return self
+
+    def forward(self, frames: Tensor) -> Tensor:
+        with half_precision(frames.device):
+            return self.net(standardise(frames, self.mean, self.std))[:, 0].float()
+
+
+class TinyUNet(nn.Module):
+    """Four scales and log colour, as the capsule automaton has, in as many weights."""
+
+    def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 28)) -> None:
+        super().__init__()
+        self.arguments = {"widths": widths}
+        self.down = nn.ModuleList(map(_block, (3, *widths), widths))
+        pairs = list(zip(widths, widths[1:], strict=False))[::-1]
+        self.up = nn.ModuleList(_block(fine + coarse, fine, 1) for fine, coarse in pairs)
+        self.head = nn.Conv2d(widths[0], 1, 1)
+        quick_on_cpu(self)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        skips = [self.down[0](encode(frames, "log").permute(0, 3, 1, 2))]
+        for block in self.down[1:]:
+            skips.append(block(F.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for block in self.up:
+            x = block(torch.cat([F.interpolate(x, scale_factor=2), skips.pop()], 1))
+        return self.head(x)[:, 0].float()
+
+
+def _block(inputs: int, outputs: int, convolutions: int = 2) -> nn.Module:
+    layers: list[nn.Module] = []
+    for width in [inputs] + [outputs] * (convolutions - 1):
+        convolution = nn.Conv2d(width, outputs, 3, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def pretrained(encoder: str, download: bool = True) -> UNet:
+    """The paper's recipe where the encoder's weights can be had; else one to train whole."""
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    if download:
+        try:
+            return UNet(encoder, frozen=True, download=True)
+        except (HfHubHTTPError, LocalEntryNotFoundError):
+            warnings.warn(f"no ImageNet weights for {encoder}: training it whole", stacklevel=2)
+    return UNet(encoder, frozen=False)
+
+
+def learner(model: nn.Module, schedule: Schedule, device: str) -> Learner:
+    def loss(frames: Tensor, masks: Tensor) -> Tensor:
+        with half_precision(frames.device):
+            return dice_bce(model(frames), masks)
+
+    rate = 1e-2 if isinstance(model, TinyUNet) else 2e-3
+    patience = max(4, schedule.checks // 20)
+    return replace(adam(model.to(device), loss, rate, schedule), patience=patience)

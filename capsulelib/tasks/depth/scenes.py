@@ -1,0 +1,68 @@
+"""Phantom frames with true depth, and the randomisation that keeps a model off their looks."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from tqdm import tqdm
+
+from capsulelib.data import phantom, view
+from capsulelib.experiment import augment
+from capsulelib.tasks.depth import maps
+
+FIRST_SEED = {"training": 0, "validation": 1_000_000, "test": 2_000_000}
+SIDE = 128
+
+
+def scene(part: str, number: int, category: str | None = None) -> phantom.View:
+    """Each frame is a tube of its own. One in three has no black corners."""
+    seed = FIRST_SEED[part] + number
+    return phantom.render(seed, 37 * number % 200, SIDE, category, square=number % 3 == 0)
+
+
+def rendered(part: str, count: int, side: int = SIDE) -> np.ndarray:
+    """`count` scenes, as `pack` gives them."""
+    views = (scene(part, i) for i in tqdm(range(count), "Rendering", delay=2, leave=False))
+    return np.stack([pack(each.image, 1 / each.depth, side) for each in views])
+
+
+def pack(image: np.ndarray, disparity: np.ndarray, side: int) -> np.ndarray:
+    """float16 (RGB in 0..1 + disparity + 1 in view, side, side), from a frame and any map of it."""
+    small = view.shrink(image, side)
+    lit = view.shrink(image, side, view.inside(image) * np.uint8(255)) == 255
+    picture = Image.fromarray(disparity.astype(np.float32))
+    resized = np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
+    scaled = np.nan_to_num(maps.relative(np.where(lit, resized, np.nan)))
+    return np.dstack([small / 255, scaled, lit]).transpose(2, 0, 1).astype(np.float16)
+
+
+def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The uint8 frame, and its disparity, which is NaN out of view."""
+    *rgb, disparity, lit = packed.astype(np.float32)
+    return np.rint(255 * np.dstack(rgb)).astype(np.uint8), np.where(lit, disparity, np.nan)
+
+
+def randomise(batch: Tensor, size: int, strength: float) -> tuple[Tensor, Tensor]:
+    """Packed frames → frames (n, size, size, 3) from 0 to 255, and disparities, 0 out of view.
+
+    Another crop, fall-off of the light, vignette, tint of the wall and colour; and on a
+    quarter of the frames blood, which leaves the depth as it was.
+    """
+    n = len(batch)
+    moved = augment.move(batch.float(), size, least_view=0.6)
+    rgb, disparity, lit = moved[:, :3], moved[:, 3:4], moved[:, 4:]
+    disparity = disparity / lit.clamp(min=0.01)
+    disparity = disparity / disparity.amax((2, 3), keepdim=True).clamp(min=0.01)
+    line = torch.linspace(-1, 1, size) ** 2
+    light = (
+        augment.uniform(n, -0.2, 0.5) * disparity.clamp(min=1 / maps.FARTHEST).log()
+        + augment.uniform(n, -0.25, 0.15) * (line + line[:, None])
+        + augment.uniform(n, 0, 0.12) * augment.smooth_noise(n, 6, size)
+        + augment.uniform(n, 0, 0.06) * augment.smooth_noise(n, 24, size)
+    )
+    light = strength * (light - light.mean((2, 3), keepdim=True))
+    rgb = (rgb * (light + strength * augment.uniform(n, -0.35, 0.05)).exp()).clamp(0, 1)
+    if len(bloody := (torch.rand(n) < 0.25).nonzero()[:, 0]):
+        rgb[bloody] = augment.stain(rgb[bloody])[:, :3]
+    rgb = augment.recolour(rgb, 1 + 2 * strength)
+    return (255 * rgb).permute(0, 2, 3, 1).contiguous(), (disparity * (lit > 0.99))[:, 0]

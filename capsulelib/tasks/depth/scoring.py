@@ -1,0 +1,91 @@
+"""Every depth model on the phantom, on SimCol3D, and against the teacher on unseen videos."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from capsulelib import engine
+from capsulelib.data import simcol3d, view
+from capsulelib.data.images import read_image
+from capsulelib.data.paths import has_files
+from capsulelib.models import networks
+from capsulelib.models.nca.model import NCA
+from capsulelib.tasks.depth import maps, metrics, scenes
+from capsulelib.tasks.depth.experiment import TEACHER_SIDE
+from capsulelib.tasks.depth.teachers import Teacher
+
+Predictor = Callable[[np.ndarray], np.ndarray]  # a frame → disparity of its size
+BASELINES = {"darker": maps.darker_is_farther, "centre": maps.centre_is_farther}
+
+
+class Case(NamedTuple):
+    data: str
+    frame: str
+    source: str
+    image: np.ndarray
+    depth: np.ndarray
+    blood: np.ndarray | None = None
+
+
+def at_frame_size(model: Teacher, side: int) -> Predictor:
+    return lambda image: view.enlarge(model(view.shrink(image, side)[None])[0], image)
+
+
+def predictors(students: Mapping[str, Path], teacher: Teacher | None) -> dict[str, Predictor]:
+    """The baselines, the teacher, and each student in float and in int8."""
+    found: dict[str, Predictor] = dict(BASELINES)
+    if teacher:
+        found["teacher"] = at_frame_size(teacher, TEACHER_SIDE)
+    for name, path in students.items():
+        exact, rounded = networks.load(path, NCA)[0], engine.load(path)
+        found[name] = at_frame_size(exact.predict, rounded.size)
+        found[f"{name}-int8"] = at_frame_size(engine.predictor(rounded), rounded.size)
+    return found
+
+
+def phantom_cases(numbers: Sequence[int]) -> Iterator[Case]:
+    """Scenes that nothing trained or validated on. Every third one bleeds."""
+    for number in numbers:
+        image, blood, depth, _ = scenes.scene("test", number, None if number % 3 != 1 else "blood")
+        name = f"scene {number}"
+        yield Case("phantom", name, name, image, depth, metrics.dark_and_near(image, depth, blood))
+
+
+def simcol3d_cases(data_dir: Path) -> Iterator[Case]:
+    if has_files(root := data_dir / "simcol3d"):
+        rows = simcol3d.read(root)
+        for row in rows.iloc[:: 1 + len(rows) // 200].itertuples():
+            depth = simcol3d.read_depth(row.depth)
+            yield Case("simcol3d", row.frame, "simcol3d", read_image(row.image), depth)
+
+
+def teacher_cases(rows: pd.DataFrame, teacher: Teacher) -> Iterator[Case]:
+    """Real frames have no true depth, so the teacher's stands in."""
+    label = at_frame_size(teacher, TEACHER_SIDE)
+    for row in rows.itertuples():
+        image = view.shrink(read_image(row.image), TEACHER_SIDE)
+        yield Case("teacher", row.frame, row.source, image, maps.depth(label(image)))
+
+
+def score(models: Mapping[str, Predictor], cases: Iterator[Case]) -> pd.DataFrame:
+    """One row a frame and model, from the pixels in view, at the frame's own size."""
+    rows = []
+    for case in tqdm(cases, "Scoring", unit=" frames", leave=False):
+        names = [name for name in models if not name == case.data == "teacher"]
+        answers = {name: models[name](case.image) for name in names}
+        lit = (case.depth > 0) & np.isfinite(list(answers.values())).all(0)
+        if not lit.any():
+            continue
+        blood = np.zeros_like(lit) if case.blood is None else case.blood
+        for name, answer in answers.items():
+            row = dict(zip(("data", "frame", "source"), case, strict=False), model=name)
+            row |= metrics.compare(answer[lit], case.depth[lit], blood[lit])  # type: ignore[arg-type]
+            if name.endswith("-int8"):
+                pair = np.stack([answer[lit], answers[name.removesuffix("-int8")][lit]])
+                row["float_correlation"] = np.corrcoef(pair)[0, 1] if np.ptp(pair, 1).all() else 0.0
+            rows.append(row)
+    return pd.DataFrame(rows)
