@@ -18,8 +18,24 @@ html:
   extra_footer: Research software, not a medical device.
 
 sphinx:
-  extra_extensions: [capsulelib.book.live]
   config:
+    # Jupyter Book's own list, less Thebe, whose script throws an error on every page.
+    extensions:
+      - sphinx_copybutton
+      - myst_nb
+      - jupyter_book
+      - sphinx_external_toc
+      - sphinx_design
+      - sphinx_book_theme
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
+      - capsulelib.book.live
+      - capsulelib.book.mathml
+    html_math_renderer: mathml
+    html_static_path: [book/static]
+    html_css_files: [book.css]
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     include_patterns: ["book/**", "notebooks/*.ipynb"]
     bibtex_reference_style: author_year
     myst_heading_anchors: 3

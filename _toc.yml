@@ -27,6 +27,7 @@ parts:
       - file: notebooks/12_review
   - caption: Reference
     chapters:
+      - file: book/glossary
       - file: book/reference/commands
       - file: book/reference/parameters
       - file: book/reference/api

@@ -9,11 +9,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
+from capsulelib.book.listing import source
 from capsulelib.data.files import ASSETS
 from capsulelib.experiment import settings
 from capsulelib.experiment.settings import BUDGETS, MODES, Settings, check_device
 
-__all__ = ["ASSETS", "BUDGETS", "MODES", "Settings", "check_device", "glue", "show_photos", "start"]
+__all__ = [
+    "ASSETS",
+    "BUDGETS",
+    "MODES",
+    "Settings",
+    "check_device",
+    "glue",
+    "show_photos",
+    "source",
+    "start",
+]
 
 STYLE = {
     "axes.spines.right": False,
