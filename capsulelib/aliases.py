@@ -50,6 +50,7 @@ ATTRIBUTES = {
     "Spotter": "PatchClassifier",
     "area": "auroc",
     "best_cut": "best_threshold",
+    "lean": "shift_logits",
     "mean_area": "mean_auroc",
 }
 # Models, results, and keys of records. Files keep the earlier word, so their format is unchanged.

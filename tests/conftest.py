@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from capsulelib.commands import cli
 from capsulelib.data.paths import data_dir, has_files
+from capsulelib.experiment import results
 
 settings.register_profile(
     "seeded",
@@ -88,3 +89,17 @@ def write_video():
 def capsule():
     """The command, as a reader types it."""
     return lambda *arguments: cli.main([str(argument) for argument in arguments])
+
+
+@pytest.fixture(scope="session")
+def same_frames():
+    """Restrict a study to a stored result's frames, and check that it has those very files."""
+
+    def check(study, stem, stored=""):
+        study.frames_of, listed = stem, results.frames(stem)
+        frames = study.data(stored).frames
+        found = frames[["frame", "part"]].assign(bytes=frames["image"].map(os.path.getsize))
+        assert found.to_numpy().tolist() == listed.to_numpy().tolist()
+        return study
+
+    return check

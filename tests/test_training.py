@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -31,6 +34,25 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, average):
     resumed, batches = train(tmp_path / "b", average=average)
     assert batches == list(range(6, 12))
     assert torch.equal(resumed, unbroken)
+
+
+def test_workers_draw_the_same_batches(tmp_path):
+    def weights(workers):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(3, 2))
+        options = {"batches": 4, "check_every": 4, "checkpoint": tmp_path / "a", "workers": workers}
+        parts = lambda x: model(x).square().mean(), [torch.optim.SGD(model.parameters(), 0.1)]
+        fit(model, *parts, lambda _: 1, lambda _: 0, draw=lambda _: [torch.randn(4, 3)], **options)
+        return model[1].weight
+
+    assert torch.equal(weights(0), weights(2))
+
+
+def test_a_released_checkpoint_resumes_to_the_same_weights(tmp_path):
+    shutil.copy(Path(__file__).parent / "released" / "line.checkpoint", tmp_path / "a")
+    resumed, batches = train(tmp_path / "a", average=0.9)
+    assert batches == list(range(6, 12))
+    torch.testing.assert_close(resumed, train(tmp_path / "b", average=0.9)[0], atol=0.02, rtol=0)
 
 
 def test_early_stopping_keeps_the_best(tmp_path):

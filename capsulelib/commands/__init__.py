@@ -4,10 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from capsulelib.experiment.settings import Settings
+from typing import Any
 
 Run = Callable[[argparse.Namespace], int]
 Add = Callable[..., Any]  # a parser's `add_argument`
@@ -36,24 +33,6 @@ def on_frames(
 def anywhere(weights: str) -> str:
     """A path that a worker in another folder finds too. The name of shipped weights stays."""
     return weights if weights == "ensemble" else str(Path(weights).absolute())
-
-
-def training(subparsers: argparse._SubParsersAction, name: str, summary: str, run: Run) -> Add:
-    add = command(subparsers, name, f"{summary}; a run that is stopped resumes", run)
-    add("--budget", choices=("smoke", "cpu", "paper"), default="cpu")
-    add("--data-dir", help="default: CAPSULE_DATA, then the user's cache folder")
-    add("--out", type=Path, default=Path("runs"), help="default: runs")
-    add("--seed", type=int, default=0)
-    add("--device", default="cpu", help="cpu (default) or cuda")
-    return add
-
-
-def settings(arguments: argparse.Namespace) -> "Settings":
-    """From the options that `training` adds."""
-    from capsulelib.experiment.settings import check
-
-    a = arguments
-    return check("train", a.data_dir, a.budget, a.device, a.seed, a.out)
 
 
 def analyse(did: str, arguments: argparse.Namespace, analysis: Any) -> int:

@@ -5,7 +5,7 @@ import argparse
 from capsulelib import commands
 
 WEIGHTS = (
-    "a spotter's .safetensors, an ensemble's folder, or `ensemble`; default: the shipped spotter"
+    "a detector's .safetensors, an ensemble's folder, or `ensemble`; default: the shipped detector"
 )
 
 

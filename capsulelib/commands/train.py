@@ -1,42 +1,103 @@
-"""capsule train: the bleeding chapters' training, without a notebook."""
+"""The training commands: one for each task, with the same options."""
 
 import argparse
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from capsulelib import commands
 
 
+class Task(NamedTuple):
+    folder: str  # in capsulelib/tasks/
+    summary: str
+    models: str  # the first is the default
+    datasets: str  # likewise
+    options: dict[str, dict[str, Any]] = {}  # keywords of its Study, as `add_argument` takes them
+
+
+TASKS = {
+    "train": Task(
+        "bleeding",
+        "train and score bleeding segmenters",
+        "multiscale, encapsulate, resnet-18, ...",
+        "wcebleedgen, kid2, phantom, or a folder of images with masks",
+    ),
+    "train-depth": Task(
+        "depth",
+        "distil a teacher's depth maps into both automata, and score them",
+        "scores, flatness",
+        "kvasir-capsule, kid2, phantom, or a folder of frames",
+        {
+            "teacher": {
+                "default": "auto",
+                "help": "dinov2-phantom, or a Depth Anything model on the hub or in a folder; "
+                "default: Depth Anything V2 Small if it downloads",
+            }
+        },
+    ),
+    "train-anomaly": Task(
+        "anomaly",
+        "train and score anomaly detectors",
+        "ensemble, patch-classifier, triage",
+        "kvasir-capsule, see-ai, kvasir-capsule+see-ai, galar, phantom, or class folders",
+        {
+            "unlabelled": {
+                "nargs": "+",
+                "default": [],
+                "metavar": "INPUT",
+                "help": "folders and videos for the autoencoders; none of a test patient",
+            }
+        },
+    ),
+}
+
+
 def register(subparsers: argparse._SubParsersAction) -> None:
-    add = commands.training(subparsers, "train", "train and score bleeding segmenters", run)
-    add("models", nargs="+", metavar="MODEL", help="capsule, paper, resnet-18, ...")
-    add(
-        "--dataset",
-        default="wcebleedgen",
-        help="wcebleedgen (default), kid2, phantom, or a folder of images with masks",
-    )
-    add(
-        "--folds",
-        nargs="+",
-        choices=(*"01234", "all"),
-        help="only train these, and score nothing; all is one model on every frame",
-    )
-
-
-def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.tasks.bleeding import metrics, sets
-    from capsulelib.tasks.bleeding.experiment import Experiment
-
-    a, given = arguments, commands.settings(arguments)
-    dataset = sets.load(a.dataset, given.data_dir, given.out_dir)
-    experiment = Experiment(dataset, given.out_dir, given.budget, given.seed, given.device)
-    for name in a.models:
-        for fold in (None if fold == "all" else int(fold) for fold in a.folds or ()):
-            experiment.model(name, fold)
-        if not a.folds:
-            figures = metrics.summarise(experiment.result(name).table)
-            print(
-                f"{name} on {dataset.name}: Dice {figures['seen_dice']:.3f} on seen sources, "
-                f"{figures['unseen_dice']:.3f} on unseen ones, "
-                f"false alarms {figures['unseen_false_alarms']:.1%}"
+    for name, task in TASKS.items():
+        summary = f"{task.summary}; a run that is stopped resumes"
+        add = commands.command(subparsers, name, summary, partial(run, task))
+        model, dataset = (names.split(",")[0] for names in (task.models, task.datasets))
+        add("models", nargs="*", default=[model], metavar="MODEL", help=task.models)
+        add("--dataset", default=dataset, help=f"{task.datasets}; default: the first")
+        add("--budget", choices=("smoke", "cpu", "paper"), default="cpu")
+        add(
+            "--mode",
+            choices=("train", "evaluate"),
+            default="train",
+            help="evaluate: only score the shipped weights",
+        )
+        add("--frames-of", type=Path, metavar="RESULT", help="use only this stored result's frames")
+        add("--data-dir", help="default: CAPSULE_DATA, then the user's cache folder")
+        add("--out", type=Path, default=Path("runs"), help="default: runs")
+        add("--seed", type=int, default=0)
+        add("--device", default="cpu", help="cpu (default) or cuda")
+        for option, keywords in task.options.items():
+            add(f"--{option}", **keywords)
+        if task.folder == "bleeding":
+            add(
+                "--folds",
+                nargs="+",
+                choices=(*"01234", "all"),
+                help="only train these, and score nothing; all is one model on every frame",
             )
-    print(f"Weights and results are in {experiment.folder}")
+
+
+def run(task: Task, arguments: argparse.Namespace) -> int:
+    from capsulelib.experiment import ranks, settings
+
+    a = arguments
+    with ranks.joined(a.device) as device:
+        given = settings.check(a.mode, a.data_dir, a.budget, device, a.seed, a.out)
+        options = {name: getattr(a, name) for name in task.options}
+        module = import_module(f"capsulelib.tasks.{task.folder}.study")
+        study, folds = module.Study(given, a.dataset, **options), getattr(a, "folds", None)
+        study.frames_of = a.frames_of
+        for name, each in [(name, study.run(name)) for name in a.models]:
+            for fold in folds or ():
+                study.model(name, None if fold == "all" else int(fold))
+            lines = [] if folds else [study.summary(name, study.result(each.name))]
+            if ranks.rank() == 0:
+                print(*lines, f"Weights and results are in {each.root}", sep="\n")
     return 0

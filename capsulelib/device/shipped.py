@@ -4,4 +4,4 @@ from capsulelib.tasks.anomaly import shipped as anomaly
 from capsulelib.tasks.bleeding import shipped as bleeding
 from capsulelib.tasks.depth import shipped as depth
 
-PATHS = {"bleeding": bleeding.DEFAULT, "depth": depth.DEFAULT, "screen": anomaly.SCREEN}
+PATHS = {"bleeding": bleeding.DEFAULT, "depth": depth.DEFAULT, "screen": anomaly.TRIAGE}

@@ -1,4 +1,4 @@
-"""How an automaton learns, whatever it is taught."""
+"""The two ways to train an automaton, for any task."""
 
 from collections.abc import Callable
 from typing import cast
@@ -23,7 +23,7 @@ def cascade(
     decay: float = 0.05,
     dropout: float = 0.0,
 ) -> Learner:
-    """Our recipe. `loss` takes each level's answer, coarse to fine, then a batch's targets.
+    """For a multi-scale automaton. `loss` takes each level's logits, then a batch's targets.
 
     `decay` is that of the matrices' weights. `dropout` spares the finest level, which is small.
     """

@@ -1,4 +1,4 @@
-"""What the training loop needs to know of a model, and for how long it runs."""
+"""A model with its loss and optimisers, and the length of its training."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,16 +16,16 @@ class Schedule:
     batches: int
     batch_size: int
     checks: int = 10  # validations, each with a checkpoint
-    shared: int = 0  # batches of borrowed frames that come first, run once for all folds
-    rehearse: bool = False  # after those, learn gently and keep asking the model that they made
+    pretraining: int = 0  # batches of auxiliary frames that come first, run once for all folds
+    distil: bool = False  # then fine-tune, and also learn the pretrained model's answers
 
 
-SMOKE = Schedule(batches=2, batch_size=2, checks=1, shared=2, rehearse=True)
+SMOKE = Schedule(batches=2, batch_size=2, checks=1, pretraining=2, distil=True)
 
 
 @dataclass(frozen=True)
 class Learner:
-    """The last three fields are those of `capsulelib.training.fit`."""
+    """The last three fields are those of `training.fit`."""
 
     model: nn.Module
     loss: Callable[..., Tensor]  # of the tensors of a batch
@@ -39,7 +39,7 @@ class Learner:
         return replace(self, rate=lambda batch: factor * self.rate(batch))
 
     def averaged(self, batches: int) -> "Learner":
-        """A rate that never falls; a mean of the weights over about `batches` settles them."""
+        """With a constant learning rate, and a running mean of the weights over about `batches`."""
         return replace(self, rate=warm_up, average=1 - 1 / batches)
 
     def fit(
@@ -53,7 +53,7 @@ class Learner:
         """Train on batches from `draw(size)`, with a checkpoint beside the future `path`."""
         scores = fit(
             self.model,
-            lambda _: self.loss(*draw(schedule.batch_size)),
+            self.loss,
             self.optimisers,
             self.rate,
             validate,
@@ -64,6 +64,7 @@ class Learner:
             average=self.average,
             normalise=self.normalise,
             seed=seed,
+            draw=lambda _: draw(schedule.batch_size),
         )
         return [round(score, 4) for score in scores]
 

@@ -7,7 +7,6 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as distributed
-from torch import nn
 
 
 @contextmanager
@@ -31,7 +30,7 @@ def rank() -> int:
 
 
 def first_only(write: Callable[[], object]) -> None:
-    """One process writes. The others have looked at the folder before, and wait until it has."""
+    """Call `write` in the first process only. The others wait before and after it."""
     _meet()
     if rank() == 0:
         write()
@@ -45,17 +44,6 @@ def as_first(score: float) -> float:
     device = "cuda" if distributed.get_backend() == "nccl" else "cpu"
     distributed.broadcast(shared := torch.tensor(score, dtype=torch.float64, device=device), 0)
     return shared.item()
-
-
-def average_gradients(model: nn.Module) -> None:
-    """Each process drew a batch of its own. All start alike, so they stay alike."""
-    if distributed.is_initialized():
-        gradients = [p.grad for p in model.parameters() if p.grad is not None]
-        total = torch.cat([gradient.flatten() for gradient in gradients])
-        distributed.all_reduce(total)
-        parts = (total / distributed.get_world_size()).split([g.numel() for g in gradients])
-        for gradient, part in zip(gradients, parts, strict=True):
-            gradient.copy_(part.view(gradient.shape))
 
 
 def _meet() -> None:

@@ -1,36 +1,46 @@
 """A stored result: a per-frame table, beside the record of how it was made."""
 
+import gzip
 import json
+import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from capsulelib import aliases
 from capsulelib.data.files import ASSETS, as_text, digest, sha256, write_whole
 from capsulelib.errors import CapsuleError
 
 __all__ = ["ASSETS", "Result", "digest", "exists", "load", "printed", "sha256"]
 
 VERSION = 1
-TEXT = ("frame", "source")
+TEXT, MODELS = ("frame", "source"), ("model", "configuration")  # columns
 
 
 @dataclass(frozen=True)
 class Result:
     table: pd.DataFrame
     record: dict[str, Any]  # data, weights, seed, budget, command and the model's size
+    frames: pd.DataFrame | None = None  # all that it trained and scored on; `save` lists them
+
+    def reworded(self, word: Callable[[str], str]) -> "Result":
+        """With `word` applied to the names of models, columns and the record's keys."""
+        table = self.table.rename(columns=word)
+        table = table.assign(**{name: table[name].map(word) for name in MODELS if name in table})
+        record = {word(key): word(v) if key == "model" else v for key, v in self.record.items()}
+        return Result(table, record, self.frames)
 
     def save(self, stem: Path) -> None:
         """Write `stem`.csv.gz, then `stem`.json, whose presence says that the result is whole."""
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        texts = {name: self.table[name].map(as_text) for name in TEXT if name in self.table}
-        self.table.assign(**texts).round(5).to_csv(
-            f"{stem}.csv.gz", index=False, compression={"method": "gzip", "mtime": 0}
+        listed = (
+            {"frames": _save_frames(self.frames, stem.parent)} if self.frames is not None else {}
         )
-        record = json.dumps({"format_version": VERSION, **self.record}, indent=1)
+        write_whole(Path(f"{stem}.csv.gz"), _csv(self.table))
+        record = json.dumps({"format_version": VERSION, **self.record, **listed}, indent=1)
         write_whole(Path(f"{stem}.json"), f"{record}\n".encode())
 
 
@@ -43,23 +53,56 @@ def load(stem: Path) -> Result:
         record = json.loads(Path(f"{stem}.json").read_bytes())
         if record.pop("format_version") > VERSION:
             raise CapsuleError(f"{stem} has a newer format than {VERSION}: update capsulelib")
-        names = dict.fromkeys(TEXT, _from_text)
-        table = pd.read_csv(f"{stem}.csv.gz", converters=names, keep_default_na=False, na_values="")
+        table = _read_csv(Path(f"{stem}.csv.gz"))
     except (OSError, EOFError, KeyError, ValueError) as error:
         raise CapsuleError(f"cannot read the result {stem}: {error}") from error
     return Result(table, record)
 
 
+def shipped(name: str) -> Result:
+    """A result in capsulelib/assets/, such as "bleeding/multiscale", in today's words."""
+    return load(ASSETS.joinpath(*map(aliases.stored, name.split("/")))).reworded(aliases.current)
+
+
+def frames(result: Path) -> pd.DataFrame:
+    """The `frame`, `part` and size in `bytes` of all that a result trained and scored on."""
+    stem = Path(str(result).removesuffix(".json").removesuffix(".csv.gz"))
+    if "frames" not in (record := load(stem).record):
+        raise CapsuleError(f"The result {stem} does not list its frames.")
+    return _read_csv(stem.parent / record["frames"])
+
+
+def check_frames(found: pd.DataFrame, listed: pd.DataFrame) -> None:
+    """Raise unless every listed frame was found."""
+    if missing := sorted(set(listed["frame"]) - set(found["frame"])):
+        raise CapsuleError(f"The data lack {len(missing):,} listed frames, such as {missing[0]}.")
+
+
 def command(words: str, options: Mapping[str, object]) -> str:
-    """How a record names the `capsule` command that repeats it."""
-    flags = (part for name, value in options.items() for part in (f"--{name}", str(value)))
+    """The `capsule` command with these options. A tuple is an option's several values."""
+    values = {name: v if isinstance(v, tuple) else (v,) for name, v in options.items()}
+    flags = (str(part) for name, value in values.items() for part in (f"--{name}", *value))
     return f"capsule {words} {shlex.join(flags)}"
 
 
 def printed(name: str) -> pd.DataFrame:
-    """Figures as a paper prints them. They are its authors', and no run of ours."""
+    """A table of a paper. Its figures are the authors', and no run of ours."""
     return pd.read_csv(ASSETS / "papers" / f"{name}.csv", index_col=0)
 
 
-def _from_text(cell: str) -> str:
-    return cell.removeprefix("./")
+def _save_frames(frames: pd.DataFrame, folder: Path) -> str:
+    """Write the list, and return its name. Results on the same frames share one file."""
+    listed = frames[["frame", "part"]].assign(bytes=frames["image"].map(os.path.getsize))
+    name = f"frames-{digest(listed.to_json(orient='values'), [])}.csv.gz"
+    write_whole(folder / name, _csv(listed))
+    return name
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    texts = {name: table[name].map(as_text) for name in TEXT if name in table}
+    return gzip.compress(table.assign(**texts).round(5).to_csv(index=False).encode(), mtime=0)
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    names = dict.fromkeys(TEXT, lambda cell: cell.removeprefix("./"))
+    return pd.read_csv(path, converters=names, keep_default_na=False, na_values="")

@@ -1,28 +1,58 @@
-"""One resumable training loop, for automata and U-Nets alike."""
+"""The one training loop. A run that resumes ends with the weights of an unbroken one."""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from capsulelib.data.files import write_whole
+from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import ranks
 
 CHECKPOINT_VERSION = "1"
 
 
+Draw = Callable[[int], Sequence[Any]]  # from a batch's number to its tensors
+
+
+class _Batches(Dataset):
+    """Each batch is drawn from its own seed, so neither a restart nor a worker changes it."""
+
+    def __init__(self, draw: Draw, seed: int) -> None:
+        self.draw, self.first = draw, seed * 1_000_003 + 500_009 * ranks.rank()
+
+    def __getitem__(self, number: int) -> tuple[int, Sequence[Any], Tensor]:
+        torch.default_generator.manual_seed(self.first + number)
+        return number, self.draw(number), torch.get_rng_state()
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel averages only the gradients of what runs in `forward`."""
+
+    def __init__(self, model: nn.Module, loss: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.model, self.loss = model, loss
+
+    def forward(self, *batch: Any) -> Tensor:
+        return self.loss(*batch)
+
+
 def fit(
     model: nn.Module,
-    loss: Callable[[int], Tensor],
+    loss: Callable[..., Tensor],
     optimisers: Sequence[Optimizer],
     rate: Callable[[int], float],
     validate: Callable[[nn.Module], float],
@@ -34,11 +64,13 @@ def fit(
     average: float = 0.0,
     normalise: bool = False,
     seed: int = 0,
+    draw: Draw = lambda number: [number],
+    workers: int | None = None,
 ) -> list[float]:
     """Train `model` in place, and return its validation scores. Higher is better.
 
-    `loss(batch)` draws its own frames, and `rate(batch)` scales the learning rates. Torch is
-    seeded afresh for each batch, so a run that resumes from `checkpoint` ends as an unbroken one.
+    `loss` takes what `draw(batch)` returns, and `rate(batch)` scales the learning rates. `workers`
+    processes draw ahead: by default none on a CPU, whose cores the model needs.
     With `patience`, training stops after that many checks without a new best, and the best is
     kept; without, the last. `average` is the decay of a running mean of the weights, which then
     stands in for them. `normalise` gives each gradient tensor unit length.
@@ -53,19 +85,24 @@ def fit(
     scores = _resume(checkpoint, parts, optimisers) if checkpoint.exists() else []
     groups = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
     done = len(scores) * check_every
-    bar = tqdm(
-        range(done, batches), f"{checkpoint.parent.name} {checkpoint.stem}", batches, initial=done
-    )
-    for batch in bar:
+    device, source, step = next(model.parameters()).device, _Batches(draw, seed), _Loss(model, loss)
+    if workers is None:  # `draw` is a closure, which only a forked process can take along
+        workers = min(8, cores() - 1) if device.type != "cpu" and sys.platform == "linux" else 0
+    forked = {"multiprocessing_context": "fork"} if workers else {}
+    loader = DataLoader(source, None, sampler=range(done, batches), num_workers=workers, **forked)  # type: ignore[arg-type]
+    if distributed.is_initialized():
+        step = DistributedDataParallel(step, find_unused_parameters=True)  # type: ignore[assignment]
+    bar = tqdm(loader, f"{checkpoint.parent.name} {checkpoint.stem}", batches, initial=done)
+    for batch, drawn, generator in bar:
         if patience and scores and len(scores) - 1 - scores.index(max(scores)) >= patience:
             break
-        torch.manual_seed(seed * 1_000_003 + batch + 500_009 * ranks.rank())
+        torch.manual_seed(source.first + batch)  # of a GPU; the CPU goes on from the draw
+        torch.set_rng_state(generator)
         model.train().zero_grad()
-        value = loss(batch)
+        value = step(*(x.to(device) if isinstance(x, Tensor) else x for x in drawn))
         if not value.isfinite():
             raise CapsuleError(f"training diverged at batch {batch}: lower the learning rate")
         value.backward()
-        ranks.average_gradients(model)
         if normalise:
             for gradient in (p.grad for p in model.parameters() if p.grad is not None):
                 gradient /= gradient.norm() + 1e-8

@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as to_bytes
 from torch import nn
 
+from capsulelib import aliases
 from capsulelib.data.files import write_whole
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import weights
@@ -17,7 +18,7 @@ FORMAT, VERSION = "capsulelib.network", 1
 
 
 def save(model: nn.Module, path: Path, record: dict[str, Any], half: bool = False) -> None:
-    """Write the end of a training run, and drop its checkpoint. `half` stores float16.
+    """Write trained weights, and delete their checkpoint. `half` stores float16.
 
     Any model but an automaton keeps its constructor's keywords in `arguments`.
     """
@@ -42,6 +43,8 @@ def save(model: nn.Module, path: Path, record: dict[str, Any], half: bool = Fals
 def load(path: str | Path, *kinds: type[nn.Module]) -> tuple[Any, dict[str, Any]]:
     """A model of one of `kinds`, ready to run, and the record of its training."""
     known = {kind.__name__: kind for kind in kinds}
+    names = " or ".join(known)
+    known |= {old: known[new] for old, new in aliases.ATTRIBUTES.items() if new in known}
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -49,7 +52,7 @@ def load(path: str | Path, *kinds: type[nn.Module]) -> tuple[Any, dict[str, Any]
                 automaton = weights.load(path)
                 return NCA.from_weights(automaton), automaton.record
             if metadata.get("format") != FORMAT or metadata["kind"] not in known:
-                raise CapsuleError(f"{path} does not hold a model of the kind {' or '.join(known)}")
+                raise CapsuleError(f"{path} does not hold a model of the kind {names}")
             if int(metadata["format_version"]) > VERSION:
                 raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
             model = known[metadata["kind"]](**json.loads(metadata["arguments"]))

@@ -30,8 +30,8 @@ def test_a_resampling_is_the_area_of_the_sources_that_it_drew():
         assert found == pytest.approx(roc_auc_score(rows["anomaly"], scores, sample_weight=weights))
 
 
-def test_the_best_cut_lies_between_the_classes():
-    assert metrics.best_cut(pd.Series([0, 0, 1, 1]), np.array([1.0, 2, 6, 7])) == 4
+def test_the_best_threshold_lies_between_the_classes():
+    assert metrics.best_threshold(pd.Series([0, 0, 1, 1]), np.array([1.0, 2, 6, 7])) == 4
 
 
 def test_the_policy_sends_alarms_their_context_and_a_heartbeat():
@@ -44,7 +44,7 @@ def test_the_policy_sends_alarms_their_context_and_a_heartbeat():
 
 
 def test_a_lesion_is_a_run_of_labelled_frames_and_context_ends_at_a_gap():
-    rows = pd.DataFrame({"number": [1, 2, 3, 500, 501, 900], "screen": [0, 0, 9, 0, 0, 0]})
+    rows = pd.DataFrame({"number": [1, 2, 3, 500, 501, 900], "triage": [0, 0, 9, 0, 0, 0]})
     rows = rows.assign(source="a", label=["ulcer"] * 5 + ["normal"], anomaly=rows["number"] < 900)
     rows = sending.in_order(rows[::-1])
     sent = sending.replay(rows, Policy(5))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from capsulelib import engine
+from capsulelib import aliases, engine
 from capsulelib.book import chapter
 from capsulelib.experiment import results
 from capsulelib.models import networks
@@ -16,23 +16,22 @@ from capsulelib.tasks.anomaly.study import Study
 
 WITH_WEIGHTS = [
     ("kvasir-capsule", "ensemble"),
-    ("kvasir-capsule", "spotter"),
-    (shipped.BOTH, "spotter"),
-    (shipped.BOTH, "screen"),
+    ("kvasir-capsule", "patch-classifier"),
+    (shipped.BOTH, "patch-classifier"),
+    (shipped.BOTH, "triage"),
 ]
 
 
 @pytest.mark.parametrize(("data", "model"), WITH_WEIGHTS)
-def test_a_sample_is_recomputed(real_data, data, model):
-    folder = shipped.FOLDER / data / model
-    stored, run = (
-        results.load(folder / "scores"),
-        Study(chapter.start(data_dir=real_data)).run(model, data),
-    )
-    assert stored.record["data_digest"] == run.dataset.digest
-    assert stored.table["frame"].tolist() == run.dataset.test["frame"].tolist()
-    sample = run.dataset.test.groupby(["set", "label"]).sample(1, random_state=0)
-    again = replace(run, dataset=replace(run.dataset, table=sample)).score(folder)
+def test_a_sample_is_recomputed(real_data, same_frames, monkeypatch, tmp_path, data, model):
+    stored = results.shipped(f"anomaly/{data}/{model}/scores")
+    study = Study(chapter.start("evaluate", real_data, out_dir=tmp_path))
+    stem = shipped.FOLDER / data / aliases.stored(model) / "scores"
+    dataset = same_frames(study, stem, data).data(data)
+    assert stored.table["frame"].tolist() == dataset.test["frame"].tolist()
+    sample = dataset.test.groupby(["set", "label"]).sample(1, random_state=0)
+    monkeypatch.setattr(study, "data", lambda _: replace(dataset, table=sample))
+    again = study.result(model, data)
     assert again.record["sha256"] == stored.record["sha256"]
     names = [name for name in tables.TITLES if name in stored.table]
     before = stored.table.set_index("frame").loc[sample["frame"], names]
@@ -41,7 +40,7 @@ def test_a_sample_is_recomputed(real_data, data, model):
 
 def test_the_shipped_models_keep_their_sizes():
     assert networks.parameters(Detector().model) <= 4_000_000
-    assert len(engine.load(shipped.SCREEN).blob) < 70_000
+    assert len(engine.load(shipped.TRIAGE).blob) < 70_000
 
 
 def test_the_command_gives_the_stored_scores(real_data, capsule, tmp_path):
@@ -54,7 +53,7 @@ def test_the_command_gives_the_stored_scores(real_data, capsule, tmp_path):
 
 
 def test_a_round_field_of_view_is_no_anomaly(real_data):
-    rows = Study(chapter.start(data_dir=real_data)).run("spotter").dataset.part("training")
+    rows = Study(chapter.start(data_dir=real_data)).run("patch-classifier").data.part("training")
     rows = rows.groupby("anomaly").sample(20, random_state=0)
     y, x = np.mgrid[:224, :224] - 111.5
     frames = batches.read(rows["image"], 224) * (np.hypot(x, y) < 112)[..., None]

@@ -14,14 +14,14 @@ from capsulelib.models import networks
 from capsulelib.tasks.anomaly import batches, ensemble, sets
 from capsulelib.tasks.anomaly.base_models import Classifier
 from capsulelib.tasks.anomaly.detector import Detector
-from capsulelib.tasks.anomaly.paper import PaperRun
 from capsulelib.tasks.anomaly.patch_classifier import box
 from capsulelib.tasks.anomaly.study import Study
 
 # Each process leaves its weights where the test finds them.
 RANKS = """
 import sys, torch
-from capsulelib import cli, learner, ranks
+from capsulelib.commands import cli
+from capsulelib.experiment import learner, ranks
 fit = learner.Learner.fit
 def noting(self, draw, validate, schedule, path, seed):
     drawn = []
@@ -50,7 +50,7 @@ def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
 
-    for name in ("encoder", *ensemble.MEMBERS):
+    for name in ensemble.BASE_MODELS:
         first, second = ((tmp_path / f"{name}-{rank}.txt").read_text().split() for rank in (0, 1))
         assert first[0] == second[0] and first[1] != second[1]  # the same weights from other frames
     result = Study(chapter.start(out_dir=tmp_path / "runs")).galar()
@@ -67,27 +67,25 @@ def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
         Detector(folder)
 
 
-def test_the_judges_learn_from_frames_that_no_network_did(galar_folder, tmp_path, monkeypatch):
+def test_the_meta_models_learn_from_frames_that_no_network_did(galar_folder, tmp_path, monkeypatch):
     dataset, learned, judged = sets.load("galar", galar_folder.parent, tmp_path), set(), []
     as_printed, search = batches.as_printed, ensemble.search
     monkeypatch.setattr(batches, "as_printed", lambda p, s: learned.update(p) or as_printed(p, s))
     monkeypatch.setattr(ensemble, "search", lambda *a: judged.append(len(a[1])) or search(*a))
-    PaperRun(dataset, tmp_path, "smoke").train()
+    given = chapter.start("train", galar_folder.parent, "smoke", out_dir=tmp_path)
+    Study(given, "galar").run("ensemble").weights("judges.skops")
     assert learned and learned <= set(dataset.part("training")["image"])
     assert judged == [len(dataset.part("validation"))] * 2
 
 
-def test_users_start_from_imagenet_where_it_downloads(galar_folder, tmp_path, monkeypatch):
-    run = PaperRun(sets.load("galar", galar_folder.parent, tmp_path), tmp_path)
-    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
-    assert run._start[1] == "ImageNet"
-
+def test_an_encoder_that_does_not_download_is_named(galar_folder, tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise LocalEntryNotFoundError("no network")
 
     monkeypatch.setattr("timm.models._builder.load_pretrained", refuse)
-    monkeypatch.setattr("capsulelib.anomaly.pretraining.distil", lambda *_: Classifier().encoder)
-    assert PaperRun(run.dataset, tmp_path)._start[1] == "distilled DINOv2-small"
+    study = Study(chapter.start("train", galar_folder.parent, out_dir=tmp_path), "galar")
+    with pytest.raises(CapsuleError, match="ImageNet weights .* cannot be downloaded"):
+        study.result("ensemble")
     assert networks.parameters(Classifier()) == 1_519_906
 
 

@@ -8,6 +8,7 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
 
+from capsulelib.book import chapter
 from capsulelib.commands import cli
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import augment
@@ -16,7 +17,7 @@ from capsulelib.models.nca.config import MULTISCALE
 from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.bleeding import auxiliary, models, scoring, sets, unets
 from capsulelib.tasks.bleeding.batches import Batches
-from capsulelib.tasks.bleeding.experiment import Experiment
+from capsulelib.tasks.bleeding.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +36,16 @@ def test_a_model_sees_neither_its_fold_nor_a_test_row(dataset, fold):
 
 
 def test_no_frame_of_a_bleeding_video_or_of_the_depth_benchmark_is_borrowed(real_data):
-    borrowed = auxiliary.find(real_data)
-    assert set(borrowed["kind"]) == {"normal", "boxed", "reddest"}
-    assert not borrowed["frame"].str.startswith(("04a78ef00c5245e0", "d369e4f163df4aba")).any()
+    found = auxiliary.find(real_data)
+    assert set(found["kind"]) == {"normal", "boxed", "reddest"}
+    assert not found["frame"].str.startswith(("04a78ef00c5245e0", "d369e4f163df4aba")).any()
     benchmark = {path.name for path in real_data.glob("depth-benchmark/*/*")}
-    assert benchmark.isdisjoint(borrowed["frame"])
+    assert benchmark.isdisjoint(found["frame"])
 
 
 def test_the_start_that_all_folds_share_sees_no_frame_of_any_fold(dataset):
-    borrowed = dataset.table.head(6).assign(kind="normal", source="elsewhere")
-    mixed = replace(dataset, borrowed=borrowed)
+    auxiliary = dataset.table.head(6).assign(kind="normal", source="elsewhere")
+    mixed = replace(dataset, auxiliary=auxiliary)
     mixed.pixels[: len(dataset.table), ..., :3] = 0  # own frames are now black
     torch.manual_seed(0)
     for own in (True, False):
@@ -95,10 +96,12 @@ def test_done_runs_are_not_repeated_and_other_data_gets_another_folder(dataset, 
 
 
 @pytest.mark.parametrize("name", ["nnunet", "efficientnet-b0"])
-def test_a_baseline_trains_and_loads(dataset, tmp_path, name):
+def test_a_baseline_trains_and_loads(tmp_path, name):
     if name == "nnunet":
         pytest.importorskip("nnunetv2")
-    model = Experiment(dataset, tmp_path, "smoke").model(name, 0)
+    model = Study(chapter.start("train", budget="smoke", out_dir=tmp_path), "phantom").model(
+        name, 0
+    )
     logits = models.predict(model, np.full((2, 64, 64, 3), 99, np.uint8))
     assert logits.shape == (2, 64, 64) and logits.std() > 0
     assert not list(tmp_path.rglob("*.pkl")) and not list(tmp_path.rglob("*.pth"))
@@ -137,18 +140,18 @@ def test_an_encoder_is_frozen_only_if_its_weights_download(monkeypatch, recwarn,
     assert any("training it whole" in str(w.message) for w in recwarn) != online
 
 
-def test_unknown_names_are_refused(dataset, tmp_path):
-    with pytest.raises(CapsuleError, match="there are capsule, paper"):
-        Experiment(dataset, tmp_path).result("unet")
+def test_unknown_names_are_refused(tmp_path):
+    with pytest.raises(CapsuleError, match="there are multiscale, encapsulate"):
+        Study(chapter.start()).result("unet")
     with pytest.raises(CapsuleError, match="or a folder"):
         sets.load("kid3", tmp_path, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["capsule", "tiny-unet", "resnet-18"])
-def test_leaning_raises_every_logit_alike(name):
+def test_shifting_raises_every_logit_alike(name):
     made = {"capsule": lambda: NCA(MULTISCALE), "tiny-unet": unets.TinyUNet}
     model = made.get(name, lambda: unets.UNet(name, frozen=False))().eval()
     frames = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
     before = models.predict(model, frames)
-    models.lean(model, 1.5)
+    models.shift_logits(model, 1.5)
     np.testing.assert_allclose(models.predict(model, frames) - before, 1.5, atol=0.05)

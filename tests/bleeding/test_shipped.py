@@ -8,20 +8,22 @@ import pandas as pd
 import pytest
 
 from capsulelib import engine
+from capsulelib.book import chapter
 from capsulelib.commands import cli
 from capsulelib.data import kvasir, wcebleedgen
 from capsulelib.experiment import results
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
 from capsulelib.tasks.bleeding import metrics, models, scoring, sets, shipped, steps, tables
 from capsulelib.tasks.bleeding.batches import Batches
-from capsulelib.tasks.bleeding.experiment import SCHEDULES
+from capsulelib.tasks.bleeding.recipes import RECIPES
+from capsulelib.tasks.bleeding.study import Study
 from capsulelib.tasks.bleeding.unlearned import ColourRule
 
-INT8 = ["capsule-int8", "paper-int8"]
+INT8 = ["multiscale-int8", "encapsulate-int8"]
 
 
 def stored(name):
-    return results.load(shipped.FOLDER / name)
+    return results.shipped(f"bleeding/{name}")
 
 
 def predictors(name):
@@ -32,13 +34,13 @@ def predictors(name):
     return [partial(models.predict, models.load(path)[0]) for path in shipped.folds(name)]
 
 
-@pytest.mark.parametrize("name", [*tables.TITLES, *INT8])
+@pytest.mark.parametrize("name", [*tables.ROWS, "nearest-frame", *INT8])
 def test_a_result_covers_the_whole_protocol_and_says_how_it_was_made(name):
     result, split = stored(name), wcebleedgen.split()
     counts = result.table["view"].value_counts()
     assert (counts["seen"], counts["unseen"]) == (split["test"].sum(), len(split))
     assert (result.record["data"], result.record["budget"]) == ("wcebleedgen", "cpu")
-    assert result.record["data_digest"] == stored("capsule").record["data_digest"]
+    assert result.record["data_digest"] == stored("multiscale").record["data_digest"]
     assert {"seed", "command"} <= set(result.record)
 
 
@@ -50,9 +52,11 @@ def test_a_result_names_the_shipped_weights(name):
 
 
 def test_the_shipped_automata_have_the_configurations_that_the_book_describes():
-    for path in [shipped.DEFAULT, *shipped.folds("capsule")]:
+    for path in [shipped.MULTISCALE, *shipped.folds("multiscale")]:
         assert models.load_automaton(path).config == MULTISCALE
-    assert {models.load_automaton(path).config for path in shipped.folds("paper")} == {ENCAPSULATE}
+    assert {models.load_automaton(path).config for path in shipped.folds("encapsulate")} == {
+        ENCAPSULATE
+    }
 
 
 @pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8, "colour-rule"])
@@ -66,14 +70,14 @@ def test_a_sample_of_each_result_is_recomputed(real_data, name):
     np.testing.assert_allclose(again["dice"], before["dice"], atol=1e-2)
 
 
-@pytest.mark.parametrize("name", ["capsule", "paper"])
+@pytest.mark.parametrize("name", ["multiscale", "encapsulate"])
 def test_int8_costs_at_most_a_hundredth_of_dice(name):
     exact, rounded = (metrics.summarise(stored(n).table) for n in (name, f"{name}-int8"))
     assert (exact - rounded)[["seen_dice", "unseen_dice"]].max() <= 0.01
 
 
 def test_a_sample_of_the_step_counts_is_recomputed(real_data, tmp_path):
-    paths = [shipped.folds(name)[0] for name in ("paper", "capsule")]
+    paths = [shipped.folds(name)[0] for name in ("encapsulate", "multiscale")]
     result = stored("steps")
     assert result.record["sha256"] == results.sha256(paths)
     dataset = sets.load("wcebleedgen", real_data, tmp_path, borrow=False)
@@ -108,6 +112,10 @@ def test_the_default_model_finds_the_recordings_blood(real_data, tmp_path):
     assert alarms[kvasir.BLOOD] > 0.9 and alarms[kvasir.NORMAL] < 0.5
 
 
-@pytest.mark.parametrize("name", SCHEDULES)
+@pytest.mark.parametrize("name", [name for name in tables.ROWS if RECIPES[name].train])
 def test_a_stored_row_was_trained_on_todays_schedule(name):
-    assert asdict(SCHEDULES[name]["cpu"]).items() <= stored(name).record.items()
+    assert asdict(RECIPES[name].train.args[1]["cpu"]).items() <= stored(name).record.items()
+
+
+def test_a_larger_copy_holds_the_frames_of_the_stored_rows(real_data, same_frames):
+    same_frames(Study(chapter.start(data_dir=real_data)), shipped.FOLDER / "resnet-18")

@@ -8,7 +8,7 @@ import pytest
 from capsulelib import engine
 from capsulelib.book import chapter
 from capsulelib.experiment import results
-from capsulelib.tasks.depth import metrics, scoring, sets, shipped
+from capsulelib.tasks.depth import metrics, scoring, shipped
 from capsulelib.tasks.depth.study import Study
 
 
@@ -17,14 +17,14 @@ def stored():
     return results.load(shipped.FOLDER / "scores")
 
 
-def test_a_sample_is_recomputed(stored, real_data, tmp_path):
-    study = Study(chapter.start(data_dir=real_data))
+def test_a_sample_is_recomputed(stored, real_data, same_frames):
+    study = same_frames(Study(chapter.start(data_dir=real_data)), shipped.FOLDER / "scores")
     assert stored.record["sha256"] == results.sha256(study.students.values())
     name, teacher = study.teacher
     if teacher is None:
         pytest.skip("DINOv2-small does not download")
     assert name == stored.record["teacher"]
-    unseen = sets.load("auto", real_data, tmp_path)[1].query("part == 'unseen'")
+    unseen = study.data().frames.query("part == 'unseen'")
     cases = chain(
         scoring.phantom_cases([1, 2]),
         islice(scoring.simcol3d_cases(real_data), 1),

@@ -5,13 +5,14 @@ import pytest
 import torch
 import transformers
 
+from capsulelib.book import chapter
 from capsulelib.data import depth_benchmark, phantom
 from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
-from capsulelib.tasks.depth import sets, teachers
+from capsulelib.tasks.depth import recipes, sets, teachers
 from capsulelib.tasks.depth.automata import ENCAPSULATE
-from capsulelib.tasks.depth.experiment import Experiment
+from capsulelib.tasks.depth.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +42,15 @@ def depth_anything(tmp_path_factory):
 
 
 def test_a_student_learns_from_depth_anything_in_a_folder(depth_anything, tmp_path):
-    name, frames = sets.load("phantom", tmp_path, tmp_path)
-    experiment = Experiment(name, frames[::3], tmp_path, str(depth_anything), "smoke")
-    model, record = networks.load(experiment.path("paper"), NCA)
+    frames = phantom.write(tmp_path / "frames", 5, 2, size=64)
+    given = chapter.start("train", budget="smoke", out_dir=tmp_path)
+    study = Study(given, frames, depth_anything)
+    model, record = networks.load(study.run("scores").weights("paper.safetensors"), NCA)
     assert model.config == ENCAPSULATE and 4 * networks.parameters(model) == 47_152
     assert record["teacher"] == str(depth_anything)
-    assert experiment.filtered["roughness"].min() > 0 and not list(tmp_path.rglob("teacher.*"))
+    assert recipes.labels(study.run("scores"))[0]["roughness"].min() > 0 and not list(
+        tmp_path.rglob("teacher.*")
+    )
 
 
 def test_a_metric_model_is_turned_into_disparity(depth_anything):

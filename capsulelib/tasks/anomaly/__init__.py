@@ -1,1 +1,1 @@
-"""Is anything wrong in this frame? The paper's ensemble, our spotter, and a screen for the chip."""
+"""Anomaly detection: the paper's ensemble, our detectors, and a triage model for the chip."""

@@ -93,10 +93,9 @@ class Lesions:
         sample: Sampler,
         boxes: pd.DataFrame,
         side: int,
-        device: str,
         prepare: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> None:
-        self.sample, self.side, self.device = sample, side, device
+        self.sample, self.side = sample, side
         self.read = lru_cache(8192)(lambda path: prepare(read([path], side * 5 // 4)))
         sides = ["left", "top", "right", "bottom"]
         self.boxes = dict(zip(boxes["frame"], boxes[sides].to_numpy(), strict=True))
@@ -123,8 +122,8 @@ class Lesions:
                 healthy = torch.cat([sources[other, :3], donor[3:]])
                 batch[i, :3] = augment.graft(batch[i], healthy)[:3]
             targets[i] = torch.maximum(targets[i], (batch[i, 3].amax() > 0.5).float())
-        batch = augment.recolour(batch, 1.5).permute(0, 2, 3, 1).to(self.device)
-        return (255 * batch[..., :3]).contiguous(), batch[..., 3], targets.to(self.device)
+        batch = augment.recolour(batch, 1.5).permute(0, 2, 3, 1)
+        return (255 * batch[..., :3]).contiguous(), batch[..., 3], targets
 
     def _mask(self, row: pd.Series, side: int) -> Tensor:
         if not row.anomaly or row.frame not in self.boxes:

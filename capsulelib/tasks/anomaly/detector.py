@@ -18,13 +18,13 @@ from capsulelib.experiment.settings import check_device
 from capsulelib.models import networks
 from capsulelib.pipeline.analysis import Analysis
 from capsulelib.tasks.anomaly import base_models, ensemble, shipped
-from capsulelib.tasks.anomaly.patch_classifier import Spotter
+from capsulelib.tasks.anomaly.patch_classifier import PatchClassifier
 
 
 class Detector:
-    """`weights` is a spotter's file, an ensemble's folder, or "ensemble" for the shipped one.
+    """`weights` is a detector's file, an ensemble's folder, or "ensemble" for the shipped one.
 
-    By default it is the shipped spotter. A score runs from 0 to 1, and over a half is an anomaly.
+    A score runs from 0 to 1, and over a half is an anomaly.
     It ranks frames, and is not the chance of a disease.
     """
 
@@ -35,7 +35,7 @@ class Detector:
         if path.is_dir():
             self.model, self.files = ensemble.load(path), ensemble.files(path)
         else:
-            self.model, self.files = networks.load(path, Spotter)[0].fused(), [path]
+            self.model, self.files = networks.load(path, PatchClassifier)[0].fused(), [path]
         self.device = device
 
     def __call__(self, image: ArrayLike) -> float:
@@ -47,14 +47,14 @@ class Detector:
             return np.empty(0)
         side = getattr(self.model, "side", base_models.SIDE)
         frames = np.stack([view.shrink(as_rgb(image), side) for image in images])
-        if isinstance(self.model, Spotter):
+        if isinstance(self.model, PatchClassifier):
             return expit(self.model.predict(frames, self.device).astype(float))
         return self.model(frames, self.device)
 
 
 @dataclass(frozen=True)
 class Scoring(Analysis):
-    """The analysis behind `capsule score`. It travels to a worker as these few words."""
+    """The analysis behind `capsule score`."""
 
     COLUMNS = ("anomaly_score", "anomaly")
     weights: str | Path | None = None
@@ -68,6 +68,6 @@ class Scoring(Analysis):
         return results.sha256(self.detector.files)
 
     def cells(self, images: list[np.ndarray]) -> list[list[object]]:
-        torch.set_num_threads(1)  # in this thread: the journal gives each core its own batch
+        torch.set_num_threads(1)  # in this thread: the pipeline gives each core its own batch
         scores = self.detector.many(images).round(6)
         return [[f"{score:.6f}", int(score > 0.5)] for score in scores]

@@ -1,11 +1,13 @@
 """From per-frame scores to the paper's six metrics, and the area under the ROC curve.
 
-Tables have `anomaly`, `weight` and `source`, and a column for each model whose cut is at 0.
+Tables have `anomaly`, `weight` and `source`, and a column for each model whose threshold is 0.
 """
 
 import numpy as np
 import pandas as pd
 from sklearn import metrics
+
+from capsulelib import aliases
 
 RESAMPLINGS = 2000
 
@@ -16,7 +18,7 @@ def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
     if true.nunique() < 2:
         return {}
     found = {
-        "area": metrics.roc_auc_score(true, rows[model], **weights),
+        "auroc": metrics.roc_auc_score(true, rows[model], **weights),
         "balanced": metrics.balanced_accuracy_score(true, said, **weights),
         "recall": metrics.recall_score(true, said, **weights),
         "accuracy": metrics.accuracy_score(true, said, **weights),
@@ -24,9 +26,9 @@ def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
         "mcc": metrics.matthews_corrcoef(true, said, **weights),
         "precision": metrics.precision_score(true, said, zero_division=0, **weights),
     }
-    for name, scores in (("area", rows[model]), ("balanced", said.astype(float))):
+    for name, scores in (("auroc", rows[model]), ("balanced", said.astype(float))):
         found[f"{name}_low"], found[f"{name}_high"] = interval(resampled(rows, scores))
-    return found
+    return found | {old: found[new] for old, new in aliases.METRICS.items()}
 
 
 def resampled(rows: pd.DataFrame, scores: pd.Series) -> np.ndarray:
@@ -48,7 +50,7 @@ def resampled(rows: pd.DataFrame, scores: pd.Series) -> np.ndarray:
 
 
 def interval(values: np.ndarray) -> tuple[float, float]:
-    """A single source resamples to one value, which says nothing of its spread."""
+    """The central 95%. It is NaN for a single source, which resamples to one value."""
     known = values[np.isfinite(values)]
     low, high = np.quantile(known, [0.025, 0.975]) if len(set(known)) > 1 else (np.nan, np.nan)
     return low, high
@@ -61,21 +63,21 @@ def lead(rows: pd.DataFrame, model: str, rival: str) -> dict[str, float]:
     return dict(zip(("lead", "low", "high"), (gap, *interval(ours - theirs)), strict=True))
 
 
-def area(anomaly: pd.Series, scores: np.ndarray) -> float:
+def auroc(anomaly: pd.Series, scores: np.ndarray) -> float:
     return float(metrics.roc_auc_score(anomaly, scores))
 
 
-def mean_area(rows: pd.DataFrame, scores: np.ndarray) -> float:
-    """A mean over data sets, so that telling the cameras apart earns nothing."""
+def mean_auroc(rows: pd.DataFrame, scores: np.ndarray) -> float:
+    """The mean of each data set's AUROC, so that telling the cameras apart earns nothing."""
     sets = rows.assign(score=scores).groupby("set")
-    return float(np.mean([area(one["anomaly"], one["score"]) for _, one in sets]))
+    return float(np.mean([auroc(one["anomaly"], one["score"]) for _, one in sets]))
 
 
-def best_cut(anomaly: pd.Series, scores: np.ndarray) -> float:
+def best_threshold(anomaly: pd.Series, scores: np.ndarray) -> float:
     """The threshold of the best balanced accuracy: the median of those within a point of it."""
-    false, true, cuts = metrics.roc_curve(anomaly, scores, drop_intermediate=False)
+    false, true, levels = metrics.roc_curve(anomaly, scores, drop_intermediate=False)
     balanced = (true - false)[1:] / 2
-    between = (cuts[1:] + np.r_[cuts[2:], cuts[-1] - 1]) / 2
+    between = (levels[1:] + np.r_[levels[2:], levels[-1] - 1]) / 2
     return float(np.median(between[balanced >= balanced.max() - 0.01]))
 
 
@@ -85,3 +87,6 @@ def correct_by_class(rows: pd.DataFrame, model: str) -> pd.DataFrame:
     return groups.agg(
         frames=("correct", "size"), correct=("correct", "mean"), anomaly=("anomaly", "first")
     )
+
+
+__getattr__ = aliases.attributes(__name__)

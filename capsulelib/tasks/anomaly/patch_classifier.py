@@ -1,4 +1,4 @@
-"""Our detector: the first three stages of ResNet-18, which mark each part of a frame."""
+"""The patch classifier: three stages of ResNet-18, which give each 16×16 patch a logit."""
 
 import math
 from itertools import pairwise
@@ -10,6 +10,7 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from capsulelib import aliases
 from capsulelib.data import view
 from capsulelib.models.precision import quick_on_cpu
 from capsulelib.models.pretrained import standardise, timm_model
@@ -18,7 +19,7 @@ RESNET, WIDTH = "resnet18.a1_in1k", 256
 FINE = 32  # the grid on which a box is drawn
 
 
-class Spotter(nn.Module):
+class PatchClassifier(nn.Module):
     """Frames (n, side, side, 3) from 0 to 255 → a logit each. Above 0 is an anomaly."""
 
     def __init__(self, side: int = 128, download: bool = False) -> None:
@@ -32,7 +33,7 @@ class Spotter(nn.Module):
         self.head = nn.Sequential(nn.Conv2d(2 * WIDTH, 128, 1), nn.ReLU(), nn.Conv2d(128, 1, 1))
         quick_on_cpu(self)
 
-    def fused(self) -> "Spotter":
+    def fused(self) -> "PatchClassifier":
         """With its batch norms folded in: a tenth faster, and no longer for training or saving."""
         for parent in list(self.modules()):
             for (first, layer), (second, norm) in pairwise(list(parent.named_children())):
@@ -60,7 +61,7 @@ class Spotter(nn.Module):
 
     @torch.no_grad()
     def locate(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
-        """(left, top, right, bottom) in 0..1 around each frame's surest spot, or NaN."""
+        """(left, top, right, bottom) in 0..1 around each frame's highest logit, or NaN."""
         pixels = self._pixels(frames, device)
         upright, turned = (self.spots(self.features(x)) for x in (pixels, pixels.flip(1, 2)))
         maps = F.interpolate((upright + turned.flip(1, 2))[:, None] / 2, FINE, mode="bilinear")
@@ -81,12 +82,12 @@ def box(spots: np.ndarray) -> np.ndarray:
 
 
 def pool(spots: Tensor) -> Tensor:
-    """A soft maximum: one sure spot is enough, and several count for more."""
+    """A soft maximum: one sure patch is enough, and several count for more."""
     return spots.flatten(1).logsumexp(1) - math.log(spots[0].numel())
 
 
-def spot_loss(spots: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy of each spot, where it is known: on normal frames and on those with a mask."""
+def patch_loss(spots: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy of each patch, where it is known: on normal frames and on those with a mask."""
     cover = F.adaptive_avg_pool2d(masks, spots.shape[-1])
     most = cover.amax((1, 2), keepdim=True)
     inside = cover > most / 2
@@ -98,3 +99,6 @@ def spot_loss(spots: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
         (losses * where).sum((1, 2)) / (where.sum((1, 2)) + 1e-3) for where in (inside, outside)
     )
     return sum(frames).mean()  # type: ignore[union-attr]
+
+
+__getattr__ = aliases.attributes(__name__)

@@ -1,6 +1,6 @@
 """Frames sent against lesions kept.
 
-Tables have `source`, `number`, `label`, `anomaly` and the `screen`'s score.
+Tables have `source`, `number`, `label`, `anomaly` and the `triage` model's score.
 """
 
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from capsulelib import aliases
 from capsulelib.engine import policy
 from capsulelib.engine.policy import Policy
 
@@ -17,14 +18,16 @@ GAP = 10  # frame numbers: a longer step ends a clip, and with it a lesion and a
 def in_order(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows as they were filmed, with the number of their `clip` and, if any, `lesion`."""
     rows = rows.sort_values(["source", "number"], ignore_index=True)
-    cut = (rows["source"] != rows["source"].shift()) | (rows["number"].diff() > GAP)
-    runs = (cut | (rows["label"] != rows["label"].shift())).cumsum()
-    return rows.assign(clip=cut.cumsum(), lesion=runs.where(rows["anomaly"]))
+    if aliases.stored("triage") in rows:
+        rows["triage"] = rows[aliases.stored("triage")]
+    gap = (rows["source"] != rows["source"].shift()) | (rows["number"].diff() > GAP)
+    runs = (gap | (rows["label"] != rows["label"].shift())).cumsum()
+    return rows.assign(clip=gap.cumsum(), lesion=runs.where(rows["anomaly"]))
 
 
 def replay(rows: pd.DataFrame, rule: Policy) -> np.ndarray:
     """Whether each row of `in_order` is sent."""
-    clips = np.split(rows["screen"].to_numpy(), np.flatnonzero(np.diff(rows["clip"])) + 1)
+    clips = np.split(rows["triage"].to_numpy(), np.flatnonzero(np.diff(rows["clip"])) + 1)
     return np.concatenate([policy.sent(clip.tolist(), rule) for clip in clips])
 
 
@@ -35,13 +38,13 @@ def outcome(rows: pd.DataFrame, sent: np.ndarray) -> dict[str, float]:
 
 def sweep(rows: pd.DataFrame, points: int = 40) -> pd.DataFrame:
     """The `outcome` of each `threshold`, from sending everything to sending almost nothing."""
-    normal = rows.loc[~rows["anomaly"], "screen"]
+    normal = rows.loc[~rows["anomaly"], "triage"]
     thresholds = np.unique(normal.quantile(np.linspace(0, 1, points) ** 0.5).astype(int)).tolist()
     return pd.DataFrame({t: outcome(rows, replay(rows, Policy(t))) for t in thresholds}).T
 
 
 def every_nth(rows: pd.DataFrame, steps: Iterable[int]) -> pd.DataFrame:
-    """The rival that looks at nothing, by the video's own frame numbers. A mean over its phases."""
+    """The `outcome` of sending every n-th frame of the video, as a mean over its phases."""
     numbers = rows["number"].to_numpy()
     phases = {n: [outcome(rows, numbers % n == phase) for phase in range(n)] for n in steps}
     return pd.DataFrame({n: pd.DataFrame(found).mean() for n, found in phases.items()}).T

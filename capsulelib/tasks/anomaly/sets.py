@@ -1,8 +1,6 @@
 """Each data set's protocol. Tables name frames by path, so that none has to fit in memory."""
 
-import os
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +11,6 @@ from capsulelib.data import depth_benchmark, galar, kvasir, phantom, seeai
 from capsulelib.data.paths import find_images, has_files
 from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment import results
 
 KVASIR_NORMAL = [kvasir.NORMAL, "pylorus", "ileocecal valve", "reduced mucosal view"]
 KVASIR_ANOMALIES = [
@@ -26,6 +23,8 @@ KVASIR_HELD = [
 ]
 NORMAL = ("normal", "healthy")
 NO_BOXES = pd.DataFrame(columns=["frame", "left", "top", "right", "bottom"])
+KEPT = ["set", "frame", "source", "label", "anomaly", "weight", "unseen"]  # of a scored row
+PUBLIC = ("kvasir-capsule", "see-ai", "kvasir-capsule+see-ai", "galar")
 NAMES = "kvasir-capsule, see-ai, kvasir-capsule+see-ai, galar, phantom or a folder"
 
 
@@ -42,12 +41,9 @@ class Dataset:
     table: pd.DataFrame
     boxes: pd.DataFrame = field(default_factory=NO_BOXES.copy)
 
-    @cached_property
-    def digest(self) -> str:
-        """Of the split and the files' sizes. Reading Galar's bytes would take hours."""
-        rows = self.table[["frame", "label", "part"]]
-        rows = rows.assign(bytes=[os.path.getsize(path) for path in self.table["image"]])
-        return results.digest(rows.to_json(orient="values"), [])
+    @property
+    def frames(self) -> pd.DataFrame:
+        return self.table[["frame", "part", "source", "label", "anomaly", "image"]]
 
     def part(self, *names: str) -> pd.DataFrame:
         return self.table[self.table["part"].isin(names)]
@@ -70,9 +66,10 @@ def present(name: str, data_dir: Path) -> bool:
     return all(has_files(data_dir / part) for part in name.split("+"))
 
 
-def load(name: str, data_dir: Path, out_dir: Path) -> Dataset:
+def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None) -> Dataset:
+    """A public set, the phantom, or class folders. `only` lists the frames to keep, by `part`."""
     readers = {"kvasir-capsule": _kvasir, "see-ai": _seeai, "galar": _galar}
-    if name in (*readers, "kvasir-capsule+see-ai"):
+    if name in PUBLIC:
         tables = {part: readers[part](data_dir / part) for part in name.split("+")}
     elif name == "phantom":
         tables = {name: _folder(_write_phantom(out_dir / "phantom-classes"))}
@@ -81,6 +78,8 @@ def load(name: str, data_dir: Path, out_dir: Path) -> Dataset:
     else:
         raise CapsuleError(f"dataset is {NAMES}, not {name!r}")
     table = pd.concat(map(_complete, tables.values(), tables), ignore_index=True)
+    if only is not None:
+        table = table.drop(columns="part").merge(only[["frame", "part"]])
     for part in ("training", "validation", "test"):
         if table.loc[table["part"] == part, "anomaly"].nunique() < 2:
             raise CapsuleError(f"The {part} part of {name} needs normal and abnormal frames.")

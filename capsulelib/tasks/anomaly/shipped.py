@@ -1,9 +1,16 @@
 """Where the shipped anomaly models and their results are: a folder a data set and model."""
 
+from capsulelib import aliases
 from capsulelib.data.files import ASSETS
 
 FOLDER = ASSETS / "anomaly"
 BOTH = "kvasir-capsule+see-ai"
-DEFAULT = FOLDER / BOTH / "spotter" / "spotter.safetensors"
 ENSEMBLE = FOLDER / "kvasir-capsule" / "ensemble"
-SCREEN = FOLDER / BOTH / "screen" / "screen.safetensors"
+PATCH_CLASSIFIER, TRIAGE = (
+    FOLDER / BOTH / name / f"{name}.safetensors"
+    for name in map(aliases.stored, ("patch-classifier", "triage"))
+)
+DEFAULT = PATCH_CLASSIFIER
+
+
+__getattr__ = aliases.attributes(__name__)

@@ -1,58 +1,52 @@
-"""What the anomaly chapters share: results, in the mode that was asked for."""
+"""The anomaly task, as the chapters and `capsule train-anomaly` use it."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from capsulelib.experiment import ranks, results
+import pandas as pd
+
+from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.tasks.anomaly import sets, shipped
-from capsulelib.tasks.anomaly.ours import SpotterRun
-from capsulelib.tasks.anomaly.paper import PaperRun
-from capsulelib.tasks.anomaly.run import Run
-from capsulelib.tasks.anomaly.triage import ScreenRun
-
-WEIGHTS = {
-    "ensemble": shipped.ENSEMBLE,
-    "spotter": shipped.DEFAULT.parent,
-    "screen": shipped.SCREEN.parent,
-}
+from capsulelib.tasks.anomaly import ensemble_recipe, patch_recipe, sets, tables, triage
 
 
-class Study:
-    """By `mode`: the stored results, the shipped weights on `dataset`, or models trained on it."""
+class Study(Runner):
+    """Results ship for several data sets, and `stored` says which is meant.
+
+    With `dataset` "auto", models run on that set if it is present, and else on the phantom.
+    """
+
+    TASK, COMMAND = "anomaly", "train-anomaly"
+    RECIPES = {
+        "ensemble": ensemble_recipe.RECIPE,
+        "patch-classifier": patch_recipe.RECIPE,
+        "triage": triage.RECIPE,
+    }
 
     def __init__(
         self, settings: Settings, dataset: str = "auto", unlabelled: Sequence[str | Path] = ()
     ) -> None:
-        self.settings, self.dataset, self.unlabelled = settings, str(dataset), tuple(unlabelled)
-        self._sets: dict[str, sets.Dataset] = {}
+        super().__init__(settings, dataset)
+        self.unlabelled = tuple(str(Path(input).resolve()) for input in unlabelled)
 
-    def run(self, model: str, stored: str = "kvasir-capsule") -> Run:
-        """With `dataset` "auto", on the set `stored` if that is present, else on the phantom."""
+    def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
         s, name = self.settings, self.dataset
         if name == "auto":
             name = stored if sets.present(stored, s.data_dir) else "phantom"
-        if name not in self._sets:
-            ranks.first_only(lambda: name == "phantom" and sets.load(name, s.data_dir, s.out_dir))
-            self._sets[name] = sets.load(name, s.data_dir, s.out_dir)
-        common = self._sets[name], s.out_dir, s.budget, s.seed, s.device
-        if model == "ensemble":
-            return PaperRun(*common, self.unlabelled)
-        return {"spotter": SpotterRun, "screen": ScreenRun}[model](*common)
+        return sets.load(name, s.data_dir, s.out_dir, only)
 
-    def result(self, model: str, stored: str = "kvasir-capsule") -> Result:
-        """`stored` names the data of the shipped result that is meant."""
-        folder = shipped.FOLDER / stored / model
-        if self.settings.mode == "stored":
-            return results.load(folder / "scores")
-        run = self.run(model, stored)
-        if self.settings.mode == "train":
-            return run.result()
-        result = run.score(folder if any(folder.glob("*.safetensors")) else WEIGHTS[model])
-        result.record["command"] = "the shipped weights, with mode=evaluate"
-        result.save(run.folder / f"evaluate-{stored}")
-        return result
+    def options(self) -> dict[str, Any]:
+        return {"unlabelled": self.unlabelled} if self.unlabelled else {}
+
+    def run(self, model: str, stored: str = "") -> Run:
+        public = self.dataset if self.mode != "stored" and self.dataset in sets.PUBLIC else None
+        return super().run(model, stored or public or "kvasir-capsule")
+
+    def summary(self, name: str, result: Result) -> str:
+        return tables.scores({"": result}).to_string()
 
     def galar(self) -> Result | None:
         """Table II's result, once the reader has made it: the latest in `out_dir`."""

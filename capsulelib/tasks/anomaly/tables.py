@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from capsulelib import aliases
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.tasks.anomaly import metrics
@@ -15,12 +16,13 @@ TITLES = {
     "semi": "semi-supervised",
     "svm": "ensemble, SVM",
     "forest": "ensemble, forest",
-    "spotter": "spotter",
-    "screen": "screen",
+    "patch-classifier": "patch classifier",
+    "triage": "triage model",
 }
+TITLES |= {aliases.stored(name): title for name, title in TITLES.items()}
 COLUMNS = {
     "balanced": 'balanced accuracy ("AUC")',
-    "area": "area under ROC",
+    "auroc": "AUROC",
     "recall": "recall",
     "accuracy": "accuracy",
     "f1": "F1",
@@ -33,12 +35,13 @@ BLANK = "–"
 def figures(result: Result, where: str | None = None) -> pd.DataFrame:
     """Numbers, a row for each model in a result, on the test rows that match the query `where`."""
     rows = result.table.query(where) if where else result.table
-    if "screen" in rows:  # the chip's integers, whose cut is not at 0
-        rows = rows.assign(screen=rows["screen"] - result.record["threshold"] + 0.5)
+    for name in {"triage", aliases.stored("triage")} & set(rows):  # integers, with a threshold
+        rows = rows.assign(**{name: rows[name] - result.record["threshold"] + 0.5})
     found = {model: metrics.figures(rows, model) for model in TITLES if model in rows}
     names = [
         *COLUMNS,
-        *(f"{name}_{end}" for name in ("balanced", "area") for end in ("low", "high")),
+        *(f"{name}_{end}" for name in ("balanced", "auroc") for end in ("low", "high")),
+        *aliases.METRICS,
     ]
     return pd.DataFrame(list(found.values()), index=list(found), columns=names)
 
@@ -65,7 +68,7 @@ def parameters(result: Result) -> dict[str, int]:
     """Of each model in a result. An ensemble needs all three networks."""
     sizes = result.record["parameters"]
     if isinstance(sizes, int):
-        return {"spotter": sizes}
+        return {name: sizes for name in TITLES if name in result.table}
     return sizes | dict.fromkeys(("svm", "forest"), sum(sizes.values()))
 
 

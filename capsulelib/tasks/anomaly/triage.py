@@ -1,6 +1,6 @@
-"""The screen: an automaton for the chip, taught by the detectors' scores and the lesions' boxes."""
+"""The triage model: an automaton for the chip, distilled from the detectors' scores and boxes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,18 @@ from torch import Tensor, nn
 
 from capsulelib import engine
 from capsulelib.engine import policy
-from capsulelib.experiment import automata, results
+from capsulelib.experiment import automata
 from capsulelib.experiment.cache import cached
 from capsulelib.experiment.learner import SMOKE, Schedule
 from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Recipe, Run
 from capsulelib.models import networks
 from capsulelib.models.nca.config import MULTISCALE, Level
 from capsulelib.models.nca.model import NCA
 from capsulelib.models.precision import half_precision
 from capsulelib.tasks.anomaly import base_models, batches, ensemble, metrics, sending, shipped
-from capsulelib.tasks.anomaly.patch_classifier import Spotter, spot_loss
-from capsulelib.tasks.anomaly.run import KEPT, Run
+from capsulelib.tasks.anomaly.patch_classifier import PatchClassifier, patch_loss
+from capsulelib.tasks.anomaly.sets import KEPT
 
 # Lesions are small, so the finer levels get more of the work than a segmenter's do.
 CONFIG = replace(
@@ -43,74 +44,71 @@ SCHEDULES = {
     "paper": (Schedule(60_000, 32, 20), Schedule(20_000, 32, 10)),
 }
 NORMAL_SENT = 0.25  # of the held frames, which sets the threshold
+FILE, DRAFT = shipped.TRIAGE.name, "tuned.safetensors"
 
 
-@dataclass(frozen=True)
-class ScreenRun(Run):
-    NAME = "screen"
+def _train(run: Run, path: Path) -> None:
+    (_train_draft if path.name == DRAFT else _train_final)(run, path)
 
-    def train(self) -> None:
-        self.once("screen", self._refit)
 
-    def score(self, folder: Path) -> Result:
-        path, rows = folder / "screen.safetensors", self.dataset.test
-        model, record = networks.load(path, NCA)
-        facts = {"bytes": len(engine.load(path).blob), "sha256": results.sha256([path])}
-        table = _scored(engine.load(path), rows)[[*KEPT, "number", "screen"]]
-        table["float"] = _float_scores(model, rows, self.device)
-        return Result(table, record | self.record() | facts)
+def _taught(run: Run) -> pd.DataFrame:
+    """The rows that are not test. `target` is the mean of the label and both detectors' scores."""
+    rows, device = run.data.part("training", "validation"), run.settings.device
+    rows = rows.iloc[:: 1 + len(rows) // 50_000]
 
-    @property
-    def _taught(self) -> pd.DataFrame:
-        """The rows that are not test. `target` is the mean of label, ensemble and spotter."""
-        rows = self.dataset.part("training", "validation")
-        rows = rows.iloc[:: 1 + len(rows) // 50_000]
+    def teach() -> dict[str, np.ndarray]:
+        whole = partial(ensemble.load(shipped.ENSEMBLE), device=device)
+        patches = networks.load(shipped.PATCH_CLASSIFIER, PatchClassifier)[0]
+        with half_precision(torch.device(device)):
+            logits = batches.apply(partial(patches.predict, device=device), rows, patches.side)
+            chances = batches.apply(whole, rows, base_models.SIDE)
+        return {"patch-classifier": expit(logits), "ensemble": chances}
 
-        def teach() -> dict[str, np.ndarray]:
-            whole = partial(ensemble.load(shipped.ENSEMBLE), device=self.device)
-            spotter = networks.load(shipped.DEFAULT, Spotter)[0]
-            predict = partial(spotter.predict, device=self.device)
-            with half_precision(torch.device(self.device)):
-                logits = batches.apply(predict, rows, spotter.side)
-                chances = batches.apply(whole, rows, base_models.SIDE)
-            return {"spotter": expit(logits), "ensemble": chances}
+    teachers = cached(run.folder / "teachers.cache", teach)
+    return rows.assign(target=(rows["anomaly"] + sum(teachers.values())) / 3)
 
-        teachers = cached(self.folder / "teachers.cache", teach)
-        return rows.assign(target=(rows["anomaly"] + sum(teachers.values())) / 3)
 
-    def _tune(self, path: Path) -> tuple[nn.Module, dict[str, Any]]:
-        rows, schedule = self._taught, SCHEDULES[self.budget][0]
+def _train_draft(run: Run, path: Path) -> None:
+    rows, schedule, held = _taught(run), SCHEDULES[run.settings.budget][0], run.data.held_sample
 
-        def validate(model: nn.Module) -> float:
-            held = self.dataset.held_sample
-            return metrics.mean_area(held, _float_scores(model, held, self.device))
+    def validate(model: nn.Module) -> float:
+        return metrics.mean_auroc(held, _float_scores(model, held, run.settings.device))
 
-        model, curve = self._fit(None, rows[~rows["held"]], schedule, validate, path)
-        return model, self.record(schedule) | {"validation": curve}
+    model, curve = _fit(run, None, rows[~rows["held"]], schedule, validate, path)
+    run.save(model, path, asdict(schedule) | {"validation": curve})
 
-    def _refit(self, path: Path) -> tuple[nn.Module, dict[str, Any]]:
-        start, record = networks.load(self.once("tuned", self._tune), NCA)
-        rows, schedule = self._taught, SCHEDULES[self.budget][1]
-        unseen = rows["held"] & ~rows["anomaly"]
-        model, _ = self._fit(start, rows[~unseen], schedule, lambda _: 0.0, path)
-        # Context needs frames in order, which the first set has: Kvasir-Capsule, not SEE-AI.
-        normal = rows[unseen & (rows["set"] == rows["set"].iloc[0])]
-        scored = sending.in_order(_scored(engine.quantise(model.weights()), normal))
-        threshold = sending.threshold(scored, NORMAL_SENT)
-        return model, record | {"refit_batches": schedule.batches, "threshold": threshold}
 
-    def _fit(
-        self, start: NCA | None, rows: pd.DataFrame, schedule: Schedule, validate: Any, path: Path
-    ) -> tuple[Any, list[float]]:
-        torch.manual_seed(self.seed)
-        lesions = batches.Lesions(
-            batches.by_lesion(rows), self.dataset.boxes, CONFIG.size, self.device
-        )
-        learner = automata.cascade(CONFIG, _loss, schedule, self.device)
-        if start:
-            learner.model.load_state_dict(start.state_dict())
-            learner = learner.slowed(0.3)
-        return learner.model, learner.fit(lesions.draw, validate, schedule, path, self.seed)
+def _train_final(run: Run, path: Path) -> None:
+    start, record = networks.load(run.weights(DRAFT), NCA)
+    rows, schedule = _taught(run), SCHEDULES[run.settings.budget][1]
+    unseen = rows["held"] & ~rows["anomaly"]
+    model, _ = _fit(run, start, rows[~unseen], schedule, lambda _: 0.0, path)
+    # Context needs frames in order, which the first set has: Kvasir-Capsule, not SEE-AI.
+    normal = rows[unseen & (rows["set"] == rows["set"].iloc[0])]
+    scored = sending.in_order(_scored(engine.quantise(model.weights()), normal))
+    threshold = sending.threshold(scored, NORMAL_SENT)
+    run.save(model, path, record | {"refit_batches": schedule.batches, "threshold": threshold})
+
+
+def _fit(
+    run: Run, start: NCA | None, rows: pd.DataFrame, schedule: Schedule, validate: Any, path: Path
+) -> tuple[Any, list[float]]:
+    s = run.settings
+    torch.manual_seed(s.seed)
+    lesions = batches.Lesions(batches.by_lesion(rows), run.data.boxes, CONFIG.size)
+    learner = automata.cascade(CONFIG, _loss, schedule, s.device)
+    if start:
+        learner.model.load_state_dict(start.state_dict())
+        learner = learner.slowed(0.3)
+    return learner.model, learner.fit(lesions.draw, validate, schedule, path, s.seed)
+
+
+def _score(run: Run) -> Result:
+    path, rows = run.weights(FILE), run.data.test
+    (model, record), rounded = networks.load(path, NCA), engine.load(path)
+    table = _scored(rounded, rows)[[*KEPT, "number", "triage"]]
+    table["float"] = _float_scores(model, rows, run.settings.device)
+    return Result(table, record | {"bytes": len(rounded.blob)})
 
 
 def _pool(cells: Tensor) -> Tensor:
@@ -121,7 +119,8 @@ def _pool(cells: Tensor) -> Tensor:
 
 def _loss(answers: list[Tensor], masks: Tensor, targets: Tensor) -> Tensor:
     *coarse, fine = (
-        F.binary_cross_entropy_with_logits(_pool(cells), targets) + spot_loss(cells, masks, targets)
+        F.binary_cross_entropy_with_logits(_pool(cells), targets)
+        + patch_loss(cells, masks, targets)
         for cells in answers
     )
     return fine + 0.2 * sum(coarse)
@@ -134,8 +133,11 @@ def _float_scores(model: Any, rows: pd.DataFrame, device: str) -> np.ndarray:
     return batches.apply(pooled, rows, CONFIG.size)
 
 
-def _scored(screen: engine.Model, rows: pd.DataFrame) -> pd.DataFrame:
-    """With the int8 `screen` score. Where a set has no frame `number`, its order stands in."""
+def _scored(model: engine.Model, rows: pd.DataFrame) -> pd.DataFrame:
+    """With the int8 `triage` score. Where a set has no frame `number`, its order stands in."""
     numbers = rows.reindex(columns=["number"])["number"].fillna(rows.groupby("source").cumcount())
-    scores = batches.apply(partial(policy.scores, screen), rows, screen.size)
-    return rows.assign(number=numbers.astype(int), screen=scores)
+    scores = batches.apply(partial(policy.scores, model), rows, model.size)
+    return rows.assign(number=numbers.astype(int), triage=scores)
+
+
+RECIPE = Recipe(_score, _train, (FILE,))

@@ -1,4 +1,4 @@
-"""What the two automata are taught, and for how long."""
+"""The losses and schedules of the two bleeding automata."""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,15 +8,15 @@ from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
 from capsulelib.tasks.bleeding.loss import dice_bce
 
-CAPSULE_SCHEDULES = {
+MULTISCALE_SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(800, 16, 4, shared=2000, rehearse=True),
-    "paper": Schedule(30_000, 16, 60, shared=50_000, rehearse=True),
+    "cpu": Schedule(800, 16, 4, pretraining=2000, distil=True),
+    "paper": Schedule(30_000, 16, 60, pretraining=50_000, distil=True),
 }
 # The paper's 1,000 epochs of 194 frames in fours are 48,500 batches.
-PAPER_SCHEDULES = {
+ENCAPSULATE_SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(800, 8, 2, shared=1600),
+    "cpu": Schedule(800, 8, 2, pretraining=1600),
     "paper": Schedule(48_500, 4, 100),
 }
 COARSE_WEIGHT = 0.3  # of each coarse level's own loss, which lets a run stop there
@@ -24,8 +24,8 @@ SMOOTH_WEIGHT = 0.05  # of the squared difference of neighbouring logits, agains
 CROP = 20
 
 
-def capsule(schedule: Schedule, device: str) -> Learner:
-    """Held back in several ways: a closer fit to so few patients is a worse one to the next."""
+def multiscale(schedule: Schedule, device: str) -> Learner:
+    """Our multi-scale automaton. It is strongly regularised, since it sees so few patients."""
 
     def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
         *coarse, fine = (
@@ -38,12 +38,12 @@ def capsule(schedule: Schedule, device: str) -> Learner:
     return learner.averaged(max(2, schedule.batches // 6))
 
 
-def paper(schedule: Schedule, device: str) -> Learner:
+def encapsulate(schedule: Schedule, device: str) -> Learner:
     """eNCApsulateS."""
 
     def loss(logits: Tensor, masks: Tensor) -> Tensor:
         # Plain Dice over the batch as one picture: a crop is too small to be scored alone.
         return dice_bce(logits.flatten(0, 1)[None], masks.flatten(0, 1)[None], miss=0.5, alarm=0.0)
 
-    crop = None if schedule == PAPER_SCHEDULES["paper"] else CROP
+    crop = None if schedule == ENCAPSULATE_SCHEDULES["paper"] else CROP
     return learning.as_printed(ENCAPSULATE, loss, schedule, device, crop)

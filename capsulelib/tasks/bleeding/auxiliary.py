@@ -1,4 +1,4 @@
-"""Training frames from Kvasir-Capsule and SEE-AI, which have many patients but no masks.
+"""Auxiliary training frames from Kvasir-Capsule and SEE-AI, which have many patients but no masks.
 
 Their masks are made here by rule, from the publishers' classes and boxes. None is scored on.
 """
@@ -21,7 +21,7 @@ PER_SOURCE = 100
 NONE = pd.DataFrame(columns=["frame", "image", "source", "kind"])
 
 
-def find(data_dir: Path) -> pd.DataFrame:
+def find(data_dir: Path, only: pd.DataFrame | None = None) -> pd.DataFrame:
     """The frames at hand. `kind` is "normal", "reddest" (a bleed) or "boxed" (an angiectasia)."""
     parts = []
     if has_files(root := data_dir / "kvasir-capsule"):
@@ -37,6 +37,8 @@ def find(data_dir: Path) -> pd.DataFrame:
         rows = rows.assign(source="see-ai/" + rows["block"].astype(str))
         parts.append(rows[rows["label"] == "normal"].assign(kind="normal"))
         parts.append(rows[rows["label"] == "bleeding"].assign(kind="reddest"))
+    if only is not None:
+        parts = [part[part["frame"].isin(only["frame"])] for part in parts]
     thinned = [thin(part, PER_SOURCE) for part in parts]
     return pd.concat(thinned, ignore_index=True) if parts else NONE
 

@@ -1,4 +1,4 @@
-"""What model k may learn from, and the batches drawn from it. Every model gets the same."""
+"""The training rows of model k, and the batches that are drawn from them."""
 
 import numpy as np
 import pandas as pd
@@ -15,17 +15,17 @@ from capsulelib.tasks.bleeding.sets import Dataset
 
 SIZE = 64
 # Sixteen training frames hold this many of each kind. The first two kinds are the data set's own,
-# the next three are borrowed, and a stained frame is a normal one with synthetic blood on it.
+# the next three are auxiliary, and a stained frame is a normal one with synthetic blood on it.
 MIX = {"bleeding": 6, "healthy": 2, "normal": 3, "reddest": 2, "boxed": 1, "stained": 2}
 OWN = ("bleeding", "healthy")
 VALIDATION_PER_SOURCE = 6
 
 
 class Batches:
-    """The rows with `fold != k` and `test == 0`. With no fold, all rows: the shipped default."""
+    """The rows with `fold != k` and `test == 0`. With no fold, all rows."""
 
-    def __init__(self, dataset: Dataset, fold: int | None, device: str = "cpu") -> None:
-        self.pixels, self.device = dataset.pixels, device
+    def __init__(self, dataset: Dataset, fold: int | None) -> None:
+        self.pixels = dataset.pixels
         rows = dataset.table.reset_index(drop=True)
         if fold is not None:
             rows = rows[(rows["fold"] != fold) & ~rows["test"]]
@@ -36,8 +36,10 @@ class Batches:
         if not bleeding.any():
             raise CapsuleError(f"no bleeding frame of {dataset.name} is outside fold {fold}")
         pools = {"bleeding": self.training[bleeding], "healthy": self.training[~bleeding]}
-        borrowed = dataset.borrowed.set_axis(len(dataset.table) + np.arange(len(dataset.borrowed)))
-        for kind, pool in borrowed.groupby("kind"):
+        auxiliary = dataset.auxiliary.set_axis(
+            len(dataset.table) + np.arange(len(dataset.auxiliary))
+        )
+        for kind, pool in auxiliary.groupby("kind"):
             pools[kind] = pool[
                 [kind == "normal" or self.pixels[i, ..., 3].any() for i in pool.index]
             ]
@@ -48,27 +50,27 @@ class Batches:
     def draw(self, n: int, own: bool = True) -> tuple[Tensor, Tensor]:
         """Augmented frames (n, SIZE, SIZE, 3) from 0 to 255, and masks (n, SIZE, SIZE), 0 to 1.
 
-        Without `own`, only borrowed frames are drawn, which no fold holds out.
+        Without `own`, only auxiliary frames are drawn, which no fold holds out.
         """
         mix = [kind for kind in self.kinds if own or kind not in OWN]
         kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))]
         batch = augment.move(self._pick(kinds[:n]), SIZE)
         if stained := [i for i in range(n) if kinds[i] == "stained"]:
             batch[stained] = augment.stain(batch[stained])
-        batch = augment.recolour(batch).permute(0, 2, 3, 1).to(self.device)
+        batch = augment.recolour(batch).permute(0, 2, 3, 1)
         return (255 * batch[..., :3]).contiguous(), batch[..., 3].contiguous()
 
     @torch.no_grad()
-    def rehearse(self, n: int, start: nn.Module) -> tuple[Tensor, Tensor]:
-        """`draw`, and a quarter more: bleeds made to look foreign, with the masks of `start`.
+    def distil(self, n: int, start: nn.Module) -> tuple[Tensor, Tensor]:
+        """`draw`, and a quarter more: recoloured bleeds, with the masks that `start` gives.
 
-        A model that has seen only borrowed frames does better on new patients than one that went
-        on to learn a few. This keeps its answers wherever a frame does not look like those few.
+        The pretrained model does better on new patients than one that is fine-tuned on a few.
+        Distilling from it keeps that, as in Li and Hoiem's "Learning without Forgetting".
         """
         kinds = ["reddest" if i % 4 == 3 else "bleeding" for i in range(max(1, n // 4))]
         foreign = self._pick([kind if kind in self.pools else "bleeding" for kind in kinds])
         foreign = augment.recolour(augment.move(foreign, SIZE, least_view=0.5), strength=3)
-        foreign = 255 * foreign[:, :3].permute(0, 2, 3, 1).to(self.device)
+        foreign = 255 * foreign[:, :3].permute(0, 2, 3, 1)
         with half_precision(foreign.device):
             marked = start(foreign) > -1  # it marks too little of a bleed that it finds
         frames, masks = self.draw(n)

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from capsulelib import aliases
 from capsulelib.models import networks
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import OUTPUT
@@ -39,8 +40,8 @@ def predict(model: nn.Module, frames: np.ndarray, device: str = "cpu") -> np.nda
 
 
 @torch.no_grad()
-def lean(model: nn.Module, by: float) -> None:
-    """Raise every logit, so that the model marks more. Its file and the chip still cut at zero."""
+def shift_logits(model: nn.Module, by: float) -> None:
+    """Add `by` to every logit, in the weights, so that the threshold stays at zero."""
     if isinstance(model, NCA):
         # A rule has no output bias, so its least used unit becomes one.
         level, rule = model.config.levels[-1], cast(Rule, model.rules[-1])
@@ -61,3 +62,6 @@ def size(model: nn.Module) -> dict[str, int]:
             predict(model, np.zeros((1, SIZE, SIZE, 3), np.uint8))
         macs = counter.get_total_flops() // 2
     return {"weights": networks.parameters(model), "macs": macs}
+
+
+__getattr__ = aliases.attributes(__name__)

@@ -24,7 +24,7 @@ from capsulelib.models.precision import half_precision, quick_on_cpu
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(240, 8, 3, shared=1000),
+    "cpu": Schedule(240, 8, 3, pretraining=1000),
     "paper": Schedule(250_000, 16, 1000),
 }
 DATASET = "Dataset001_Bleeding"

@@ -24,7 +24,7 @@ class Segmentation(NamedTuple):
 
 
 class Segmenter:
-    """`weights` is a .safetensors or .nca file; by default the shipped "capsule" model."""
+    """`weights` is a .safetensors or .nca file; by default the shipped model."""
 
     def __init__(self, weights: str | Path | None = None, stop: Stop = NEVER, seed: int = 0):
         self.model, self.stop, self.seed = engine.load(weights or shipped.DEFAULT), stop, seed

@@ -1,4 +1,4 @@
-"""The frames of an experiment: a split data set, and frames borrowed from other sets."""
+"""The frames of an experiment: a split data set, and auxiliary frames from other sets."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,6 @@ from capsulelib.data import folder, kid2, phantom, splits, view, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
 from capsulelib.data.paths import has_files
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment import results
 from capsulelib.tasks.bleeding import auxiliary
 
 SIDE = 96  # frames are kept larger than a model's input, so that turning them blurs little
@@ -25,14 +24,14 @@ READERS = {"wcebleedgen": wcebleedgen.read, "kid2": kid2.read}
 class Dataset:
     name: str
     table: pd.DataFrame  # frame, image, mask, bleeding, source, fold, test
-    borrowed: pd.DataFrame  # as `auxiliary.find` gives them; only ever trained on
+    auxiliary: pd.DataFrame  # as `auxiliary.find` gives them
 
     @cached_property
     def pixels(self) -> np.ndarray:
-        """uint8 (frames, SIDE, SIDE, RGB + mask): the rows of `table`, then those of `borrowed`."""
+        """uint8 (frames, SIDE, SIDE, RGB + mask): the rows of `table`, then those of `auxiliary`."""
         own = len(self.table)
-        pixels = np.zeros((own + len(self.borrowed), SIDE, SIDE, 4), np.uint8)
-        rows = chain(self.table.itertuples(), self.borrowed.itertuples())
+        pixels = np.zeros((own + len(self.auxiliary), SIDE, SIDE, 4), np.uint8)
+        rows = chain(self.table.itertuples(), self.auxiliary.itertuples())
         for i, row in enumerate(tqdm(rows, "Reading frames", len(pixels), leave=False)):
             image, mask = read_pair(row) if i < own else auxiliary.read_pair(row)
             pixels[i, ..., :3] = view.shrink(image, SIDE)
@@ -41,11 +40,13 @@ class Dataset:
         return pixels
 
     @cached_property
-    def digest(self) -> str:
-        """Changes with the split and with any file, so that runs on other data never mix."""
-        split = self.table[["frame", "source", "fold", "test"]].to_json()
-        files = [*self.table["image"], *self.table["mask"].dropna(), *self.borrowed["image"]]
-        return results.digest(split, files)
+    def frames(self) -> pd.DataFrame:
+        own = self.table.assign(part="fold " + self.table["fold"].astype(str))
+        own["part"] += np.where(own["test"], ", test", "")
+        both = pd.concat([own, self.auxiliary.assign(part="auxiliary")], ignore_index=True)
+        return both[["frame", "part", "source", "image"]].assign(
+            mask=[*own["mask"].where(own["bleeding"], ""), *[""] * len(self.auxiliary)]
+        )
 
 
 def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -59,10 +60,13 @@ def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:
     return image, mask
 
 
-def load(name: str, data_dir: Path, out_dir: Path, borrow: bool = True) -> Dataset:
+def load(
+    name: str, data_dir: Path, out_dir: Path, borrow: bool = True, only: pd.DataFrame | None = None
+) -> Dataset:
     """`name` is "wcebleedgen", "kid2", "phantom", a folder of images with masks, or "auto".
 
     "auto" is WCEBleedGen where it is present, and else the phantom, rendered into `out_dir`.
+    `only` lists the frames to keep.
     """
     if name == "auto":
         name = "wcebleedgen" if has_files(data_dir / "wcebleedgen") else "phantom"
@@ -74,5 +78,7 @@ def load(name: str, data_dir: Path, out_dir: Path, borrow: bool = True) -> Datas
         name, table = root.name, folder.read(root)
     else:
         raise CapsuleError(f"dataset is auto, phantom, wcebleedgen, kid2 or a folder, not {name!r}")
-    borrowed = auxiliary.find(data_dir) if borrow else auxiliary.NONE
-    return Dataset(name, splits.assign_folds(table), borrowed)
+    table = splits.assign_folds(table)
+    if only is not None:
+        table = table[table["frame"].isin(only["frame"])].reset_index(drop=True)
+    return Dataset(name, table, auxiliary.find(data_dir, only) if borrow else auxiliary.NONE)

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+from capsulelib import aliases
 from capsulelib.data.files import ASSETS
 
 FOLDER = ASSETS / "bleeding"
-DEFAULT = FOLDER / "capsule" / "all.safetensors"
-WITH_WEIGHTS = ("capsule", "paper", "tiny-unet")  # the other rows are too large to ship
+MULTISCALE = FOLDER / aliases.stored("multiscale") / "all.safetensors"
+DEFAULT = MULTISCALE
+WITH_WEIGHTS = ("multiscale", "encapsulate", "tiny-unet")  # the other rows are too large to ship
 
 
 def folds(name: str) -> list[Path]:
     """The five models of a row. Model k saw nothing of fold k."""
-    return sorted((FOLDER / name).glob("fold*.safetensors"))
+    return sorted((FOLDER / aliases.stored(name)).glob("fold*.safetensors"))

@@ -10,14 +10,18 @@ import torch
 from tqdm import tqdm
 
 from capsulelib.data import kvasir, view
+from capsulelib.data.files import sha256
 from capsulelib.data.images import read_image
 from capsulelib.data.paths import find_images, has_files
+from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Run
 from capsulelib.models.nca import stopping
 from capsulelib.models.nca.config import NEVER, Stop
 from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.bleeding.auxiliary import BLEEDING_VIDEOS
 from capsulelib.tasks.bleeding.batches import SIZE, Batches
 from capsulelib.tasks.bleeding.metrics import compare
+from capsulelib.tasks.bleeding.models import load_automaton
 from capsulelib.tasks.bleeding.sets import Dataset, read_pair
 
 VIDEO, SOURCE = BLEEDING_VIDEOS[1], "b4"  # WCEBleedGen's b4 is this video's blood, in fold 0
@@ -90,15 +94,28 @@ def choose_exit(model: NCA, batches: Batches) -> float:
     return max(safe, default=min(HEALTHY_BELOW))
 
 
-def measure(paper: NCA, capsule: NCA, recording: Recording) -> pd.DataFrame:
+def score(run: Run) -> Result:
+    """Every stopping policy, for model 0 of both automata."""
+    paths = [run.of(name).weights("fold0.safetensors") for name in run.recipe.needs]
+    single, multiscale = map(load_automaton, paths)
+    frames = recording(run.settings.data_dir, run.data)
+    below = choose_exit(multiscale, Batches(run.data, 0))
+    record = {"recording": frames.name, "sha256": sha256(paths), "healthy_below": below}
+    return Result(measure(single, multiscale, frames), record)
+
+
+def measure(single: NCA, multiscale: NCA, recording: Recording) -> pd.DataFrame:
     """One row a model, policy, setting and frame."""
     frames, rows = recording.frames, []
     follows = (recording.table["number"].diff() == 1).to_numpy()
     trials = [
-        ("paper", _one_level(paper, frames)),
-        ("paper", _carried(paper, frames, follows, cold=14, warm=5)),
-        ("capsule", _cascade(capsule, frames)),
-        ("capsule", _carried(capsule, frames, follows, capsule.config.levels[0].steps, warm=1)),
+        ("encapsulate", _one_level(single, frames)),
+        ("encapsulate", _carried(single, frames, follows, cold=14, warm=5)),
+        ("multiscale", _cascade(multiscale, frames)),
+        (
+            "multiscale",
+            _carried(multiscale, frames, follows, multiscale.config.levels[0].steps, warm=1),
+        ),
     ]
     for model, answers in trials:
         for policy, setting, i, logits, steps, updates in tqdm(answers, model, unit=" answers"):

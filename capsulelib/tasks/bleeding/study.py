@@ -1,116 +1,76 @@
-"""What the bleeding chapters share: results and models, in the mode that was asked for."""
+"""The bleeding task, as the chapters and `capsule train` use it."""
 
-import shlex
-from collections.abc import Sequence
-from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from torch import nn
 
-from capsulelib import engine
+from capsulelib import aliases
 from capsulelib.data import view
-from capsulelib.data.splits import FOLDS
-from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.tasks.bleeding import examples, models, scoring, sets, shipped, steps, unlearned
-from capsulelib.tasks.bleeding.batches import Batches
+from capsulelib.tasks.bleeding import examples, metrics, models, recipes, sets
 from capsulelib.tasks.bleeding.examples import Example
-from capsulelib.tasks.bleeding.experiment import UNLEARNED, Experiment
 
 
-class Study:
-    """By `mode`: the stored results, the shipped weights on `dataset`, or models trained on it."""
+class Study(Runner):
+    """With `borrow`, training also draws auxiliary frames from Kvasir-Capsule and SEE-AI."""
+
+    TASK, COMMAND, RECIPES, RESULT = "bleeding", "train", recipes.RECIPES, "{name}"
 
     def __init__(self, settings: Settings, dataset: str = "auto", borrow: bool = True) -> None:
-        self.settings, self.mode = settings, settings.mode
-        self.dataset, self.borrow = str(dataset), borrow
+        super().__init__(settings, dataset)
+        self.borrow = borrow
 
-    @cached_property
-    def experiment(self) -> Experiment:
+    def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
         s = self.settings
-        data = sets.load(self.dataset, s.data_dir, s.out_dir, self.borrow)
-        return Experiment(data, s.out_dir, s.budget, s.seed, s.device)
+        return sets.load(self.dataset, s.data_dir, s.out_dir, self.borrow, only)
+
+    def summary(self, name: str, result: Result) -> str:
+        if name == "steps":
+            return metrics.by_policy(result.table).round(3).to_string()
+        figures = metrics.summarise(result.table)
+        return (
+            f"{name} on {result.record['data']}: Dice {figures['seen_dice']:.3f} on seen sources, "
+            f"{figures['unseen_dice']:.3f} on unseen ones, "
+            f"false alarms {figures['unseen_false_alarms']:.1%}"
+        )
 
     def has_weights(self, name: str) -> bool:
-        """Whether a row can run without training: it ships, or the reader has trained it."""
-        if self.mode == "train" or name in shipped.WITH_WEIGHTS + UNLEARNED:
+        """Whether a row can run without more training: it ships, or the reader has trained it."""
+        run = self.run(name)
+        if self.mode == "train" or all(map(run.shipped, run.recipe.files)):
             return True
-        trained = any(self.settings.out_dir.glob(f"bleeding/*/{name}"))
-        return trained and self.experiment.path(name, FOLDS - 1).exists()
+        trained = any(self.settings.out_dir.glob(f"bleeding/*/{aliases.stored(run.name)}"))
+        return trained and all((run.folder / file).exists() for file in run.recipe.files)
 
-    def path(self, name: str, fold: int) -> Path:
-        """A model's weights, trained now if need be."""
-        if self.mode != "train" and name in shipped.WITH_WEIGHTS:
-            return shipped.folds(name)[fold]
-        self.experiment.model(name, fold)
-        return self.experiment.path(name, fold)
+    def path(self, name: str, fold: int | None) -> Path:
+        """The weights of a row's model `fold`, trained now if need be. None is all frames."""
+        return self.run(name).weights(recipes.ALL if fold is None else recipes.FILES[fold])
 
-    def model(self, name: str, fold: int) -> nn.Module:
-        if name == "colour-rule":  # needs no data
-            return unlearned.ColourRule()
+    def model(self, name: str, fold: int | None) -> nn.Module:
+        if not (run := self.run(name)).recipe.train:
+            return recipes.unlearned_model(run, fold)
         return models.load(self.path(name, fold))[0]
-
-    def result(self, name: str) -> Result:
-        """A row of the table."""
-        if self.mode == "stored":
-            return results.load(shipped.FOLDER / name)
-        if self.mode == "train" or name not in shipped.WITH_WEIGHTS:
-            return self.experiment.result(name)
-        device = self.settings.device
-        five = [partial(models.predict, self.model(name, k), device=device) for k in range(FOLDS)]
-        return self._score(name, five, results.load(shipped.FOLDER / name).record, "03_segmenter")
-
-    def quantised(self, name: str) -> Result:
-        """An automaton's row again, on the int8 engine."""
-        if self.mode == "stored":
-            return results.load(shipped.FOLDER / f"{name}-int8")
-        paths = [self.path(name, fold) for fold in range(FOLDS)]
-        five = [engine.predictor(engine.load(path)) for path in paths]
-        return self._score(f"{name}-int8", five, {"sha256": results.sha256(paths)}, "06_engine")
-
-    def steps(self) -> Result:
-        """Every stopping policy, for model 0 of both automata."""
-        if self.mode == "stored":
-            return results.load(shipped.FOLDER / "steps")
-        paths = [self.path(name, 0) for name in ("paper", "capsule")]
-        paper, capsule = map(models.load_automaton, paths)
-        data = self.experiment.dataset
-        recording = steps.recording(self.settings.data_dir, data)
-        record = {
-            "recording": recording.name,
-            "sha256": results.sha256(paths),
-            "healthy_below": steps.choose_exit(capsule, Batches(data, 0)),
-        }
-        table = steps.measure(paper, capsule, recording)
-        return self._keep("steps", Result(table, record), "05_steps")
 
     def examples(self, n: int) -> tuple[list[Example], str]:
         """Bleeding frames to show, and a caption that names their data."""
         if self.dataset == "auto":
             return examples.at_hand(self.settings.data_dir, n, self.settings.seed)
-        data = self.experiment.dataset
-        return examples.from_table(data.name, data.table, n)
+        return examples.from_table(self.data().name, self.data().table, n)
 
     def mask(self, name: str, example: Example) -> np.ndarray:
-        """What the model that did not train on the example's fold finds in it."""
+        """The mask from the model that did not train on the example's fold."""
         small = view.shrink(example.image)[None]
         logits = models.predict(self.model(name, example.fold), small)[0]
         return view.enlarge(logits, example.image) > 0
 
-    def _score(
-        self, name: str, five: Sequence[scoring.Predictor], record: dict, chapter: str
-    ) -> Result:
-        table = scoring.score(five, self.experiment.dataset.table)
-        return self._keep(name, Result(table, record), chapter)
+    def quantised(self, name: str) -> Result:
+        """An automaton's row on the int8 engine."""
+        return self.result(f"{name}-int8")
 
-    def _keep(self, name: str, result: Result, chapter: str) -> Result:
-        """Save a result beside the experiment's own, with how it was made."""
-        data, s = self.experiment.dataset, self.settings
-        given = {"mode": s.mode, "dataset": data.name, "budget": s.budget, "seed": s.seed}
-        options = " ".join(f"-p {key} {shlex.quote(str(value))}" for key, value in given.items())
-        result.record.update(data=data.name, data_digest=data.digest, budget=s.budget, seed=s.seed)
-        result.record["command"] = f"papermill notebooks/{chapter}.ipynb out.ipynb {options}"
-        result.save(self.experiment.folder / s.mode / name)
-        return result
+    def steps(self) -> Result:
+        """`result("steps")`, with the models under their stored names."""
+        return self.run("steps").result()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from capsulelib import aliases
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.tasks.bleeding.metrics import by_source, summarise
@@ -20,25 +21,30 @@ TITLES = {
     "resnet-50": "ResNet-50",
     "tiny-unet": "tiny U-Net",
     "colour-rule": "colour rule",
-    "paper": 'NCA "paper"',
-    "capsule": 'NCA "capsule"',
+    "encapsulate": "eNCApsulate's NCA",
+    "multiscale": "multi-scale NCA",
     "nearest-frame": "nearest frame",
 }
-TABLE_1 = [name for name in TITLES if name != "nearest-frame"]
+ROWS = [name for name in TITLES if name != "nearest-frame"]  # of Table 1
+TABLE_1 = list(map(aliases.stored, ROWS))
+TITLES |= {aliases.stored(name): title for name, title in TITLES.items()}
 BLANK = "–"
-TUNING_FOLDS = (3, 4)  # their training rows were the validation set of the recipe of "capsule"
+TUNING_FOLDS = (3, 4)  # their training rows were the validation set of the multi-scale recipe
 
 
 def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     """Numbers, a row a model: ours, and the paper's Table 1 under `printed_`."""
     table = pd.DataFrame({name: summarise(row.table) for name, row in rows.items()}).T
-    records = pd.DataFrame([row.record for row in rows.values()], index=list(rows))
-    facts = ["weights", "macs", "batches", "batch_size", "shared", "rehearse"]
+    records = pd.DataFrame(
+        [row.reworded(aliases.current).record for row in rows.values()], index=list(rows)
+    )
+    facts = ["weights", "macs", "batches", "batch_size", "pretraining", "distil"]
     table = table.join(records.reindex(columns=facts).astype(float))
-    table = table.join(results.printed("encapsulate-table1").add_prefix("printed_"))
+    printed = results.printed("encapsulate-table1").reindex(map(aliases.stored, rows))
+    table = table.join(printed.set_axis(list(rows)).add_prefix("printed_"))
     table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
-    own = table["batches"] * (1 + table["rehearse"] / 4)  # rehearsal adds a quarter to a batch
-    table["frames"] = (table["shared"] + own) * table["batch_size"]
+    own = table["batches"] * (1 + table["distil"] / 4)  # distilling adds a quarter to a batch
+    table["frames"] = (table["pretraining"] + own) * table["batch_size"]
     table["title"] = [title(name, row) for name, row in rows.items()]
     return table
 

@@ -25,7 +25,7 @@ ENCODERS = {  # timm's names, with the tag of the ImageNet weights
 }
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(200, 16, 4, shared=1000, rehearse=True),
+    "cpu": Schedule(200, 16, 4, pretraining=1000, distil=True),
     "paper": Schedule(48_500, 4, 1000),
 }
 
@@ -57,7 +57,7 @@ class UNet(nn.Module):
 
 
 class TinyUNet(nn.Module):
-    """Four scales and log colour, as the capsule automaton has, in as many weights."""
+    """Four scales and log colour, as the multi-scale automaton has, in as many weights."""
 
     def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 28)) -> None:
         super().__init__()

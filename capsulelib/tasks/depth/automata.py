@@ -26,14 +26,18 @@ MULTISCALE = replace(
 )
 SCHEDULES = {
     "teacher": {"smoke": SMOKE, "cpu": Schedule(2000, 16, 4), "paper": Schedule(40_000, 16, 20)},
-    "capsule": {"smoke": SMOKE, "cpu": Schedule(5000, 16, 5), "paper": Schedule(100_000, 16, 50)},
+    "multiscale": {
+        "smoke": SMOKE,
+        "cpu": Schedule(5000, 16, 5),
+        "paper": Schedule(100_000, 16, 50),
+    },
     # The paper gives no length: this is 1,000 epochs of its 727 frames, as for its segmenter.
-    "paper": {"smoke": SMOKE, "cpu": Schedule(1200, 8, 3), "paper": Schedule(91_000, 8, 100)},
+    "encapsulate": {"smoke": SMOKE, "cpu": Schedule(1200, 8, 3), "paper": Schedule(91_000, 8, 100)},
 }
 COARSE_WEIGHT, CROP = 0.2, 28
 
 
-def capsule(schedule: Schedule, device: str) -> Learner:
+def multiscale(schedule: Schedule, device: str) -> Learner:
     def loss(answers: list[Tensor], true: Tensor) -> Tensor:
         *coarse, fine = (losses.relative(answer, true) for answer in answers)
         return fine + COARSE_WEIGHT * sum(coarse)
@@ -41,10 +45,12 @@ def capsule(schedule: Schedule, device: str) -> Learner:
     return learning.cascade(MULTISCALE, loss, schedule, device)
 
 
-def paper(schedule: Schedule, device: str) -> Learner:
+def encapsulate(schedule: Schedule, device: str) -> Learner:
     """eNCApsulateD."""
-    crop = None if schedule == SCHEDULES["paper"]["paper"] else CROP
+    crop = None if schedule == SCHEDULES["encapsulate"]["paper"] else CROP
     return learning.as_printed(ENCAPSULATE, losses.as_printed, schedule, device, crop)
 
+
+STUDENTS = {"encapsulate": encapsulate, "multiscale": multiscale}
 
 __getattr__ = aliases.attributes(__name__)

@@ -17,7 +17,7 @@ from capsulelib.tasks.depth import clouds, maps, shipped
 
 
 class DepthEstimator:
-    """`weights` is a .safetensors or .nca file; by default the shipped "capsule" model."""
+    """`weights` is a .safetensors or .nca file; by default the shipped model."""
 
     def __init__(self, weights: str | Path | None = None, seed: int = 0) -> None:
         self.model, self.seed = engine.load(weights or shipped.DEFAULT), seed

@@ -15,7 +15,7 @@ from capsulelib.data.paths import has_files
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.depth import maps, metrics, scenes
-from capsulelib.tasks.depth.experiment import TEACHER_SIDE
+from capsulelib.tasks.depth.teachers import SIDE as TEACHER_SIDE
 from capsulelib.tasks.depth.teachers import Teacher
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # a frame → disparity of its size

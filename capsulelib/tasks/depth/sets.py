@@ -4,6 +4,7 @@ The parts are "training", "validation" and "unseen", and no source is in two of 
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,21 +18,26 @@ PER_SOURCE = {"training": 45, "validation": 15, "unseen": 15}
 MOST = 20_000  # of a user's frames, evenly spaced: they are held in memory
 
 
-def load(name: str, data_dir: Path, out_dir: Path) -> tuple[str, pd.DataFrame]:
+class Dataset(NamedTuple):
+    name: str
+    frames: pd.DataFrame
+
+
+def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None) -> Dataset:
     """`name` is "kvasir-capsule" (and any SEE-AI), "kid2", "phantom", a folder or "auto"."""
     if name == "auto":
         name = "kvasir-capsule" if has_files(data_dir / "kvasir-capsule") else "phantom"
-    if name == "kvasir-capsule":
-        return _public(data_dir)
+    if name in ("kvasir-capsule", "kvasir-capsule+see-ai"):
+        return Dataset(*_public(data_dir, only))
     if name == "phantom":
-        return name, _folder(phantom.write(out_dir / name, 10, 5, size=96))
+        return Dataset(name, _folder(phantom.write(out_dir / name, 10, 5, size=96)))
     root = data_dir / name if name == "kid2" else Path(name).expanduser().resolve()
     if not root.is_dir():
         raise CapsuleError(f"dataset is auto, phantom, kvasir-capsule, kid2 or a folder: no {root}")
-    return root.name, _folder(root)
+    return Dataset(root.name, _folder(root))
 
 
-def _public(data_dir: Path) -> tuple[str, pd.DataFrame]:
+def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFrame]:
     """Every video with a frame in the paper's benchmark is unseen."""
     name, rows = "kvasir-capsule", kvasir.read(data_dir / "kvasir-capsule")
     rows["source"] = rows["video"]
@@ -41,6 +47,8 @@ def _public(data_dir: Path) -> tuple[str, pd.DataFrame]:
         name, rows = f"{name}+see-ai", pd.concat([rows, more], ignore_index=True)
     rows["part"] = np.where(rows.groupby("source").ngroup() % 8 == 4, "validation", "training")
     rows.loc[rows["source"].isin(depth_benchmark.listed()["video"]), "part"] = "unseen"
+    if only is not None:
+        rows = rows.drop(columns="part").merge(only[["frame", "part"]])
     parts = [thin(rows[rows["part"] == part], most) for part, most in PER_SOURCE.items()]
     return name, pd.concat(parts, ignore_index=True)[["frame", "image", "source", "part"]]
 

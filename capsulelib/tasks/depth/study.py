@@ -1,90 +1,87 @@
-"""What the depth chapter shows: results and models, in the mode that was asked for."""
+"""The depth task, as its chapter and `capsule train-depth` use it."""
 
+import warnings
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from capsulelib import aliases
 from capsulelib.data import depth_benchmark, phantom, view
 from capsulelib.data.images import read_image
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.models import networks
-from capsulelib.models.pretrained import Dino, Unavailable
-from capsulelib.tasks.depth import scoring, sets, shipped, teachers
-from capsulelib.tasks.depth.experiment import Experiment
-
-STUDENTS = ("paper", "capsule")
-TEST_SCENES = {"smoke": 3, "cpu": 150, "paper": 600}
+from capsulelib.models.pretrained import Unavailable
+from capsulelib.tasks.depth import metrics, recipes, sets, teachers
 
 
-class Study:
-    """By `mode`: the stored results, the shipped weights on `dataset`, or models trained on it."""
+class Study(Runner):
+    """`teacher` is "auto", "dinov2-phantom", or a Depth Anything model (a name or a folder)."""
+
+    TASK, COMMAND, RECIPES, WEIGHTS, RESULT = "depth", "train-depth", recipes.RECIPES, "", "{name}"
 
     def __init__(self, settings: Settings, dataset: str = "auto", teacher: str = "auto") -> None:
-        self.settings, self.dataset, self.teacher_name = settings, str(dataset), str(teacher)
+        super().__init__(settings, dataset)
+        self.teacher_name = str(teacher)
+
+    def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
+        return sets.load(self.dataset, self.settings.data_dir, self.settings.out_dir, only)
+
+    def options(self) -> dict[str, Any]:
+        return {"teacher": Path(self.chosen) if Path(self.chosen).is_dir() else self.chosen}
+
+    def summary(self, name: str, result: Result) -> str:
+        counts = self.flatness().table.groupby(["part", "kept"]).size().to_string()
+        if name == "flatness":
+            return counts
+        return metrics.summarise(result.table).round(3).to_string(na_rep="")
 
     @cached_property
-    def experiment(self) -> Experiment:
-        s = self.settings
-        data, frames = sets.load(self.dataset, s.data_dir, s.out_dir)
-        return Experiment(data, frames, s.out_dir, self.teacher_name, s.budget, s.seed, s.device)
-
-    @cached_property
-    def students(self) -> dict[str, Path]:
-        if self.settings.mode == "train":
-            return {name: self.experiment.path(name) for name in STUDENTS}
-        return {name: shipped.FOLDER / f"{name}.safetensors" for name in STUDENTS}
+    def chosen(self) -> str:
+        """The teacher's name. To train, "auto" is Depth Anything V2 where that downloads."""
+        if self.teacher_name != "auto":
+            return self.teacher_name
+        if self.mode == "train" and self.settings.budget != "smoke":
+            try:
+                teachers.DepthAnything()
+                return teachers.DEPTH_ANYTHING
+            except Unavailable:
+                warnings.warn(f"no Depth Anything V2: using {teachers.PHANTOM}", stacklevel=2)
+        return teachers.PHANTOM
 
     @cached_property
     def teacher(self) -> tuple[str, teachers.Teacher | None]:
-        """Its name, and the teacher itself unless its weights cannot be had."""
-        if self.settings.mode == "train":
-            return self.experiment.chosen, self.experiment.teacher
-        if self.teacher_name not in ("auto", teachers.PHANTOM):
-            return self.teacher_name, teachers.DepthAnything(
-                self.teacher_name, self.settings.device
-            )
-        head, _ = networks.load(shipped.FOLDER / "teacher.safetensors", teachers.DepthHead)
+        """Its name, and the teacher itself unless it is the shipped one and does not download."""
         try:
-            dino = Dino(device=self.settings.device)
+            return self.chosen, recipes.teacher(self.run("scores"))
         except Unavailable:
-            return teachers.PHANTOM, None
-        return teachers.PHANTOM, teachers.PhantomTeacher(dino, head)
+            if self.mode == "train" or self.chosen != teachers.PHANTOM:
+                raise
+            return self.chosen, None
 
-    def flatness(self) -> Result:
-        """Each labelled frame's roughness, and whether the filter kept it."""
-        if self.settings.mode != "train":
-            return results.load(shipped.FOLDER / "flatness")
-        result = Result(self.experiment.filtered.drop(columns="image"), self.experiment.record())
-        result.save(self.experiment.folder / "flatness")
-        return result
+    @cached_property
+    def weights(self) -> dict[str, Path]:
+        """Each student's file, trained now if need be."""
+        return {name: self.run("scores").weights(file) for name, file in recipes.FILES.items()}
+
+    @property
+    def students(self) -> dict[str, Path]:
+        """`weights`, under the models' stored names."""
+        return {aliases.stored(name): path for name, path in self.weights.items()}
 
     def scores(self) -> Result:
-        s = self.settings
-        if s.mode == "stored":
-            return results.load(shipped.FOLDER / "scores")
-        (name, teacher), experiment = self.teacher, self.experiment
-        stem = experiment.folder / "scores" if s.mode == "train" else s.out_dir / "depth" / "scores"
-        if s.mode == "train" and results.exists(stem):
-            return results.load(stem)
-        unseen = experiment.frames.query("part == 'unseen'")
-        cases = chain(
-            scoring.phantom_cases(range(TEST_SCENES[s.budget])),
-            scoring.simcol3d_cases(s.data_dir),
-            scoring.teacher_cases(unseen[: 2 if s.budget == "smoke" else None], teacher)
-            if teacher
-            else (),
+        """`result("scores")`, with the models under their stored names."""
+        return self.run("scores").result()
+
+    def flatness(self) -> Result:
+        """The roughness of each frame that the students learned from, and whether it was kept."""
+        return (
+            self.result("flatness") if self.mode == "train" else results.shipped("depth/flatness")
         )
-        table = scoring.score(scoring.predictors(self.students, teacher), cases)
-        record = experiment.record() if s.mode == "train" else {"data": experiment.data}
-        record |= {"teacher": name, "sha256": results.sha256(self.students.values())}
-        result = Result(table, record)
-        result.save(stem)
-        return result
 
     def benchmark(self, side: int = 128) -> tuple[pd.DataFrame, str]:
         """Five frames of each category: `category`, `image`, and the phantom's true `disparity`."""

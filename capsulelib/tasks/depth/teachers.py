@@ -13,6 +13,7 @@ from capsulelib.models.pretrained import Dino
 
 Teacher = Callable[[np.ndarray], np.ndarray]
 DEPTH_ANYTHING, PHANTOM = "depth-anything/Depth-Anything-V2-Small-hf", "dinov2-phantom"
+SIDE = 224  # of the frames that a teacher is given
 GRID, SIZE = 14, 56  # of DINOv2's patches, and of the head's map
 
 

@@ -1,0 +1,208 @@
+"""The one experiment runner. It owns run folders, records, resuming, locks and the three modes.
+
+A task is a subclass of Runner that loads its data and lists its recipes.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+from torch import nn
+
+from capsulelib import aliases
+from capsulelib.data.files import ASSETS, digest, locked, sha256
+from capsulelib.errors import CapsuleError
+from capsulelib.experiment import ranks, results
+from capsulelib.experiment.fingerprint import fingerprint
+from capsulelib.experiment.learner import Schedule
+from capsulelib.experiment.results import Result
+from capsulelib.experiment.settings import Settings
+from capsulelib.models import networks
+
+MOST_HASHED = 100_000  # files. A larger set is known by their sizes: Galar's bytes would take hours
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a model is trained and scored. With no `train`, it only scores what it `needs`."""
+
+    score: Callable[["Run"], Result]
+    train: Callable[["Run", Path], None] | None = None  # writes the file that it is given
+    files: tuple[str, ...] = ()  # the weights that `score` reads
+    needs: tuple[str, ...] = ()  # other recipes, whose weights it reaches with `run.of`
+
+
+class Runner:
+    """Results and weights by `mode`: stored, the shipped weights on `dataset`, or trained on it.
+
+    `frames_of` is a stored result. With it, only that result's frames are used.
+    """
+
+    TASK: ClassVar[str]  # its folder, among the runs and among the assets
+    COMMAND: ClassVar[str]
+    RECIPES: ClassVar[dict[str, Recipe]]
+    WEIGHTS: ClassVar[str] = "{name}"  # where a model's weights and result are, in either folder
+    RESULT: ClassVar[str] = "{name}/scores"
+    frames_of: str | Path | None = None
+
+    def __init__(self, settings: Settings, dataset: str = "auto") -> None:
+        self.settings, self.mode, self.dataset = settings, settings.mode, str(dataset)
+        self._loaded: dict[str, Any] = {}
+
+    def load(self, stored: str, only: pd.DataFrame | None) -> Any:
+        """The task's data: any object with a `name` and a table of `frames`.
+
+        That table has `frame`, `part` and `image`, and any other column that training reads.
+        """
+        raise NotImplementedError
+
+    def options(self) -> dict[str, Any]:
+        """The command's options that decide a result, beside data, budget and seed."""
+        return {}
+
+    def summary(self, name: str, result: Result) -> str:
+        """What the training command prints."""
+        raise NotImplementedError
+
+    def data(self, stored: str = "") -> Any:
+        """`stored` names the data of a shipped result, for a task that ships several."""
+        if stored not in self._loaded:
+            only = results.frames(Path(self.frames_of)) if self.frames_of else None
+            ranks.first_only(lambda: self._loaded.update({stored: self.load(stored, only)}))
+            if stored not in self._loaded:  # the first process has rendered any phantom
+                self._loaded[stored] = self.load(stored, only)
+            if only is not None:
+                results.check_frames(self._loaded[stored].frames, only)
+        return self._loaded[stored]
+
+    def run(self, model: str, stored: str = "") -> "Run":
+        if (name := aliases.current(model)) not in self.RECIPES:
+            raise CapsuleError(f"there is no model {model!r}; there are {', '.join(self.RECIPES)}")
+        return Run(self, name, stored)
+
+    def result(self, model: str, stored: str = "") -> Result:
+        """A model's per-frame result. Asked for by an earlier name, it has the earlier words."""
+        result = self.run(model, stored).result()
+        return result if model in aliases.WORDS else result.reworded(aliases.current)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One recipe on one data set. Whatever its folder already holds is kept."""
+
+    study: Any  # the Runner
+    name: str
+    stored: str = ""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.study.RECIPES[self.name]
+
+    @property
+    def settings(self) -> Settings:
+        return self.study.settings
+
+    @property
+    def data(self) -> Any:
+        return self.study.data(self.stored)
+
+    def of(self, name: str) -> "Run":
+        """Another recipe's run on the same data."""
+        return self.study.run(name, self.stored)
+
+    @cached_property
+    def data_digest(self) -> str:
+        frames = self.data.frames
+        paths = [path for name in ("image", "mask") for path in frames.get(name, ()) if path]
+        labels = frames.drop(columns=["image", "mask"], errors="ignore").to_json(orient="values")
+        sizes = repr(list(map(os.path.getsize, paths)))
+        return digest(labels + sizes, paths if len(paths) <= MOST_HASHED else [])
+
+    @cached_property
+    def recipe_digest(self) -> str:
+        needed = [self.of(name).recipe_digest for name in self.recipe.needs]
+        return fingerprint(self.recipe.train, type(self.data), self.study.options(), needed)
+
+    @cached_property
+    def root(self) -> Path:
+        """The folder of this data, recipe, budget and seed. A change to any gives another."""
+        if self.recipe.needs and not self.recipe.train:
+            return self.of(self.recipe.needs[0]).root
+        s, both = self.settings, digest(self.data_digest + self.recipe_digest, [])
+        return s.out_dir / self.study.TASK / f"{self.data.name}-{both}-{s.budget}-seed{s.seed}"
+
+    @property
+    def folder(self) -> Path:
+        """Where training writes the weights."""
+        return self.root / self._below(self.study.WEIGHTS)
+
+    def shipped(self, file: str) -> Path | None:
+        """The shipped weights, unless the mode is "train" or there are none."""
+        top, below = ASSETS / self.study.TASK, self._below(self.study.WEIGHTS) / file
+        found = [top / self.stored / below, *sorted(top.glob(f"*/{below}"), reverse=True)]
+        return next(filter(Path.exists, found), None) if self.settings.mode != "train" else None
+
+    def weights(self, file: str) -> Path:
+        """A file of weights: the shipped one, or this run's, which is trained now if need be."""
+        if shipped := self.shipped(file):
+            return shipped
+        if not (path := self.folder / file).exists():
+            assert self.recipe.train
+            with nullcontext() if ranks.rank() else locked(path.with_name(f".{path.stem}.lock")):
+                self.recipe.train(self, path)
+        return path
+
+    def save(
+        self, model: nn.Module, path: Path, facts: Mapping[str, Any], half: bool = False
+    ) -> None:
+        """Write trained weights, with the run's record and `facts`."""
+        record = {
+            aliases.stored(key): value for key, value in (self.record() | dict(facts)).items()
+        }
+        ranks.first_only(lambda: networks.save(model, path, record, half))
+
+    def record(self, schedule: Schedule | None = None) -> dict[str, Any]:
+        s, study = self.settings, self.study
+        given = {"dataset": self.data.name, **study.options(), "budget": s.budget, "seed": s.seed}
+        given |= {"mode": "evaluate"} if s.mode == "evaluate" else {}
+        given |= {"frames-of": Path(study.frames_of).name} if study.frames_of else {}
+        return {
+            "model": self.name,
+            "data": self.data.name,
+            "data_digest": self.data_digest,
+            "budget": s.budget,
+            "seed": s.seed,
+            "command": results.command(f"{study.COMMAND} {self.name}", given),
+            **({"recipe_digest": self.recipe_digest} if s.mode == "train" else {}),
+            **(asdict(schedule) if schedule else {}),
+        }
+
+    def result(self) -> Result:
+        """The stored result, or one that is scored now, after any training that it needs."""
+        mode, below = self.settings.mode, self._below(self.study.RESULT)
+        if mode == "stored":
+            return results.load(ASSETS / self.study.TASK / self.stored / below)
+        runs = [self] if self.recipe.train else list(map(self.of, self.recipe.needs))
+        weights = sha256(run.weights(file) for run in runs for file in run.recipe.files)
+        stem = self.root / below if mode == "train" else self.root / mode / self.stored / below
+        scoring = fingerprint(self.recipe.score, weights)
+
+        def score() -> None:
+            if not results.exists(stem) or results.load(stem).record.get("scoring") != scoring:
+                found = self.recipe.score(self)
+                facts = {"sha256": weights, "scoring": scoring}
+                record = facts | found.record | self.record()
+                whole = Result(found.table, record, self.data.frames).reworded(aliases.stored)
+                with locked(stem.with_name(f".{stem.name}.lock")):
+                    whole.save(stem)
+
+        ranks.first_only(score)
+        return results.load(stem)
+
+    def _below(self, pattern: str) -> Path:
+        return Path(pattern.format(name=aliases.stored(self.name)))

@@ -1,0 +1,152 @@
+"""The rows of Table 1. Each is five models, one a fold, and all learn from the same batches."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from capsulelib import engine
+from capsulelib.data.splits import FOLDS
+from capsulelib.experiment.learner import Learner, Schedule
+from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Recipe, Run
+from capsulelib.tasks.bleeding import (
+    automata,
+    metrics,
+    models,
+    nnunet,
+    scoring,
+    steps,
+    unets,
+    unlearned,
+)
+from capsulelib.tasks.bleeding.batches import Batches
+
+FILES = tuple(f"fold{fold}.safetensors" for fold in range(FOLDS))
+ALL, PRETRAINED = "all.safetensors", "shared.safetensors"  # on every frame; on auxiliary ones only
+FINE_TUNING_RATE = 0.3  # of the learning rate
+LOGIT_OFFSET = 1.5  # a model that was distilled raises few false alarms, and marks too little
+
+Make = Callable[[Schedule, Run, Batches], Learner]
+
+
+def segmenter(make: Make, schedules: dict[str, Schedule]) -> Recipe:
+    """The recipe of a row, from a function that makes its Learner and a schedule a budget."""
+    return Recipe(_score, partial(_train, make, schedules), FILES)
+
+
+def _schedule(schedules: dict[str, Schedule], run: Run) -> Schedule:
+    schedule, auxiliary = schedules[run.settings.budget], run.data.auxiliary["kind"]
+    return (
+        schedule if "normal" in set(auxiliary) else replace(schedule, pretraining=0, distil=False)
+    )
+
+
+def _train(make: Make, schedules: dict[str, Schedule], run: Run, path: Path) -> None:
+    schedule, number = _schedule(schedules, run), [*FILES, ALL, PRETRAINED].index(path.name)
+    seed, fold = run.settings.seed * (FOLDS + 2) + number, number if number < FOLDS else None
+    if path.name == PRETRAINED:
+        batches, short = Batches(run.data, 0), replace(schedule, batches=schedule.pretraining)
+        torch.manual_seed(seed)
+        learner = replace(make(short, run, batches), patience=None)
+        learner.fit(partial(batches.draw, own=False), lambda _: 0.0, short, path, seed)
+        return run.save(learner.model, path, asdict(schedule))
+    batches = Batches(run.data, fold)
+    start = models.load(run.weights(PRETRAINED))[0] if schedule.pretraining else None
+    torch.manual_seed(seed)
+    learner, draw = make(schedule, run, batches), partial(batches.draw)
+    if start:
+        learner.model.load_state_dict(start.state_dict())
+    if start and schedule.distil:
+        learner, draw = learner.slowed(FINE_TUNING_RATE), partial(batches.distil, start=start)
+    curve = learner.fit(draw, _validator(batches, run.settings.device), schedule, path, seed)
+    if start and schedule.distil:
+        models.shift_logits(learner.model, LOGIT_OFFSET)
+    run.save(learner.model, path, asdict(schedule) | {"fold": fold, "validation": curve})
+
+
+def _validator(batches: Batches, device: str) -> Callable[[nn.Module], float]:
+    """Dice less half the false alarms, on the validation frames."""
+    frames, masks = batches.plain(batches.validation)
+
+    def validate(model: nn.Module) -> float:
+        found = models.predict(model, frames, device) > 0
+        rows = pd.DataFrame(map(metrics.compare, found, masks))
+        means = metrics.by_source(rows.assign(source=batches.validation["source"].values))
+        dice, _, false_alarms = means.mean().fillna(0)
+        return dice - false_alarms / 2
+
+    return validate
+
+
+def _scores(run: Run, five: list[nn.Module]) -> pd.DataFrame:
+    predictors = [partial(models.predict, model, device=run.settings.device) for model in five]
+    return scoring.score(predictors, run.data.table)
+
+
+def _score(run: Run) -> Result:
+    five, records = zip(*(models.load(run.weights(file)) for file in FILES), strict=True)
+    facts: dict[str, Any] = records[0] | models.size(five[0])
+    facts["validation"] = [record["validation"] for record in records]
+    if isinstance(five[0], unets.UNet):
+        facts["pretrained"] = [model.frozen for model in five]
+    del facts["fold"]
+    return Result(_scores(run, list(five)), facts)
+
+
+def unlearned_model(run: Run, fold: int | None) -> nn.Module:
+    """Model `fold` of one of the two rows that learn nothing."""
+    if run.name == "colour-rule":
+        return unlearned.ColourRule()
+    batches = Batches(run.data, fold)
+    return unlearned.NearestFrame(*batches.plain(batches.training))
+
+
+def _score_unlearned(run: Run) -> Result:
+    return Result(_scores(run, [unlearned_model(run, fold) for fold in range(FOLDS)]), {})
+
+
+def _score_int8(run: Run) -> Result:
+    five = [engine.load(run.of(run.recipe.needs[0]).weights(file)) for file in FILES]
+    return Result(scoring.score(list(map(engine.predictor, five)), run.data.table), {})
+
+
+def _multiscale(schedule: Schedule, run: Run, _: Batches) -> Learner:
+    return automata.multiscale(schedule, run.settings.device)
+
+
+def _encapsulate(schedule: Schedule, run: Run, _: Batches) -> Learner:
+    return automata.encapsulate(schedule, run.settings.device)
+
+
+def _tiny_unet(schedule: Schedule, run: Run, _: Batches) -> Learner:
+    return unets.learner(unets.TinyUNet(), schedule, run.settings.device)
+
+
+def _unet(schedule: Schedule, run: Run, _: Batches) -> Learner:
+    model = unets.pretrained(run.name, download=run.settings.budget != "smoke")
+    return unets.learner(model, schedule, run.settings.device)
+
+
+def _nnunet(schedule: Schedule, run: Run, batches: Batches) -> Learner:
+    plans = nnunet.plan(*batches.plain(batches.training), run.folder / "plans")
+    return nnunet.learner(plans, schedule, run.settings.device)
+
+
+RECIPES = {
+    "multiscale": segmenter(_multiscale, automata.MULTISCALE_SCHEDULES),
+    "encapsulate": segmenter(_encapsulate, automata.ENCAPSULATE_SCHEDULES),
+    "tiny-unet": segmenter(_tiny_unet, automata.MULTISCALE_SCHEDULES),
+    **dict.fromkeys(unets.ENCODERS, segmenter(_unet, unets.SCHEDULES)),
+    "nnunet": segmenter(_nnunet, nnunet.SCHEDULES),
+    "colour-rule": Recipe(_score_unlearned),
+    "nearest-frame": Recipe(_score_unlearned),
+    "multiscale-int8": Recipe(_score_int8, needs=("multiscale",)),
+    "encapsulate-int8": Recipe(_score_int8, needs=("encapsulate",)),
+    "steps": Recipe(steps.score, needs=("encapsulate", "multiscale")),
+}
