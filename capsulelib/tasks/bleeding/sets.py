@@ -28,7 +28,7 @@ class Dataset:
 
     @cached_property
     def pixels(self) -> np.ndarray:
-        """uint8 (frames, SIDE, SIDE, RGB + mask): the rows of `table`, then those of `auxiliary`."""
+        """uint8 (frames, SIDE, SIDE, RGB + mask): the rows of `table`, then of `auxiliary`."""
         own = len(self.table)
         pixels = np.zeros((own + len(self.auxiliary), SIDE, SIDE, 4), np.uint8)
         rows = chain(self.table.itertuples(), self.auxiliary.itertuples())
