@@ -16,6 +16,8 @@ class Analysis:
     """A subclass names its COLUMNS, and has `identity` and either `cells` or `outputs`."""
 
     COLUMNS: tuple[str, ...] = ()
+    BEFORE_ERROR: int | None = None  # how many of them stand before `error`; by default all
+    FILES: tuple[str, ...] = ()  # that `finish` writes, apart from report.html
     TIMED = True  # frames.csv has the column `seconds`
     SEQUENTIAL = False  # it needs every frame in order, so it runs on one thread and never resumes
 
@@ -26,6 +28,10 @@ class Analysis:
     def options(self) -> dict[str, Any]:
         """Whatever else decides the results. A run with other options starts again."""
         return {}
+
+    def released(self) -> "Analysis":
+        """This analysis with the first release's default weights, to resume that one's folders."""
+        return self
 
     def folders(self) -> dict[str, str]:
         """The folders in which each frame gets a file, and the suffix of those files."""
@@ -41,6 +47,12 @@ class Analysis:
 
     def finish(self, input: Path, out: Path) -> None:
         """Write whatever follows from `out`/frames.csv."""
+
+
+def row(analysis: Analysis, frame: str, seconds: str, cells: Sequence[Any], error: str) -> list:
+    """A row of frames.csv, or its header. Later columns follow `error`, so that none moves."""
+    before = cells[: analysis.BEFORE_ERROR]
+    return [frame, *[seconds] * analysis.TIMED, *before, error, *cells[len(before) :]]
 
 
 def complete(analysis: Any) -> Analysis:

@@ -5,7 +5,7 @@ Rows are saved in pieces, so a killed run resumes to the same files. Free of tor
 
 import csv
 import io
-import json
+import logging
 import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ from capsulelib.data.frames import Frame, batches, count_frames, iter_frames
 from capsulelib.data.images import png
 from capsulelib.engine.native import cores
 from capsulelib.pipeline import manifest
-from capsulelib.pipeline.analysis import Analysis, complete
+from capsulelib.pipeline.analysis import Analysis, complete, row
 from capsulelib.pipeline.manifest import LOCK, MANIFEST, OUTPUTS, PIECES
 
 __all__ = ["LOCK", "MANIFEST", "OUTPUTS", "PIECES", "Analysis", "Summary", "png", "run"]
@@ -30,6 +30,7 @@ __all__ = ["LOCK", "MANIFEST", "OUTPUTS", "PIECES", "Analysis", "Summary", "png"
 PIECE = 256  # frames: the most that a kill can lose
 MOST_THREADS = 16  # each holds a batch of frames
 PATIENCE = 10  # seconds, for the lock of a worker that has just died
+RELEASED = "%s was begun with the earlier default models, and keeps them. --overwrite starts again."
 
 
 class Summary(NamedTuple):
@@ -53,20 +54,33 @@ def run(
     input, out, analysis = Path(input), Path(out), complete(analysis)
     threads = 1 if analysis.SEQUENTIAL else threads or min(cores(), MOST_THREADS)
     total, wanted = count_frames(input), manifest.describe(input, analysis)
+    if not overwrite and manifest.differs_in_weights(out, wanted):
+        released = manifest.describe(input, analysis.released())
+        if not manifest.differs_in_weights(out, released):
+            logging.getLogger(__name__).warning(RELEASED, out)
+            analysis, wanted = analysis.released(), released
     manifest.check(input, out, wanted, overwrite)  # before the lock, which is a file in `out`
     with locked(out / LOCK, PATIENCE):
         if not manifest.check(input, out, wanted, overwrite) or analysis.SEQUENTIAL:
             manifest.clear(out, wanted)
-        write_whole(out / MANIFEST, json.dumps(wanted, indent=1).encode())
-        if not (out / "frames.csv").exists():
+        if (out / "frames.csv").exists():
+            with open(out / "frames.csv", "rb") as table:
+                manifest.write(out, wanted, table)
+        else:
+            manifest.write(out, wanted)
             _write_pieces(input, out, analysis, total, progress, threads)
-            pieces = (path.read_bytes() for path in sorted((out / PIECES).glob("*.csv")))
-            write_whole(out / "frames.csv", chain([_csv([wanted["columns"]])], pieces))
+            manifest.write(out, wanted, _joined(out, wanted["columns"]))
+            write_whole(out / "frames.csv", _joined(out, wanted["columns"]))
         shutil.rmtree(out / PIECES, ignore_errors=True)
         analysis.finish(input, out)
     with open(out / "frames.csv", newline="", encoding="utf-8") as file:
-        failed = np.fromiter((bool(row["error"]) for row in csv.DictReader(file)), bool)
+        failed = np.fromiter((bool(line["error"]) for line in csv.DictReader(file)), bool)
     return Summary(len(failed), int(failed.sum()))
+
+
+def _joined(out: Path, header: list[str]) -> Iterator[bytes]:
+    yield _csv([header])
+    yield from (path.read_bytes() for path in sorted((out / PIECES).glob("*.csv")))
 
 
 def _write_pieces(
@@ -124,8 +138,8 @@ def _rows(batch: list[Frame], analysis: Analysis, out: Path) -> list[list[object
         ):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        time = ["" if frame.seconds is None else f"{frame.seconds:.3f}"] * analysis.TIMED
-        rows.append([as_text(frame.name), *time, *cells, as_text(frame.error or "")])
+        time = "" if frame.seconds is None else f"{frame.seconds:.3f}"
+        rows.append(row(analysis, as_text(frame.name), time, cells, as_text(frame.error or "")))
     return rows
 
 

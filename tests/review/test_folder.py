@@ -1,8 +1,9 @@
 import errno
+import json
 import shutil
 import threading
 import tracemalloc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from PIL import Image
 
 from capsulelib.data import files
 from capsulelib.errors import CapsuleError
-from capsulelib.pipeline import folder
+from capsulelib.pipeline import folder, manifest
+from capsulelib.pipeline.analysis import Analysis
 
 
 @dataclass
@@ -69,9 +71,9 @@ def test_rows_keep_their_order_when_a_later_batch_ends_first(recording, whole, t
     assert (tmp_path / "frames.csv").read_bytes() == whole
 
 
-@pytest.mark.parametrize("writes", range(6))
+@pytest.mark.parametrize("writes", range(7))
 def test_a_full_disk_loses_nothing(recording, whole, tmp_path, monkeypatch, writes):
-    """It fills up half way through the manifest, each piece, or the table."""
+    """It fills up half way through the manifest, each piece, the checksum, or the table."""
     left = iter(range(writes))
 
     def filling(path, content):
@@ -83,6 +85,7 @@ def test_a_full_disk_loses_nothing(recording, whole, tmp_path, monkeypatch, writ
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(folder, "write_whole", filling)
+        patch.setattr(manifest, "write_whole", filling)
         folder.run(recording, tmp_path, Brightness())
     folder.run(recording, tmp_path, Brightness())
     assert (tmp_path / "frames.csv").read_bytes() == whole
@@ -107,6 +110,63 @@ def test_no_input_or_foreign_file_is_overwritten(recording, tmp_path, name):
         with pytest.raises(CapsuleError, match="choose another folder"):
             folder.run(input, tmp_path, Brightness())
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [recording.read_bytes()]
+
+
+EDITS = {
+    "a value": lambda lines: [*lines[:5], lines[5].replace(b".", b"1.", 2), *lines[6:]],
+    "sorted": lambda lines: [lines[0], *lines[:0:-1]],
+    "semicolons": lambda lines: [line.replace(b",", b";") for line in lines],
+    "a column": lambda lines: [b"note," + line for line in lines],
+    "a word": lambda lines: [*lines[:-1], b"000059.png,11.800,seen,\r\n"],
+    "emptied": lambda lines: lines[:1],
+}
+
+
+def as_released(out):
+    record = json.loads((out / "run.json").read_bytes())
+    del record["checksum"]
+    (out / "run.json").write_text(json.dumps(record))
+
+
+@pytest.mark.parametrize(
+    "edit, released", [(edit, False) for edit in EDITS] + [(edit, True) for edit in EDITS][1:]
+)
+def test_an_edited_table_is_neither_trusted_nor_lost(recording, whole, tmp_path, edit, released):
+    table = (out := tmp_path / "whole") / "frames.csv"
+    if released:
+        as_released(out)
+    table.write_bytes(edited := b"".join(EDITS[edit](whole.splitlines(keepends=True))))
+    with pytest.raises(CapsuleError, match="frames.csv was edited"):
+        folder.run(recording, out, Brightness())
+    assert table.read_bytes() == edited
+    folder.run(recording, out, Brightness(), overwrite=True)
+    assert table.read_bytes() == whole
+
+
+@dataclass
+class Later(Brightness, Analysis):
+    """With new default weights, which give a column more."""
+
+    weights: str = "b"
+    BEFORE_ERROR = 1
+    COLUMNS = property(lambda self: ("brightness", "new")[: 1 if self.weights == "a" else 2])
+
+    def cells(self, images):
+        return [[*row, "x"][: len(self.COLUMNS)] for row in super().cells(images)]
+
+    def released(self):
+        return replace(self, weights="a")
+
+
+def test_a_released_folder_keeps_its_models_and_its_columns_their_places(
+    recording, whole, tmp_path, caplog
+):
+    as_released(out := tmp_path / "whole")
+    assert folder.run(recording, out, Later(dies_after=0)) == (60, 0)
+    assert (out / "frames.csv").read_bytes() == whole and "earlier default" in caplog.text
+    assert folder.run(recording, out, Later(), overwrite=True) == (60, 0)
+    header, first, *_ = (out / "frames.csv").read_text().splitlines()
+    assert header == "frame,seconds,brightness,error,new" and first.endswith(",,x")
 
 
 def test_two_runs_never_write_together(recording, tmp_path, monkeypatch):
