@@ -1,16 +1,27 @@
-"""The live page gives Python's answer, in Chromium and with no network."""
+"""The live page gives the commands' answer or refuses, in Chromium and with no network."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from capsulelib import engine
 from capsulelib.book import live
 from capsulelib.data import phantom, view
+from capsulelib.data.images import png, read_image
+from capsulelib.figures import clouds
 from capsulelib.figures.colours import overlay
 from capsulelib.models.nca.config import Stop
+from capsulelib.tasks.bleeding.segment import Segmenter
+from capsulelib.tasks.depth.estimate import DepthEstimator
 
-PIXELS = "id => [...document.getElementById(id).getContext('2d').getImageData(0, 0, 64, 64).data]"
+PIXELS = """canvas => {
+  const { data, height } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+  return [data.join(), height, canvas.width];
+}"""
+THEIRS = "bleeding, eNCApsulate's design"
+BLOOD = phantom.render(4, 0, 203, "blood").image
+BARRED = np.pad(BLOOD[:171], ((9, 0), (30, 21), (0, 0)))
 
 
 @pytest.fixture(scope="module")
@@ -19,59 +30,119 @@ def address(tmp_path_factory):
     return path.as_uri()
 
 
+@pytest.fixture
+def page(browser_page, address):
+    browser_page.goto(address)
+    assert shown(browser_page, "#output").any()
+    return browser_page
+
+
+def pixels(page, canvas):
+    values, height, width = page.locator(canvas).evaluate(PIXELS)
+    return np.array(values.split(","), int).reshape(height, width, 4)[..., :3]
+
+
 def shown(page, canvas):
     page.get_by_role("status").filter(has_text="Done").wait_for()
-    return np.reshape(page.evaluate(PIXELS, canvas), (64, 64, 4))[..., :3]
+    return pixels(page, canvas)
 
 
-def give(page, path, image):
-    Image.fromarray(image).save(path)
+def give(page, path, image, **options):
+    Image.fromarray(image).save(path, **options)
     page.set_input_files("#file", path)
     page.locator("#name").filter(has_text=path.name).wait_for()
+    return read_image(path)
 
 
-def test_every_model_gives_pythons_map_on_a_dropped_frame(browser_page, address, tmp_path):
-    page = browser_page
-    page.goto(address)
-    assert shown(page, "output").any()
-    barred = np.pad(phantom.render(4, 0, 203, "blood").image[:171], ((9, 0), (30, 21), (0, 0)))
-    for image, name in ((barred[::4, ::5], "small.png"), (barred, "<b>bars.png")):
-        give(page, tmp_path / name, image)
-        np.testing.assert_array_equal(shown(page, "input"), view.shrink(image))
-    frame = view.shrink(barred)
+def test_a_file_is_read_as_the_commands_read_it(page, tmp_path):
+    (sideways := Image.Exif())[0x0112] = 6
+    cut_out = np.dstack([BLOOD, np.uint8(255) * (np.indices(BLOOD.shape[:2]).sum(0) > 90)])
+    files = {
+        "small.png": (BARRED[::4, ::5], {}),
+        "cut-out.png": (cut_out, {}),
+        "sideways.jpg": (BARRED, {"exif": sideways}),
+        "sideways.png": (BARRED, {"exif": sideways}),
+        "large.jpg": (BLOOD.repeat(15, 0).repeat(20, 1), {}),
+    }
+    for name, (image, options) in files.items():
+        frame = give(page, tmp_path / name, image, **options)
+        np.testing.assert_array_equal(shown(page, "#input"), view.shrink(frame), name)
+        every = -(-max(frame.shape) // 512)
+        marked = overlay(frame, Segmenter()(frame).mask)[::every, ::every]
+        np.testing.assert_array_equal(shown(page, "#output"), marked, name)
+
+
+def test_every_model_gives_the_commands_map(page, tmp_path):
+    frame = give(page, tmp_path / "<b>bars.png", BARRED)
     for name, path in live.MODELS.items():
         page.select_option("#model", name)
-        model = engine.load(path)
-        logits = engine.run(model, [frame]).logits[0]
         if name == "depth":
-            grey = 2 * np.rint(logits * 65536 / model.logit_scale).clip(0)
-            np.testing.assert_array_equal(shown(page, "output")[..., 0], grey)
+            grey = np.nan_to_num(204 / DepthEstimator()(frame))
+            assert (grey == 0).any()
+            np.testing.assert_allclose(shown(page, "#output")[..., 0], grey, atol=1)
         else:
-            assert (logits > 0).any()
-            np.testing.assert_array_equal(shown(page, "output"), overlay(frame, logits > 0))
+            mask = Segmenter(path)(frame).mask
+            assert mask.any()
+            np.testing.assert_array_equal(shown(page, "#output"), overlay(frame, mask))
 
 
-def test_the_reader_steps_and_moves_the_thresholds(browser_page, address, tmp_path):
-    page, healthy = browser_page, np.full((64, 64, 3), (205, 145, 95), np.uint8)
-    page.goto(address)
-    shown(page, "output")
-    give(page, tmp_path / "healthy.png", healthy)
+def test_what_a_browser_would_misread_is_refused_and_leaves_no_mask(page, tmp_path):
+    def rgba(alpha):
+        return png(np.dstack([BLOOD, np.full(BLOOD.shape[:2], alpha, np.uint8)]))
+
+    Image.fromarray(BLOOD).convert("CMYK").save(tmp_path / "print.jpg")
+    Image.fromarray(BLOOD).save(tmp_path / "whole.jpg")
+    files = {
+        "twelve-bits.png": (png(BLOOD[..., 0].astype(np.uint16) * 16), "over 8 bits"),
+        "no-alpha.png": (rgba(0), "transparent"),
+        "faint.png": (rgba(9), "transparent"),
+        "print.jpg": ((tmp_path / "print.jpg").read_bytes(), "CMYK"),
+        "huge.png": (png(np.zeros((4097, 4096), bool)), "over 4096"),
+        "cut.png": (png(BLOOD)[:9000], "damaged"),
+        "cut.jpg": ((tmp_path / "whole.jpg").read_bytes()[:2000], "damaged"),
+        "notes.png": (b"no picture", "neither"),
+    }
+    for name, (content, cause) in files.items():
+        (tmp_path / name).write_bytes(content)
+        page.set_input_files("#file", tmp_path / name)
+        page.get_by_role("status").filter(has_text=name).filter(has_not_text="Reading").wait_for()
+        assert cause in page.inner_text("#status")
+        assert page.is_hidden("#output") and page.is_disabled("#run")
+        assert page.input_value("#file") == ""  # so choosing it again is a change
+
+
+def test_the_exercises_work(page):
     page.click("#reset")
     page.click("#step")
-    assert page.inner_text("#status").startswith("Step 1, on a grid of 8")
-    assert page.locator("#hidden canvas").count() == 28
-    for model, slider, value, stop in [
-        ("bleeding", "#below", "-2", Stop(healthy_below=-2)),
-        ("bleeding, the paper's design", "#threshold", "0.3", Stop(0.3)),
-    ]:
+    assert page.inner_text("#status").startswith("Step 1, on a grid of")
+    assert page.locator("#channels canvas").count() > 10
+    assert page.is_hidden("#threshold")
+
+    def steps(model, slider, value):
         page.select_option("#model", model)
-        page.fill(slider, value)
-        shown(page, "output")
-        whole, short = (
-            engine.run(engine.load(live.MODELS[model]), [healthy], stop=s) for s in (Stop(), stop)
-        )
-        assert short.steps[0] < whole.steps[0]
-        assert page.inner_text("#status").startswith(f"Done after step {short.steps[0]},")
-    (tmp_path / "notes.png").write_text("no picture")
-    page.set_input_files("#file", tmp_path / "notes.png")
-    page.get_by_role("status").filter(has_text="Cannot use notes.png").wait_for()
+        page.fill(slider, str(value))
+        page.get_by_role("status").filter(has_text="Done").wait_for()
+        return int(page.inner_text("#status").split()[3].rstrip(","))
+
+    blood, healthy = (phantom.render(n, 0, 128, c).image for n, c in ((1, "blood"), (3, "healthy")))
+    found = {value: steps(THEIRS, "#threshold", value) for value in (0.02, 0.2)}
+    assert found == {v: Segmenter(live.MODELS[THEIRS], Stop(v))(blood).steps for v in found}
+    assert found[0.02] > found[0.2] == 14
+
+    page.get_by_alt_text("Synthetic: healthy").click()
+    page.locator("#name").filter(has_text="healthy").wait_for()
+    short = Segmenter(stop=Stop(healthy_below=0))(healthy).steps
+    assert steps("bleeding", "#below", 0) == short < Segmenter()(healthy).steps
+
+
+def test_the_cloud_viewer_shows_its_frame_and_resets(browser_page):
+    points = np.random.default_rng(0).random((200, 3))
+    cloud, frames = SimpleNamespace(points=points, colors=points), {"a": BLOOD, "b": BARRED}
+    browser_page.set_content(clouds.viewer({"a": cloud, "b": cloud}, "Synthetic", frames))
+    browser_page.select_option("select", "b")
+    browser_page.wait_for_function(f"document.images[0].naturalWidth == {BARRED.shape[1]}")
+    first = pixels(browser_page, "canvas")
+    browser_page.press("canvas", "ArrowLeft")
+    assert (pixels(browser_page, "canvas") != first).any()
+    browser_page.get_by_role("button", name="Reset").click()
+    np.testing.assert_array_equal(pixels(browser_page, "canvas"), first)

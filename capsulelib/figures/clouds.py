@@ -5,6 +5,7 @@ A cloud has Open3D's `points` and `colors`.
 
 import base64
 import html
+import io
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 TURN = Rotation.from_euler("yx", [-35, 15], degrees=True)
@@ -34,13 +36,19 @@ def projections(columns: Mapping[str, Sequence[Any]], rows: Sequence[str], capti
     return figure
 
 
-def viewer(clouds: Mapping[str, Any], caption: str) -> str:
-    """HTML in which the reader picks a cloud, and drags it round. A point takes six bytes."""
+def viewer(
+    clouds: Mapping[str, Any], caption: str, frames: Mapping[str, np.ndarray] | None = None
+) -> str:
+    """HTML in which the reader picks a cloud, and drags it round beside its frame."""
     options = []
     for name, cloud in clouds.items():
         cells = np.c_[(_centred(cloud).clip(-1.25, 1.25) + 1.25) / 2.5, np.asarray(cloud.colors)]
         text = base64.b64encode(np.rint(255 * cells).astype(np.uint8).tobytes()).decode()
-        options.append(f'<option data-points="base64,{text}">{html.escape(name)}</option>')
+        data = f'data-points="base64,{text}"'  # six bytes a point
+        if frames:
+            Image.fromarray(frames[name]).save(jpeg := io.BytesIO(), "JPEG")
+            data += f' data-frame="base64,{base64.b64encode(jpeg.getvalue()).decode()}"'
+        options.append(f"<option {data}>{html.escape(name)}</option>")
     page = files(__package__).joinpath("clouds.html").read_text("utf-8")
     return page.replace("$options", "".join(options)).replace("$caption", html.escape(caption))
 

@@ -13,17 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from capsulelib import engine
-from capsulelib.data import depth_benchmark, phantom, view
-from capsulelib.data.files import write_whole
+from capsulelib.data import depth_benchmark, phantom
+from capsulelib.data.files import ASSETS, write_whole
 from capsulelib.data.images import png
-from capsulelib.device import counts
-from capsulelib.device import shipped as on_chip
+from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
+from capsulelib.models.nca.config import NEVER
+from capsulelib.tasks.bleeding import shipped as bleeding
+from capsulelib.tasks.depth import shipped as depth
 
 MODELS = {
-    "bleeding": on_chip.PATHS["bleeding"],
-    "depth": on_chip.PATHS["depth"],
-    "bleeding, the paper's design": counts.WEIGHTS["paper"],
+    "bleeding": bleeding.DEFAULT,
+    "depth": depth.DEFAULT,
+    "bleeding, eNCApsulate's design": ASSETS / "bleeding" / "paper" / "fold0.safetensors",
 }
 
 
@@ -46,22 +48,33 @@ def webassembly() -> bytes:
 
 
 def page() -> str:
-    models = {name: engine.load(path) for name, path in MODELS.items()}
     categories = ["blood", "blood", "healthy", *depth_benchmark.listed()["category"].unique()[1:]]
-    frames = [view.shrink(phantom.render(i + 1, 0, 128, c).image) for i, c in enumerate(categories)]
+    frames = [phantom.render(i + 1, 0, 128, c).image for i, c in enumerate(categories)]
     data = {
         "engine": _text(webassembly()),
-        "models": {
-            name: {"blob": _text(m.blob), "levels": len(m.levels)} for name, m in models.items()
-        },
+        "models": {name: _described(name, engine.load(path)) for name, path in MODELS.items()},
+        "patience": [NEVER.min_steps, NEVER.cooldown],
         "frames": [
             [name, _text(png(frame))] for name, frame in zip(categories, frames, strict=True)
         ],
     }
-    html, script = (
-        files(__name__).joinpath(f"live.{x}").read_text("utf-8") for x in ("html", "js")
+    html, *scripts = (
+        files(__name__).joinpath(name).read_text("utf-8")
+        for name in ("live.html", "decode.js", "view.js", "live.js")
     )
-    return html.replace("$script", script).replace("$data", json.dumps(data))
+    return html.replace("$script", "\n".join(scripts)).replace("$data", json.dumps(data))
+
+
+def _described(name: str, model: engine.Model) -> dict[str, object]:
+    """The blob, and which of the two ways to stop early can shorten its run."""
+    steps = [level.steps for level in model.levels]
+    return {
+        "blob": _text(model.blob),
+        "scale": model.logit_scale / ONE,
+        "steps": sum(steps),
+        "stops": max(steps) > NEVER.earliest,
+        "exits": len(steps) > 1 and name != "depth",
+    }
 
 
 def setup(sphinx: Any) -> dict[str, bool]:

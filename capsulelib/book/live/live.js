@@ -1,79 +1,65 @@
-const SIZE = 64, ONE = 65536, BLACK = 16, MAX_PIXELS = 4096 * 4096;
+const ONE = 65536, SHOWN = 512;  // a frame with a longer side is drawn from every n-th pixel
 const byId = (id) => document.getElementById(id);
 const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 const data = JSON.parse(byId("data").textContent);
 const engine = (await WebAssembly.instantiate(bytes(data.engine))).instance.exports;
 const memory = engine.memory.buffer;
-let frame, timer;
-
-// The next three do what capsulelib/data/view.py does, down to Pillow's rounding.
-function litSpan(length, across, lit) {
-  const some = (i) => Array.from({ length: across }, (_, j) => lit(i, j)).filter(Boolean).length / across > 0.05;
-  const places = [...Array(length).keys()].filter(some);
-  return places.length ? [places[0], places.at(-1) + 1 - places[0]] : null;
-}
-
-function squeeze(length, others, pixel) {  // one axis down to SIZE; the result is (others, SIZE, 3)
-  const out = new Uint8Array(others * SIZE * 3), scale = length / SIZE, width = Math.max(scale, 1);
-  for (let i = 0; i < SIZE; i++) {
-    const centre = (i + 0.5) * scale, taps = [];
-    const end = Math.min(length, Math.trunc(centre + width / 2 + 0.5));
-    for (let at = Math.max(0, Math.trunc(centre - width / 2 + 0.5)); at < end; at++) {
-      const away = (at - centre + 0.5) * (1 / width);
-      if (away > -0.5 && away <= 0.5) taps.push(at);
-    }
-    const weight = Math.round(2 ** 22 / taps.length);
-    for (let j = 0; j < others * 3; j++) {
-      const other = Math.floor(j / 3), sum = taps.reduce((s, at) => s + pixel(at, other, j % 3), 0);
-      out[(other * SIZE + i) * 3 + (j % 3)] = Math.min(255, (sum * weight + 2 ** 21) >> 22);
-    }
-  }
-  return out;
-}
-
-function shrink({ data: rgba, width, height }) {
-  const pixel = (x, y, c) => rgba[(y * width + x) * 4 + c];
-  const lit = (x, y) => Math.max(pixel(x, y, 0), pixel(x, y, 1), pixel(x, y, 2)) > BLACK;
-  const spans = [litSpan(width, height, lit), litSpan(height, width, (y, x) => lit(x, y))];
-  const [[left, columns], [top, rows]] = spans.includes(null) ? [[0, width], [0, height]] : spans;
-  const narrow = squeeze(columns, rows, (x, y, c) => pixel(left + x, top + y, c));
-  const turned = squeeze(rows, SIZE, (y, x, c) => narrow[(y * SIZE + x) * 3 + c]);
-  return turned.map((_, i) => turned[(((i / 3 | 0) % SIZE) * SIZE + (i / 3 / SIZE | 0)) * 3 + (i % 3)]);
-}
+const model = () => data.models[byId("model").value];
+let frame, timer, latest;
 
 async function take(file, name) {
+  const mine = latest = {};  // a slow file must not replace one that was chosen after it
+  clearInterval(timer);
+  byId("result").hidden = byId("controls").disabled = true;
+  byId("status").textContent = `Reading ${name}…`;
   try {
-    const picture = await createImageBitmap(file, { colorSpaceConversion: "none" });
-    if (picture.width * picture.height > MAX_PIXELS) throw new Error("it is over 4096 × 4096 pixels");
-    const context = new OffscreenCanvas(picture.width, picture.height).getContext("2d");
-    context.drawImage(picture, 0, 0);
-    frame = shrink(context.getImageData(0, 0, picture.width, picture.height));
+    const image = await decode(file), view = survey(image);
+    if (mine !== latest) return;
+    frame = { image, view, small: shrink(image, view) };
   } catch (error) {
-    clearInterval(timer);
-    byId("status").textContent = `Cannot use ${name}: ${error.message}`;
+    if (mine === latest) byId("status").textContent = `Cannot use ${name}: ${error.message}.`;
     return;
   }
   byId("name").textContent = name;
+  byId("result").hidden = byId("controls").disabled = false;
   run();
 }
 
-function paint(canvas, colour) {
-  const picture = new ImageData(SIZE, SIZE);
-  for (let cell = 0; cell < SIZE * SIZE; cell++) picture.data.set([...colour(cell), 255], 4 * cell);
-  canvas.width = canvas.height = SIZE;
-  canvas.getContext("2d").putImageData(picture, 0, 0);
+function paint(canvas, colour, width = SIZE, height = SIZE) {
+  const picture = new ImageData(width, height);
+  picture.data.fill(255);
+  for (let i = 0; i < width * height; i++) picture.data.set(colour(i), 4 * i);
+  Object.assign(canvas, { width, height }).getContext("2d").putImageData(picture, 0, 0);
+}
+
+// As `relative` of capsulelib/tasks/depth/maps.py. The nearest wall is light grey.
+function nearness(map) {
+  const sorted = map.filter(Number.isFinite).sort();
+  const nearest = Math.max(sorted[Math.round(0.99 * (sorted.length - 1))], 1e-6);
+  return (i) => Array(3).fill(204 * Math.min(1.25, Math.max(1 / 20, map[i] / nearest)) || 0);
+}
+
+function drawAnswer(answer) {
+  const { data: rgba, width, height } = frame.image, every = Math.ceil(Math.max(width, height) / SHOWN);
+  const columns = Math.ceil(width / every), rows = Math.ceil(height / every);
+  const x = (i) => every * (i % columns), y = (i) => every * Math.floor(i / columns);
+  const at = enlarge(Float32Array.from(answer, (value) => value * model().scale), frame.view);
+  const map = new Float32Array(columns * rows).map((_, i) => at(x(i), y(i)));
+  const marked = (i) => [0, 230, 255].map((mark, c) => {
+    const value = rgba[4 * (y(i) * width + x(i)) + c];
+    return map[i] > 0 ? (value + mark) >> 1 : value;
+  });
+  const depth = byId("model").value === "depth";
+  paint(byId("output"), depth ? nearness(map) : marked, columns, rows);
+  byId("legend").textContent = depth ? "Depth: dark is far, and black is out of view" : "Blood, in cyan";
 }
 
 function draw(done) {
   const lane = (index) => new Int8Array(memory, engine.lane(index), SIZE * SIZE).slice();
-  const rgb = (cell) => [...frame.subarray(3 * cell, 3 * cell + 3)], answer = lane(0);
-  const depth = byId("model").value === "depth";
-  const marked = (cell) => (answer[cell] > 0 ? [0, 230, 255].map((v, c) => (v + rgb(cell)[c]) >> 1) : rgb(cell));
-  paint(byId("input"), rgb);
-  paint(byId("output"), depth ? (cell) => Array(3).fill(2 * answer[cell]) : marked);
-  byId("legend").textContent = depth ? "Depth: dark is far" : "Blood, in cyan";
-  byId("hidden").replaceChildren(...Array.from({ length: engine.lanes() - 1 }, (_, index) => {
-    const canvas = document.createElement("canvas"), values = lane(index + 1);
+  drawAnswer(lane(0));
+  byId("channels").replaceChildren(...Array.from({ length: engine.lanes() }, (_, index) => {
+    const canvas = document.createElement("canvas"), values = lane(index);
+    canvas.title = index ? `hidden channel ${index}` : "the answer";
     paint(canvas, (cell) => [128 + values[cell], 128 - Math.abs(values[cell]) / 2, 128 - values[cell]]);
     return canvas;
   }));
@@ -83,30 +69,32 @@ function draw(done) {
 
 function reset() {
   clearInterval(timer);
-  const model = data.models[byId("model").value], blob = bytes(model.blob);
-  const threshold = byId("threshold").valueAsNumber, below = byId("below").valueAsNumber;
-  byId("exit").hidden = byId("model").value !== "bleeding";
-  const exit = !byId("exit").hidden && below > -8;
+  const blob = bytes(model().blob), [stop, exit] = [byId("threshold"), byId("below")];
+  stop.closest("p").hidden = !model().stops;
+  exit.closest("p").hidden = !model().exits;
+  const threshold = stop.valueAsNumber, below = exit.valueAsNumber, skips = model().exits && exit.value !== exit.min;
   const [first, second] = document.querySelectorAll("output");
-  [first.value, second.value] = [threshold || "never", exit ? below : "never"];
-  const patience = model.levels === 1 ? [10, 5] : [1, 1];  // a cascade's levels are too short to wait
-  const options = [0, Math.ceil(threshold * ONE), ...patience, exit, below * ONE];  // nca_options
+  [first.value, second.value] = [threshold || "never", skips ? below : "never"];
+  const options = [0, Math.ceil(threshold * ONE), ...data.patience, skips, below * ONE];  // nca_options
   new Int32Array(memory, engine.options_at()).set(options);
   new Uint8Array(memory, engine.blob_at()).set(blob);
-  new Uint8Array(memory, engine.frame_at()).set(frame);
+  new Uint8Array(memory, engine.frame_at()).set(frame.small);
   if (engine.start(blob.length)) throw new Error("The engine refuses the model.");
+  paint(byId("input"), (cell) => frame.small.subarray(3 * cell, 3 * cell + 3));
   draw(false);
 }
 
-function step() {
-  const more = engine.step();
+function stepTo(due) {
+  let more = true;
+  while (more && engine.steps() < due) more = engine.step();
   if (!more) clearInterval(timer);
   draw(!more);
 }
 
-function run() {
+function run() {  // by the clock: a slow device draws fewer of the steps
   reset();
-  timer = setInterval(step, data.models[byId("model").value].levels === 1 ? 30 : 120);
+  const began = performance.now(), pause = Math.min(120, 2000 / model().steps);
+  timer = setInterval(() => stepTo(Math.round((performance.now() - began) / pause)), 120);
 }
 
 byId("model").append(...Object.keys(data.models).map((name) => new Option(name)));
@@ -117,14 +105,20 @@ const buttons = data.frames.map(([category, png]) => {
   return button;
 });
 byId("frames").append(...buttons);
-byId("file").onchange = ({ target: { files: [file] } }) => file && take(file, file.name);
+byId("file").onchange = ({ target }) => {
+  const [file] = target.files;
+  if (file) take(file, file.name);
+  target.value = "";  // or the same file could not be chosen again
+};
 document.ondragover = (drag) => drag.preventDefault();
 document.ondrop = (drop) => {
   drop.preventDefault();
   const [file] = drop.dataTransfer.files;
   if (file) take(file, file.name);
 };
-byId("step").onclick = () => { clearInterval(timer); step(); };
+byId("step").onclick = () => { clearInterval(timer); stepTo(engine.steps() + 1); };
 byId("reset").onclick = reset;
 byId("run").onclick = byId("model").onchange = byId("threshold").oninput = byId("below").oninput = run;
+// The book's page gives its iframe this height.
+new ResizeObserver(() => parent.postMessage({ height: document.documentElement.offsetHeight }, "*")).observe(document.body);
 buttons[0].click();

@@ -107,6 +107,11 @@ class Stop:
     cooldown: int = 5
     healthy_below: float | None = None
 
+    @property
+    def earliest(self) -> int:
+        """The first step of a level after which the paper's rule can end it."""
+        return max(self.min_steps, 1) + self.cooldown - 1
+
 
 NEVER = Stop()
 
