@@ -4,9 +4,9 @@ from glob import glob
 
 from setuptools import Extension, setup
 
-# The x86 files are empty on other processors and on macOS. On x86 each function names its own
-# instruction set and is chosen at run time, so a wheel runs on any machine.
-KERNELS = [f"firmware/kernels/{name}.c" for name in ("portable", "avx2", "vnni")]
+# A file of kernels is empty on another processor. Each function names its own instruction set and
+# is chosen at run time, so a wheel runs on any machine of its architecture.
+KERNELS = [f"firmware/kernels/{name}.c" for name in ("portable", "avx2", "vnni", "neon")]
 
 engine = Extension(
     "capsulelib.engine._native",

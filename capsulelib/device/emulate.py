@@ -1,10 +1,6 @@
 """Run the cross-compiled engine under QEMU, and count its instructions. No board is involved."""
 
-import atexit
-import re
-import shutil
 import struct
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from capsulelib.device import toolchain
+from capsulelib.device import counter, toolchain
 from capsulelib.engine import blob, calls
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
@@ -50,12 +46,9 @@ def emulate(
     pixels = calls.checked_frames(np.asarray(frame)[None], model.size)
     blob.parse(model.blob)  # for its message, should the engine refuse the model
     request = struct.pack("<4I4i", kernels == "pie", len(model.blob), *calls.options(seed, stop))
-    done = toolchain.call(
-        toolchain.qemu_command(*_build()), request + model.blob + pixels.tobytes()
-    )
-    before, after = map(int, re.findall(rb"instructions (\d+)", done.stderr))
-    steps, updates, unseen, arena, stack, code = REPLY.unpack_from(done.stdout)
-    output = np.frombuffer(done.stdout, np.int8, offset=REPLY.size).reshape(model.size, -1)
+    reply, counted = counter.run(_program(), request + model.blob + pixels.tobytes())
+    steps, updates, unseen, arena, stack, code = REPLY.unpack_from(reply)
+    output = np.frombuffer(reply, np.int8, offset=REPLY.size).reshape(model.size, -1)
     ram = {
         "arena": arena,
         "weights": len(model.blob),
@@ -65,7 +58,7 @@ def emulate(
         "code": code,
     }
     logits = calls.logits(output, model.logit_scale)
-    return Emulation(after - before + unseen, ram, output, logits, steps, updates)
+    return Emulation(counted + unseen, ram, output, logits, steps, updates)
 
 
 def together(runs: Sequence[Emulation]) -> tuple[int, dict[str, int]]:
@@ -76,11 +69,7 @@ def together(runs: Sequence[Emulation]) -> tuple[int, dict[str, int]]:
 
 
 @cache
-def _build() -> tuple[Path, Path]:
-    """The program and the plugin, built once a process."""
+def _program() -> Path:
     toolchain.require()
-    folder = Path(tempfile.mkdtemp(prefix="capsule-emulate-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     main = firmware_dir() / "boards" / "emulator" / "main.c"
-    program = toolchain.compile_for_qemu([main, *chip_sources()], folder / "engine.elf")
-    return program, toolchain.compile_counter(folder / "count.so")
+    return toolchain.compile_for_qemu([main, *chip_sources()], toolchain.scratch() / "engine.elf")

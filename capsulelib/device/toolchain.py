@@ -1,27 +1,46 @@
-"""Find and call Debian's Xtensa compiler and QEMU."""
+"""Find and call Debian's cross-compilers and QEMU."""
 
+import atexit
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from capsulelib.engine.sources import firmware_dir
 from capsulelib.errors import CapsuleError
 
 COMPILER, QEMU, HOST_COMPILER = "xtensa-lx106-elf-gcc", "qemu-xtensa", "cc"
+ARM_COMPILER, ARM_QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 PACKAGES = {
     COMPILER: "gcc-xtensa-lx106 binutils-xtensa-lx106",
     QEMU: "qemu-user",
     HOST_COMPILER: "gcc libc6-dev",
+    ARM_COMPILER: "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+    ARM_QEMU: "qemu-user",
 }
 # The lx106's instructions are a subset of the S3's. Nothing is linked in, not even libgcc.
 FLAGS = ("-std=c11", "-O2", "-Wall", "-Wextra", "-ffreestanding", "-nostdlib", "-static")
 
 
+class Guest(NamedTuple):
+    """A processor that QEMU emulates."""
+
+    qemu: tuple[str, ...]  # the program and its options
+    getpid: int  # Linux's number for it. A program calls it before and after what is to be counted.
+    uncounted_from: int  # code from this address on is not counted
+
+
+XTENSA = Guest((QEMU, "-cpu", "lx106", "-xtensa-abi-call0"), 120, 0x470000)  # emulator/link.ld
+ARM = Guest((ARM_QEMU, "-cpu", "neoverse-n1"), 172, 2**48)
+
+
 def missing(*tools: str) -> list[str]:
-    """Which of the tools, by default all three, are not on PATH."""
-    return [tool for tool in tools or PACKAGES if not shutil.which(tool)]
+    """Which of the tools are not on PATH. By default they are those that emulate the chip."""
+    return [tool for tool in tools or (COMPILER, QEMU, HOST_COMPILER) if not shutil.which(tool)]
 
 
 def require(*tools: str) -> None:
@@ -61,17 +80,32 @@ def compile_for_qemu(sources: Iterable[Path], output: Path, flags: Iterable[str]
     return cross_compile([*runtime, *sources], board / "link.ld", output, flags)
 
 
-def compile_counter(output: Path) -> Path:
+def has_plugins(guest: Guest = XTENSA) -> bool:
+    """Whether the installed QEMU can load the counter. Debian 13's cannot."""
+    return b"-plugin" in call([guest.qemu[0], "-help"]).stdout
+
+
+def compile_counter(output: Path, guest: Guest = XTENSA) -> Path:
     """Build the plugin that counts instructions, for the QEMU that is installed."""
-    major = re.search(rb"version (\d+)", call([QEMU, "--version"]).stdout)
+    major = re.search(rb"version (\d+)", call([guest.qemu[0], "--version"]).stdout)
     version = 2 if major and int(major[1]) >= 9 else 1  # QEMU 9 dropped plugins of version 1
     source = firmware_dir() / "boards" / "emulator" / "count.c"
     options = ["-O2", "-shared", "-fPIC", f"-DPLUGIN_VERSION={version}"]
+    options += [f"-DSYS_GETPID={guest.getpid}", f"-DUNCOUNTED_FROM={guest.uncounted_from}"]
     call([HOST_COMPILER, *options, source, "-o", output.absolute()])
     return output.absolute()
 
 
-def qemu_command(program: Path, plugin: Path | None = None) -> list[str]:
-    require(QEMU)
+def qemu_command(program: Path, plugin: Path | None = None, guest: Guest = XTENSA) -> list[str]:
+    """The command line that runs `program`."""
+    require(guest.qemu[0])
     counting = ["-plugin", "file=" + str(plugin).replace(",", ",,")] if plugin else []
-    return [QEMU, "-cpu", "lx106", "-xtensa-abi-call0", *counting, str(program.absolute())]
+    return [*guest.qemu, *counting, str(program.absolute())]
+
+
+@cache
+def scratch() -> Path:
+    """A folder for what is built once a process. It is removed at exit."""
+    folder = Path(tempfile.mkdtemp(prefix="capsule-emulate-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "nca.h"
+#include "neon.h"
 #include "x86.h"
 
 static const nca_kernels *usable[4]; /* slowest first, then null */
@@ -104,6 +105,8 @@ static PyObject *spin(PyObject *self, PyObject *args) {
 #ifdef NCA_X86
     if (set == &nca_avx2) return PyLong_FromUnsignedLongLong(nca_avx2_spin(rounds));
     if (set == &nca_vnni) return PyLong_FromUnsignedLongLong(nca_vnni_spin(rounds));
+#elif defined(NCA_NEON)
+    if (set == &nca_neon) return PyLong_FromUnsignedLongLong(nca_neon_spin(rounds));
 #endif
     Py_RETURN_NONE;
 }
@@ -124,6 +127,8 @@ PyMODINIT_FUNC PyInit__native(void) {
 #ifdef NCA_X86
     if (nca_has_avx2()) *next++ = &nca_avx2;
     if (nca_has_vnni()) *next++ = &nca_vnni;
+#elif defined(NCA_NEON)
+    if (nca_has_neon()) *next++ = &nca_neon;
 #endif
     return PyModule_Create(&module);
 }

@@ -7,6 +7,8 @@
 
 #include "nca.h"
 
+NCA_BEGIN_C
+
 typedef enum { APP_AGREED, APP_DIFFERED, APP_CRASHED } app_verdict;
 
 typedef struct {
@@ -69,5 +71,7 @@ void app_report_sending(const app_decision *decision);
 
 /* serve.c: take the next byte from the host, and reply if it ends a request. */
 void app_serve(uint8_t byte);
+
+NCA_END_C
 
 #endif

@@ -2,8 +2,9 @@
 #ifndef BOARD_H
 #define BOARD_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "nca.h"
+
+NCA_BEGIN_C
 
 #define BOARD_WAIT_MS 20
 
@@ -22,5 +23,7 @@ bool board_capture(uint8_t *rgb, uint32_t size);
 
 /* Shows rgb with the positive cells of map, (size, size), marked, if there is a display. */
 void board_show(const uint8_t *rgb, const int8_t *map, uint32_t size);
+
+NCA_END_C
 
 #endif

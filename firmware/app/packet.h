@@ -2,7 +2,9 @@
 #ifndef PACKET_H
 #define PACKET_H
 
-#include <stdint.h>
+#include "nca.h"
+
+NCA_BEGIN_C
 
 #define PACKET_BODY 240 /* so that no packet reaches 255 bytes */
 
@@ -10,5 +12,7 @@
 uint32_t packet_take(uint8_t byte, const uint8_t **body);
 
 void packet_send(const uint8_t *body, uint32_t length);
+
+NCA_END_C
 
 #endif

@@ -3,7 +3,11 @@
 
 #include "nca.h"
 
+NCA_BEGIN_C
+
 /* Write the frame, averaged down to the current level's size, into the state's image lanes. */
 void nca_place_image(const nca_run *run);
+
+NCA_END_C
 
 #endif

@@ -6,7 +6,9 @@
 
 #define NCA_TOP 127 /* activations lie in [-NCA_TOP, NCA_TOP] */
 
+#ifndef __cplusplus
 _Static_assert(-3 >> 1 == -2, "a right shift must round down");
+#endif
 
 static inline int32_t nca_clip(int32_t x, int32_t low, int32_t high) {
     return x < low ? low : x > high ? high : x;
@@ -25,7 +27,7 @@ static inline uint64_t nca_product(uint64_t x, uint32_t factor) {
 }
 
 /* Both ends are aligned, and `bytes` is a whole number of vectors. */
-static inline void nca_copy(int8_t *restrict to, const int8_t *restrict from, int32_t bytes) {
+static inline void nca_copy(int8_t *__restrict to, const int8_t *__restrict from, int32_t bytes) {
 #if __STDC_HOSTED__ /* a C library's copy is the faster one for a whole row */
     if (bytes > 256) {
         __builtin_memcpy(to, from, bytes);

@@ -15,6 +15,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+#define NCA_BEGIN_C extern "C" {
+#define NCA_END_C }
+#else
+#define NCA_BEGIN_C
+#define NCA_END_C
+#endif
+
+NCA_BEGIN_C
+
 #define NCA_VERSION 1
 #define NCA_LANES 16 /* bytes in a vector. Blob and arena start at a multiple of it. */
 #define NCA_MAX_LEVELS 6
@@ -143,5 +153,7 @@ const char *nca_message(nca_status status);
 
 /* zlib's CRC-32. Start with 0, or pass an earlier result to go on. */
 uint32_t nca_crc32(uint32_t crc, const void *data, uint32_t bytes);
+
+NCA_END_C
 
 #endif

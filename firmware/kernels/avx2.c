@@ -22,14 +22,11 @@ TARGET static inline vec widen(const int8_t *from) {
     return (vec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from));
 }
 
-TARGET static inline vec clip(vec x, vec low, vec high) {
-    return (vec)_mm256_min_epi32(_mm256_max_epi32((__m256i)x, (__m256i)low), (__m256i)high);
-}
-
 TARGET static inline void store_bytes(int8_t *to, vec x) {
     __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
                                      _mm256_extracti128_si256((__m256i)x, 1));
-    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(halves, halves));
+    __m128i bytes = _mm_packs_epi16(halves, halves);
+    _mm_storel_epi64((__m128i *)to, _mm_max_epi8(bytes, _mm_set1_epi8(-NCA_TOP)));
 }
 
 TARGET static inline vec pack(const vec *x, int low) {
@@ -52,5 +49,5 @@ TARGET static inline vec dot(vec sum, vec x, vec w) {
     return sum + (vec)_mm256_madd_epi16((__m256i)x, (__m256i)w);
 }
 
-#include "x86_rows.h"
+#include "simd_rows.h"
 #endif

@@ -44,21 +44,17 @@
     pie_short 0xcd3b04, \qu, \as
 .endm
 
-.macro ee.ld.qacc_l.l.128.ip as, step
-    pie_step 0x000004, q0, \as, (\step/16)
+/* Defines the instruction `name`, which loads `bytes` bytes into a part of QACC. */
+.macro pie_qacc_load name, opcode, bytes
+    .macro \name as, step
+        pie_step \opcode, q0, \as, (\step/\bytes)
+    .endm
 .endm
 
-.macro ee.ld.qacc_l.h.32.ip as, step
-    pie_step 0x160004, q0, \as, (\step/4)
-.endm
-
-.macro ee.ld.qacc_h.l.128.ip as, step
-    pie_step 0x060004, q0, \as, (\step/16)
-.endm
-
-.macro ee.ld.qacc_h.h.32.ip as, step
-    pie_step 0x1e0004, q0, \as, (\step/4)
-.endm
+pie_qacc_load ee.ld.qacc_l.l.128.ip, 0x000004, 16
+pie_qacc_load ee.ld.qacc_l.h.32.ip, 0x160004, 4
+pie_qacc_load ee.ld.qacc_h.l.128.ip, 0x060004, 16
+pie_qacc_load ee.ld.qacc_h.h.32.ip, 0x1e0004, 4
 
 .macro ee.zero.q qa
     pie_short 0xcd7fa4, \qa

@@ -4,6 +4,8 @@
 #ifdef NCA_X86
 #include <immintrin.h>
 
+#include "integer.h"
+
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni")))
 #define WIDTH 16
 #define OFFSET 128
@@ -18,12 +20,9 @@ TARGET static inline vec widen(const int8_t *from) {
     return (vec)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)from));
 }
 
-TARGET static inline vec clip(vec x, vec low, vec high) {
-    return (vec)_mm512_min_epi32(_mm512_max_epi32((__m512i)x, (__m512i)low), (__m512i)high);
-}
-
 TARGET static inline void store_bytes(int8_t *to, vec x) {
-    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)x));
+    __m128i bytes = _mm512_cvtsepi32_epi8((__m512i)x);
+    _mm_storeu_si128((__m128i *)to, _mm_max_epi8(bytes, _mm_set1_epi8(-NCA_TOP)));
 }
 
 TARGET static inline vec pack(const vec *x, int low) {
@@ -64,5 +63,5 @@ TARGET static inline vec dot(vec sum, vec x, vec w) {
     return sum;
 }
 
-#include "x86_rows.h"
+#include "simd_rows.h"
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "nca.h"
+#include "neon.h"
 #include "x86.h"
 
 static void *allocate(size_t bytes) {
@@ -41,6 +42,8 @@ int main(void) {
 #ifdef NCA_X86
             if (nca_has_avx2()) run_with(&model, &nca_avx2, &options);
             if (nca_has_vnni()) run_with(&model, &nca_vnni, &options);
+#elif defined(NCA_NEON)
+            if (nca_has_neon()) run_with(&model, &nca_neon, &options);
 #endif
         }
         puts("");

@@ -1,6 +1,7 @@
 """The cross-compiled engine under QEMU. Nothing here runs on a board."""
 
-import re
+import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from capsulelib import engine
-from capsulelib.device import toolchain
+from capsulelib.device import counter, toolchain
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine import reference
 from capsulelib.engine.sources import chip_sources
@@ -38,7 +39,7 @@ def test_a_real_frame(default_model, real_frames):
 
 
 @needs_tools
-def test_the_shipped_model_keeps_its_budget(default_model, phantom_frames):
+def test_the_shipped_model_fits_the_chip(default_model, phantom_frames):
     # With no early stop, pixels change the count only where a colour saturates.
     saturated = np.full_like(phantom_frames[0], [255, 0, 255])
     for frame in (phantom_frames[0], saturated):
@@ -51,12 +52,13 @@ def test_the_shipped_model_keeps_its_budget(default_model, phantom_frames):
 
 
 def assemble(folder, body):
-    """A program whose exit status is `pie_unseen`, with two marks around `body`."""
+    """A program that writes `pie_unseen`, with two marks around `body`."""
     source = folder / "main.S"
     mark = "movi a2, 120\n syscall\n"
     source.write_text(
         '#include "pie_macros.h"\n .text\n .literal_position\n .align 4\n .global main\n main:\n'
-        f"{mark}{body}\n{mark} movi a2, pie_unseen\n l32i a2, a2, 0\n ret\n"
+        f"{mark}{body}\n{mark} movi a2, 13\n movi a6, 1\n movi a3, pie_unseen\n movi a4, 4\n"
+        "syscall\n movi a2, 0\n ret\n"
     )
     kernels = f"-I{engine.firmware_dir() / 'kernels'}"
     return toolchain.compile_for_qemu([source], folder / "main.elf", [kernels])
@@ -72,7 +74,8 @@ def test_the_macros_give_the_bytes_of_an_s3_assembler(tmp_path):
 
 
 @needs_tools
-def test_each_instruction_is_counted_once(tmp_path):
+@pytest.mark.parametrize("count", [counter.run, counter.from_log])
+def test_each_instruction_is_counted_once(tmp_path, count):
     loop = """movi a7, 10
         1: ee.zero.q q0
         ee.zero.q q1
@@ -83,11 +86,26 @@ def test_each_instruction_is_counted_once(tmp_path):
         ee.zero.q q0
         addi a7, a7, -1
         bnez a7, 1b"""
-    plugin = toolchain.compile_counter(tmp_path / "a,b.so")
-    command = toolchain.qemu_command(assemble(tmp_path, loop), plugin)
-    done = subprocess.run(command, capture_output=True, text=True)
-    before, after = map(int, re.findall(r"instructions (\d+)", done.stderr))
-    assert after - before + done.returncode == 1 + 10 * 9 + 2  # and the second mark's two
+    unseen, counted = count(assemble(tmp_path, loop))
+    assert counted + int.from_bytes(unseen, "little") == 1 + 10 * 9 + 2  # and the second mark's two
+
+
+@needs_tools
+def test_a_qemu_without_plugins_gives_the_same_count(random_case, tmp_path, monkeypatch):
+    """Debian 13's does not list the option, and refuses it."""
+    cases = map(random_case, range(24))
+    model, frames, *_ = min(cases, key=lambda case: len(case[0].blob) * case[0].size ** 2)
+    expected = [emulate(model, frames[0], kernels) for kernels in KERNELS]
+    real = shutil.which(toolchain.QEMU)
+    (tmp_path / toolchain.QEMU).write_text(
+        f'#!/bin/sh\ncase "$*" in -help) exit 0;; *-plugin*) exit 1;; esac\nexec "{real}" "$@"'
+    )
+    (tmp_path / toolchain.QEMU).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    for kernels, wanted in zip(KERNELS, expected, strict=True):
+        found = emulate(model, frames[0], kernels)
+        assert (found.instructions, found.ram) == (wanted.instructions, wanted.ram)
+        assert_array_equal(found.output, wanted.output)
 
 
 @needs_tools

@@ -15,7 +15,7 @@ from capsulelib.engine import calls
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
     root, program = engine.firmware_dir(), tmp_path_factory.mktemp("host") / "host"
-    kernels = [root / "kernels" / f"{name}.c" for name in ("portable", "avx2", "vnni")]
+    kernels = [root / "kernels" / f"{name}.c" for name in ("portable", "avx2", "vnni", "neon")]
     sources = [Path(__file__).with_name("host.c"), *root.glob("core/*.c"), *kernels]
     flags = "-O0 -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
     includes = [f"-I{root / 'core'}", f"-I{root / 'kernels'}"]

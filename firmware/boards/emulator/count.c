@@ -1,14 +1,12 @@
 /* A QEMU plugin, built for the host, that counts the guest's instructions.
  *
  * It prints the count so far at each getpid. An instruction that traps ends its block, so it is
- * counted once. Debian ships no qemu-plugin.h, hence the declarations.
+ * counted once. Debian ships no qemu-plugin.h, hence the declarations. capsulelib/device/toolchain.py
+ * defines PLUGIN_VERSION, SYS_GETPID and UNCOUNTED_FROM.
  */
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
-
-#define UNCOUNTED_FROM 0x470000 /* link.ld */
-#define SYS_GETPID 120
 
 struct qemu_plugin_tb;
 size_t qemu_plugin_tb_n_insns(const struct qemu_plugin_tb *);

@@ -6,7 +6,7 @@ SECTIONS {
     *(.literal .literal.* .text .text.* .rodata .rodata.*)
     code_end = .;
   }
-  /* count.c leaves out whatever runs from this address on. */
+  /* What runs from this address on is not counted: see XTENSA in capsulelib/device/toolchain.py. */
   .uncounted 0x470000 : { *(.uncounted.literal .uncounted) }
   /* Not on a page with code, which QEMU would translate again after every write. */
   . = 0x500000;

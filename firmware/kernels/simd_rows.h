@@ -1,8 +1,9 @@
-/* The body of avx2.c and vnni.c, which define its vector operations.
+/* The body of avx2.c, vnni.c and neon.c, which define its vector operations.
  *
  * A `vec` is WIDTH words, and a word is one sum or TERMS inputs. `dot` adds TERMS products to each
  * sum. `pack` saturates TERMS vectors of sums into one of inputs, four lanes of each in turn; the
- * weights are laid out in that order. TILE cells go through the MLP together, to share its loads.
+ * weights are laid out in that order. `store_bytes` saturates to ±NCA_TOP. TILE cells go through the
+ * MLP together, to share its loads.
  */
 #include "integer.h"
 
@@ -15,6 +16,11 @@
 #define RAISE ((int32_t)(OFFSET * 0x01010101u)) /* to flip the signs of a word's inputs */
 #define EACH(i, count) _Pragma("GCC unroll 12") for (int i = 0; i < (count); i++)
 #define ALL(x) ((vec)((vec){0} + (x)))
+#ifdef NCA_NEON
+#define IN_VECTOR "+w" /* the constraint of an operand in a vector register */
+#else
+#define IN_VECTOR "+v"
+#endif
 #define INLINE TARGET static inline __attribute__((always_inline))
 
 _Static_assert(4 * NCA_MAX_CHANNELS <= NCA_MAX_HIDDEN, "PITCH must hold what a cell sees");
@@ -197,7 +203,7 @@ INLINE void add(const nca_level *level, workspace *work, const nca_row *batch, i
         EACH(i, cells) {
             int8_t *cell = out + columns[i] * stride;
             vec change = (sum[i][0] + dither[columns[i]]) >> bits;
-            store_bytes(cell, clip(widen(cell) + change, ALL(-NCA_TOP), ALL(NCA_TOP)));
+            store_bytes(cell, widen(cell) + change);
         }
     }
 }
@@ -230,7 +236,7 @@ const nca_kernels KERNELS = {NAME, scratch_bytes, prepare, update};
 TARGET uint64_t SPIN(uint32_t rounds) {
     vec sum[12] = {{0}}, x = {0}; /* enough sums to hide the latency */
     for (uint32_t round = 0; round < rounds; round++) EACH(i, 12) {
-        __asm__ volatile("" : "+v"(x), "+v"(sum[i])); /* the compiler may not reuse a product */
+        __asm__ volatile("" : IN_VECTOR(x), IN_VECTOR(sum[i])); /* so that no product is reused */
         sum[i] = dot(sum[i], x, x);
     }
     return (uint64_t)rounds * 12 * WIDTH * TERMS;

@@ -1,0 +1,48 @@
+"""The engine on 64-bit Arm, under QEMU. `python -m capsulelib.device.arm` prints its counts."""
+
+import struct
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capsulelib import engine
+from capsulelib.device import counter, toolchain
+from capsulelib.device.shipped import PATHS
+from capsulelib.engine import calls
+from capsulelib.engine.calibration import shipped_frames
+from capsulelib.models.nca.config import NEVER, Stop
+
+KERNELS = ("portable", "neon")
+
+
+def emulate(
+    model: engine.Model, frame: ArrayLike, kernels: str = "neon", seed: int = 0, stop: Stop = NEVER
+) -> tuple[np.ndarray, int]:
+    """The logits of one uint8 (size, size, 3) frame, and the instructions that they took."""
+    pixels = calls.checked_frames(np.asarray(frame)[None], model.size)
+    request = struct.pack(
+        "<2I4i2I", *calls.options(seed, stop), KERNELS.index(kernels), len(model.blob)
+    )
+    reply, count = counter.run(program(), request + model.blob + pixels.tobytes(), toolchain.ARM)
+    output = np.frombuffer(reply, np.int8).reshape(model.size, model.size)
+    return calls.logits(output, model.logit_scale), count
+
+
+@cache
+def program() -> Path:
+    """Built once a process, with the optimisation of the Python extension."""
+    root, output = engine.firmware_dir(), toolchain.scratch() / "arm.elf"
+    kernels = [root / "kernels" / f"{name}.c" for name in KERNELS]
+    sources = [root / "boards" / "arm" / "main.c", *sorted(root.glob("core/*.c")), *kernels]
+    flags = ["-O3", "-static", f"-I{root / 'core'}", f"-I{root / 'kernels'}"]
+    toolchain.call([toolchain.ARM_COMPILER, *flags, *sources, "-o", output])
+    return output
+
+
+if __name__ == "__main__":
+    for name, path in PATHS.items():
+        model = engine.load(path)
+        counts = (emulate(model, shipped_frames(model.size)[0], k)[1] for k in KERNELS)
+        print(name, *(f"{k} {count:,}" for k, count in zip(KERNELS, counts, strict=True)), sep="  ")
