@@ -9,10 +9,10 @@ import logging
 import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -31,6 +31,8 @@ PIECE = 256  # frames: the most that a kill can lose
 MOST_THREADS = 16  # each holds a batch of frames
 PATIENCE = 10  # seconds, for the lock of a worker that has just died
 RELEASED = "%s was begun with the earlier default models, and keeps them. --overwrite starts again."
+
+T = TypeVar("T")
 
 
 class Summary(NamedTuple):
@@ -52,7 +54,7 @@ def run(
     another input or other weights are replaced, and otherwise refused.
     """
     input, out, analysis = Path(input), Path(out), complete(analysis)
-    threads = 1 if analysis.SEQUENTIAL else threads or min(cores(), MOST_THREADS)
+    threads = 1 if analysis.SEQUENTIAL else threads or default_threads()
     total, wanted = count_frames(input), manifest.describe(input, analysis)
     if not overwrite and manifest.differs_in_weights(out, wanted):
         released = manifest.describe(input, analysis.released())
@@ -121,10 +123,19 @@ def _analysed(
     """Rows in order. Each thread takes a whole batch, while this one decodes the next."""
     with ThreadPoolExecutor(threads) as pool:
         jobs = (pool.submit(_rows, batch, analysis, out) for batch in parts)
-        coming = deque(islice(jobs, threads))
-        while coming:
-            coming.extend(islice(jobs, 1))
-            yield from coming.popleft().result()
+        yield from chain.from_iterable(ahead(jobs, threads))
+
+
+def default_threads() -> int:
+    return min(cores(), MOST_THREADS)
+
+
+def ahead(jobs: Iterator[Future[T]], count: int) -> Iterator[T]:
+    """The results in order, with only `count` more jobs submitted than are asked for."""
+    coming = deque(islice(jobs, count))
+    while coming:
+        coming.extend(islice(jobs, 1))
+        yield coming.popleft().result()
 
 
 def _rows(batch: list[Frame], analysis: Analysis, out: Path) -> list[list[object]]:

@@ -1,24 +1,40 @@
 """What `capsule review` does to each frame, and at the end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from capsulelib.review import report
+from capsulelib.review import report, scenes
 from capsulelib.tasks.anomaly.detector import Scoring
+from capsulelib.tasks.bleeding import shipped as bleeding
 from capsulelib.tasks.bleeding.segment import Segmenter
+from capsulelib.tasks.depth import shipped as depth
 from capsulelib.tasks.depth.estimate import DepthEstimator
+
+SEGMENT_FROM = 0.05  # the least `p_blood` of a frame that the segmenter is given
 
 
 @dataclass(frozen=True)
 class Review(Scoring):
-    """`weights` are the detector's. Depth is needed only for the report's key frames."""
+    """`weights` are the detector's. Depth is needed only for the report's key frames.
 
-    COLUMNS = (*Scoring.COLUMNS, "bleeding_fraction", "steps")
+    Where the detector has classes, the segmenter runs only on frames that may hold blood, unless
+    `segment_all` is set. The others get a `bleeding_fraction` of 0, in 0 `steps`.
+    """
+
+    BEFORE_ERROR, FILES = 4, ("events.csv",)
     bleeding_weights: str | Path | None = None
     depth_weights: str | Path | None = None
+    segment_all: bool = False
+
+    @property
+    def COLUMNS(self) -> tuple[str, ...]:  # type: ignore[override]
+        score, anomaly, *more = super().COLUMNS
+        layout = ["colour_layout"] if more else []
+        return (score, anomaly, "bleeding_fraction", "steps", *more, *layout)
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -32,9 +48,41 @@ class Review(Scoring):
         models = (self.segmenter.model, self.estimator.model)
         return super().identity() + [model.fingerprint for model in models]
 
+    def options(self) -> dict[str, Any]:
+        return super().options() | ({"segment_from": SEGMENT_FROM} if self._gated() else {})
+
+    def released(self) -> "Review":
+        first = bleeding.FOLDER / "capsule" / "all.safetensors"
+        return replace(super().released(), bleeding_weights=self.bleeding_weights or first)  # type: ignore[type-var]
+
     def cells(self, images: list[np.ndarray]) -> list[list[object]]:
-        pairs = zip(super().cells(images), self.segmenter.many(images), strict=True)
-        return [[*scored, f"{blood:.6f}", steps] for scored, (_, blood, steps) in pairs]
+        scored, bloody = super().cells(images), list(range(len(images)))
+        if self._gated():
+            column = super().COLUMNS.index("p_blood")
+            bloody = [i for i in bloody if float(str(scored[i][column])) >= SEGMENT_FROM]
+        segmented = dict(zip(bloody, self.segmenter.many([images[i] for i in bloody]), strict=True))
+        rows = []
+        for i, (score, anomaly, *more) in enumerate(scored):
+            _, blood, steps = segmented.get(i, (None, 0, 0))
+            layout = [scenes.colour_layout(images[i])] if more else []
+            rows.append([score, anomaly, f"{blood:.6f}", steps, *more, *layout])
+        return rows
 
     def finish(self, input: Path, out: Path) -> None:
-        report.write(input, out, self.segmenter, self.estimator)
+        *detector, segmenter, estimator = self.identity()
+        models = {
+            "Detector": _named(self.detector.files[0], *detector),
+            "Bleeding": _named(self.bleeding_weights or bleeding.DEFAULT, segmenter),
+            "Depth": _named(self.depth_weights or depth.DEFAULT, estimator),
+        }
+        if self._gated():
+            models["Bleeding"] += f", on frames with p_blood from {SEGMENT_FROM} up"
+        threshold = getattr(self.detector, "threshold", 0.5)
+        report.write(input, out, self.segmenter, self.estimator, threshold, models)
+
+    def _gated(self) -> bool:
+        return not self.segment_all and "p_blood" in super().COLUMNS
+
+
+def _named(weights: str | Path, *checksums: str) -> str:
+    return f"{Path(weights).name} ({', '.join(checksum[:12] for checksum in checksums)})"

@@ -1,93 +1,159 @@
-// Every name goes into the page as textContent, never as markup.
+// The address names the open event, and CSS shows it. This script adds the player and decisions.
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const list = byId("events"), byTime = byId("by-time");
-const count = (number) => number.toLocaleString("en");
+const events = [...document.querySelectorAll("article")];
+const panel = byId("panel"), position = byId("position"), fields = panel.elements;
+const span = (event) => event.dataset.span.split(" ").map(Number); // first, last and key row
+let current = null, clip = [], timer = null, startRow = null;
 
-function clock(seconds) {
-  const parts = [seconds / 3600, (seconds / 60) % 60, seconds % 60];
-  return parts.map((part) => String(Math.floor(part)).padStart(2, "0")).join(":");
-}
+// Decisions belong to these frames of this frames.csv, whatever the event's rank or the file's name.
+const slot = (event) => `capsule review 1 ${document.body.dataset.identity} ${event.dataset.span}`;
+const decisions = new Map();
 
-function when(event) {
-  return event.seconds === null ? `frame ${count(event.key)}` : clock(event.seconds);
-}
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function figures(pictures, captions) {
-  return captions.filter(([kind]) => pictures[kind]).map(([kind, caption]) =>
-    element("figure", {}, element("img", { src: pictures[kind], alt: caption }),
-      element("figcaption", {}, caption)));
-}
-
-function show() {
-  if (!data.events.length) return;
-  const rank = Number(list.value), event = data.events[rank], pictures = event.pictures ?? {};
-  byId("heading").textContent = `Event ${rank + 1}, at ${when(event)}`;
-  byId("facts").textContent = `${event.name}: anomaly score ${event.score.toFixed(2)}, blood on ` +
-    `${(100 * event.blood).toFixed(1)}% of the frame. The event spans frames ` +
-    `${count(event.first)} to ${count(event.last)}.` +
-    (event.pictures ? "" : ` Only the first ${data.pictured} events have pictures.`);
-  byId("key").replaceChildren(...figures(pictures,
-    [["frame", "Key frame"], ["mask", "Blood, in cyan"], ["depth", "Depth: dark is far"]]));
-  byId("neighbours").replaceChildren(...figures(pictures, [["-2", "2 before"], ["-1", "1 before"],
-    ["frame", "Key frame"], ["+1", "1 after"], ["+2", "2 after"]]));
-  byId("cursor").setAttribute("d", `M${(1000 * (event.key + 0.5)) / data.frames} 0V200`);
-}
-
-function fillList() {
-  const chosen = list.value || "0", ranks = [...data.events.keys()];
-  if (byTime.checked) ranks.sort((a, b) => data.events[a].key - data.events[b].key);
-  const options = document.createDocumentFragment();
-  for (const rank of ranks) {
-    const event = data.events[rank];
-    const blood = event.blood > 0.01 ? `, blood ${(100 * event.blood).toFixed(0)}%` : "";
-    options.append(new Option(`${rank + 1}. ${when(event)}, score ${event.score.toFixed(2)}${blood}`, rank));
+function stored(act) {
+  try {
+    return act(localStorage);
+  } catch {
+    byId("unsaved").hidden = false;
   }
-  list.replaceChildren(options);
-  list.value = chosen;
-  show();
 }
 
-function area(values, floor) {
-  const steps = values.map((v, i) => `V${floor - 98 * v}H${(1000 * (i + 1)) / values.length}`);
-  return `M0 ${floor}${steps.join("")}V${floor}Z`;
+function load() {
+  for (const event of events) {
+    const saved = stored((storage) => JSON.parse(storage.getItem(slot(event))));
+    decisions.set(event, saved ?? { decision: "", note: "" });
+    label(event);
+  }
+  tally();
 }
 
-document.title = byId("title").textContent = `Review of ${data.name}`;
-byId("summary").textContent = `${count(data.frames)} frames, counted from 0. ` +
-  `${count(data.events.length)} events, the most urgent first.`;
-byId("start").textContent = data.duration === null ? "0" : clock(0);
-byId("end").textContent = data.duration === null ? count(data.frames - 1) : clock(data.duration);
-byId("score").setAttribute("d", area(data.score, 99));
-byId("blood").setAttribute("d", area(data.blood.map(Math.sqrt), 200));
-if (data.failed) {
-  const problems = Object.assign(byId("problems"), { hidden: false });
-  problems.firstChild.textContent = `This review is incomplete: ${count(data.failed)} of the rows ` +
-    "in frames.csv have an error.";
-  problems.lastChild.append(...data.errors.map(([frame, error]) => element("li", {}, `${frame}: ${error}`)));
+function label(event) {
+  const { decision, note } = decisions.get(event);
+  event.querySelector(".decision").textContent = decision && `(${decision})`;
+  event.querySelector(".note").textContent = note;
+  if (event === current) [fields.decision.value, fields.note.value] = [decision, note];
 }
 
-list.onchange = show;
-byTime.onchange = fillList;
-byId("timeline").onclick = ({ clientX, currentTarget }) => {
-  const box = currentTarget.getBoundingClientRect();
-  const away = (rank) => Math.abs(data.events[rank].key - ((clientX - box.x) / box.width) * data.frames);
-  list.value = [...data.events.keys()].reduce((a, b) => (away(b) < away(a) ? b : a), 0);
-  show();
+function tally() {
+  const count = (word) => [...decisions.values()].filter(({ decision }) => decision === word).length;
+  byId("tally").textContent = !events.length ? "" :
+    `Confirmed: ${count("confirmed")}. Rejected: ${count("rejected")}. Undecided: ${count("")}.`;
+}
+
+function save(decision = fields.decision.value) {
+  decisions.set(current, { decision, note: fields.note.value });
+  stored((storage) => storage.setItem(slot(current), JSON.stringify(decisions.get(current))));
+  label(current);
+  tally();
+}
+
+function exportCsv() {
+  // A spreadsheet would take these beginnings for a formula.
+  const cell = (value, guard) =>
+    `"${String(value).replace(/^(?=\s*[=+\-@])/, guard).replaceAll('"', '""')}"`;
+  const lines = events.map((event) => {
+    const { decision, note } = decisions.get(event);
+    const cells = JSON.parse(event.dataset.cells).map((value) => cell(value, "./"));
+    return [...cells, decision, cell(note, "'")].join();
+  });
+  const text = ["\ufefffirst,last,key,finding,score,key_seconds,decision,note", ...lines, ""].join("\r\n");
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  Object.assign(document.createElement("a"), { href, download: "decisions.csv" }).click();
+}
+
+function show(index) {
+  if (!clip.length) return;
+  position.value = index = (index + clip.length) % clip.length;
+  const { row, title, picture } = clip[index], [first, last] = span(current);
+  const place = row < first ? ", before the event" : row > last ? ", after the event" : "";
+  current.querySelector(".screen").replaceChildren(picture);
+  byId("showing").textContent = `Picture ${index + 1} of ${clip.length}${place}. ${title}`;
+}
+
+const showRow = (row) => show(Math.max(0, clip.findIndex((frame) => frame.row === row)));
+
+function play(on) {
+  clearInterval(timer);
+  timer = on ? setInterval(() => show(position.valueAsNumber + 1), 200) : null;
+  byId("play").textContent = on ? "Pause" : "Play";
+}
+
+function step(by) {
+  play(false);
+  show(position.valueAsNumber + by);
+}
+
+function rewind() {
+  play(false);
+  if (current) showRow(span(current)[2]);
+}
+
+function follow() {
+  rewind();
+  current = events.find((event) => `#${event.id}` === location.hash);
+  panel.hidden = !current;
+  if (!current) return;
+  clip = [...current.querySelector("template").content.cloneNode(true).children].map((frame) => ({
+    row: Number(frame.dataset.row),
+    title: frame.title,
+    picture: frame.firstChild ?? current.querySelector(".picture"), // the key frame's is on the page
+  }));
+  position.max = clip.length - 1;
+  byId("showing").textContent = "";
+  current.querySelector(".note").after(panel);
+  label(current);
+  showRow(startRow ?? span(current)[2]);
+  startRow = null;
+  current.scrollIntoView();
+}
+
+function move(by) {
+  const shown = events.filter((event) => event.offsetParent);
+  if (byId("by-time").checked) shown.sort((a, b) => span(a)[0] - span(b)[0]);
+  const next = shown[Math.max(0, Math.min(shown.length - 1, shown.indexOf(current) + by))];
+  if (next) location.hash = next.id;
+}
+
+// The event under the pointer. A narrow one is also hit from a few pixels away.
+byId("timeline").onclick = (click) => {
+  click.preventDefault();
+  const box = byId("timeline").getBoundingClientRect(), perPixel = document.body.dataset.total / box.width;
+  const row = (click.clientX - box.x) * perPixel;
+  const away = (event) => Math.max(0, span(event)[0] - row, row - span(event)[1] - 1);
+  const [nearest] = events.filter((event) => away(event) <= 8 * perPixel).sort((a, b) => away(a) - away(b));
+  if (nearest) location.hash = nearest.id;
+};
+byId("gallery").onclick = ({ target }) => {
+  const link = target.closest("a[href^='#event']");
+  startRow = link && link.hash !== location.hash ? Number(link.dataset.row) : null;
+  if (link?.hash === location.hash) showRow(Number(link.dataset.row));
+};
+panel.oninput = ({ target }) => (target === position ? step(0) : save());
+
+const buttons = {
+  back: () => step(-1), on: () => step(1), play: () => play(!timer),
+  previous: () => move(-1), next: () => move(1), close: () => (location.hash = "gallery"),
+  export: exportCsv, print: () => print(),
+};
+for (const [id, act] of Object.entries(buttons)) byId(id).onclick = act;
+
+const anywhere = {
+  j: buttons.next, k: buttons.previous, o: () => byId("overlays").click(), t: () => byId("by-time").click(),
+};
+const inEvent = {
+  ArrowDown: buttons.next, ArrowUp: buttons.previous, Home: () => move(-Infinity), End: () => move(Infinity),
+  ArrowLeft: buttons.back, ArrowRight: buttons.on, p: buttons.play, Escape: buttons.close,
+  c: () => save("confirmed"), x: () => save("rejected"),
 };
 document.onkeydown = (press) => {
-  if (press.ctrlKey || press.metaKey || press.altKey) return;
-  const move = { j: 1, ArrowDown: 1, k: -1, ArrowUp: -1, End: Infinity, Home: -Infinity }[press.key];
-  if (press.key === "t") byTime.click();
-  else if (!move) return;
-  else list.selectedIndex = Math.max(0, Math.min(list.length - 1, list.selectedIndex + move));
+  const act = anywhere[press.key] ?? (current && inEvent[press.key]);
+  if (!act || press.ctrlKey || press.metaKey || press.altKey || press.target === fields.note) return;
   press.preventDefault();
-  show();
+  act();
 };
-fillList();
+
+addEventListener("hashchange", follow);
+addEventListener("storage", load); // another tab has decided
+addEventListener("beforeprint", rewind);
+document.querySelector(".scripted").hidden = false;
+load();
+follow();

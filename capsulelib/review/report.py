@@ -1,109 +1,110 @@
-"""report.html: one file, whose size hardly grows with the recording."""
+"""events.csv, and report.html: one file, whose size hardly grows with the recording."""
 
-import base64
-import io
-import json
-from collections import defaultdict
-from collections.abc import Iterator
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+import jinja2
 import numpy as np
 import pandas as pd
-from PIL import Image
-from tqdm import tqdm
 
-from capsulelib.data.files import write_whole
-from capsulelib.data.frames import iter_frames
-from capsulelib.figures.colours import nearness, overlay
-from capsulelib.review.events import events
+from capsulelib.data.files import digest, write_whole
+from capsulelib.data.frames import count_frames
+from capsulelib.review import events, gallery, pictures, table, timeline
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
-PICTURED = 200  # events; the others are listed without pictures
-NEIGHBOURS = (-2, -1, 1, 2)
-BINS = 1200  # of the timeline, each showing the highest of its frames
-LARGE, SMALL = 256, 112  # pixels
+PICTURED = 500  # events; the others are listed without pictures
+PLAYED, SHORTEST, LONGEST = 600, 3, 60  # frames that all events share, and that one gets
+CONTEXT = 2  # frames before and after an event
 ERRORS = 20
 
 
-def write(input: Path, out: Path, segmenter: Segmenter, estimator: DepthEstimator) -> None:
-    """From `out`/frames.csv, and a second look at the few frames that the page shows."""
-    numbers = ["seconds", "anomaly_score", "bleeding_fraction"]
-    rows = pd.read_csv(
-        out / "frames.csv",
-        usecols=["frame", *numbers, "error"],
-        dtype={"frame": str, "error": str} | dict.fromkeys(numbers, float),  # type: ignore[arg-type]
-        keep_default_na=False,
-        na_values=[""],
-    )
-    score, blood = (rows[name].fillna(0).to_numpy() for name in numbers[1:])
-    found = [_describe(rows, *event[:3]) for event in events(score, blood).itertuples(index=False)]
-    for event, kind, picture in _pictures(input, found[:PICTURED], segmenter, estimator):
-        event.setdefault("pictures", {})[kind] = picture
-    starts = np.unique(np.arange(BINS) * len(rows) // BINS)
-    failed = rows[rows["error"].notna()]
-    data = {
-        "name": input.resolve().name,
-        "frames": len(rows),
-        "duration": _number(rows["seconds"].max()),
-        "score": np.maximum.reduceat(score, starts).round(3).tolist(),
-        "blood": np.maximum.reduceat(blood, starts).round(3).tolist(),
-        "events": found,
-        "pictured": PICTURED,
-        "failed": len(failed),
-        "errors": failed[["frame", "error"]].head(ERRORS).to_numpy().tolist(),
+def write(
+    input: Path,
+    out: Path,
+    segmenter: Segmenter,
+    estimator: DepthEstimator,
+    threshold: float = 0.5,
+    models: Mapping[str, str] | None = None,
+) -> None:
+    """From `out`/frames.csv. `threshold` is the detector's, and `models` says which ones ran."""
+    rows = table.read(out / "frames.csv")
+    found = events.find(rows, threshold)
+    listed = events.named(found, rows).to_csv(index=False, lineterminator="\r\n")
+    write_whole(out / "events.csv", listed.encode())
+
+    ranks, chosen = gallery.membership(found, len(rows)), gallery.choose(rows, found)
+    clips = _clips(found, chosen, len(rows))
+    shown = rows.loc[sorted(set(chosen).union(*clips.values()))]
+    keys = set(found["key"])
+    taken = pictures.take(input, shown[~table.unread(shown)], keys, segmenter, estimator)
+    described = rows.loc[sorted(set(shown.index).union(found[events.PLACES].to_numpy().flat))]
+    frames = {
+        row: cells | taken.get(row, {}) | {"row": row, "rank": ranks[row]}
+        for row, cells in described.fillna({"seconds": -1}).to_dict("index").items()
     }
-    # With no "<" in it, a file's name cannot end the script element that holds it.
-    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    page, script = (
-        files(__package__).joinpath(f"report.{x}").read_text("utf-8") for x in ("html", "js")
+    total = max(len(rows), count_frames(input) or 0) if table.unread(rows).any() else len(rows)
+    page = _template().generate(
+        name=input.resolve().name,
+        identity=digest("", [out / "frames.csv"]),
+        total=total,
+        unread=total - int((~table.unread(rows)).sum()),
+        unusable=int(table.unusable(rows).sum()) if "usable" in rows else None,
+        errors=_errors(rows, input),
+        paths=timeline.paths(rows, total),
+        ticks=timeline.ticks(rows, total),
+        width=timeline.BINS,
+        frames=frames,
+        gallery=[frames[row] for row in chosen if row in taken],
+        events=found.to_dict("records"),
+        clips={rank: [frames[r] for r in clip if r in taken] for rank, clip in clips.items()},
+        classes=table.classes(rows),
+        threshold=threshold,
+        rule=events.RULE,
+        bleeding=events.BLEEDING,
+        models=models or {},
+        version=version("capsulelib"),
     )
-    write_whole(
-        out / "report.html", page.replace("$script", script).replace("$data", text).encode()
-    )
+    write_whole(out / "report.html", (part.encode(errors="replace") for part in page))
 
 
-def _describe(rows: pd.DataFrame, first: int, last: int, key: int) -> dict[str, Any]:
-    return {
-        "first": int(first),
-        "last": int(last),
-        "key": int(key),
-        "name": rows["frame"].iat[key].removeprefix("./"),
-        "seconds": _number(rows["seconds"].iat[key]),
-        "score": _number(rows["anomaly_score"].iat[key]),
-        "blood": _number(rows["bleeding_fraction"].iat[key]),
+def _clips(found: pd.DataFrame, chosen: list[int], count: int) -> dict[int, list[int]]:
+    """By rank, the rows that an event plays: an even sample, and those in the gallery."""
+    each = np.clip(PLAYED // max(1, len(found)), SHORTEST, LONGEST)
+    clips = {}
+    for rank, (first, last, key) in enumerate(found[events.PLACES].to_numpy().tolist(), 1):
+        if rank <= PICTURED or key in chosen:
+            around = range(max(0, first - CONTEXT), min(count, last + CONTEXT + 1))
+            sample = around[:: -(-len(around) // each)]
+            clips[rank] = sorted({key, *sample, *(row for row in chosen if first <= row <= last)})
+    return clips
+
+
+def _errors(rows: pd.DataFrame, input: Path) -> list[tuple[str, str]]:
+    """The first few frames and their errors, without the folders, which may name the patient."""
+    failed, errors = rows[rows["error"] != ""].head(ERRORS), []
+    for frame, error in zip(failed["frame"], failed["error"], strict=True):
+        files = (*PurePosixPath(frame).parts[::-1], input.name)
+        file = next((name for name in files if name in error), "")
+        text = file + error.rpartition(file)[2] if file else error
+        errors.append((frame, "See frames.csv." if "/" in text or "\\" in text else text))
+    return errors
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("capsulelib", "review"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters: dict[str, Any] = {
+        "clock": timeline.clock,
+        "count": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "words": lambda name: name.replace("_", " "),
     }
-
-
-def _number(value: float) -> float | None:
-    return None if np.isnan(value) else round(float(value), 3)
-
-
-def _pictures(
-    input: Path, found: list[dict[str, Any]], segmenter: Segmenter, estimator: DepthEstimator
-) -> Iterator[tuple[dict[str, Any], str, str]]:
-    """An event, which picture of it this is, and the picture."""
-    uses = defaultdict(list)
-    for event in found:
-        for offset in (0, *NEIGHBOURS):
-            if event["key"] + offset >= 0:
-                uses[event["key"] + offset].append((event, offset))
-    frames = zip(sorted(uses), iter_frames(input, uses.__contains__), strict=False)
-    for number, frame in tqdm(frames, "Pictures", len(uses), delay=2, leave=False, disable=None):
-        if (image := frame.image) is None:
-            continue
-        for event, offset in uses[number]:
-            if offset:
-                yield event, f"{offset:+d}", _jpeg(image, SMALL)
-                continue
-            yield event, "frame", _jpeg(image, LARGE)
-            yield event, "mask", _jpeg(overlay(image, segmenter(image).mask), LARGE)
-            yield event, "depth", _jpeg(nearness(estimator(image)), LARGE)
-
-
-def _jpeg(pixels: np.ndarray, side: int) -> str:
-    (picture := Image.fromarray(pixels)).thumbnail((side, side))
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    environment.filters |= filters
+    return environment.get_template("report.html")
