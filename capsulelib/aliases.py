@@ -1,12 +1,16 @@
 """Every name of an earlier release, and what it is called now. Programs may use either."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+V = TypeVar("V")
 
 # Below `capsulelib`. A package takes its modules along, and the rows apply from top to bottom.
 MODULES = {
@@ -80,6 +84,32 @@ def current(word: str) -> str:
 def stored(word: str) -> str:
     """The word that files and their names use. The inverse of `current`."""
     return next((old for old, new in WORDS.items() if new == word), word)
+
+
+class Keyed(Mapping[str, V]):
+    """A mapping that answers to either word for a key. It lists its keys as files store them."""
+
+    def __init__(self, items: Mapping[str, V]) -> None:
+        self._items = {stored(key): value for key, value in items.items()}
+
+    def __getitem__(self, key: str) -> V:
+        return self._items[stored(key)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+
+def keywords(function: Callable[P, V]) -> Callable[P, V]:
+    """Let a function take its keyword arguments under their earlier WORDS too."""
+
+    @wraps(function)
+    def call(*arguments: Any, **named: Any) -> V:
+        return function(*arguments, **{current(key): value for key, value in named.items()})
+
+    return call
 
 
 def attributes(module: str) -> Callable[[str], Any]:

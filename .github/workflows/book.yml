@@ -1,3 +1,4 @@
+# Checked with actionlint. It has not yet run on GitHub.
 name: book
 
 on:
@@ -17,6 +18,7 @@ jobs:
       - run: |
           sudo apt-get update
           sudo apt-get install -y gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user libgl1 libegl1 libusb-1.0-0
+          sudo apt-get install -y gcc-aarch64-linux-gnu libc6-dev-arm64-cross
       # This runner has no real frames, and CI=true would fail the tests that skip without them.
       - run: env -u CI make lint test EXTRAS=nnunet
 

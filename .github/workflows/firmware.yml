@@ -1,3 +1,4 @@
+# Checked with actionlint. It has not yet run on GitHub.
 name: firmware
 
 on:
@@ -17,18 +18,22 @@ jobs:
         options: ["", "--camera --display"]
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      # Generating needs no PyTorch.
-      - run: pip install numpy pillow safetensors scipy tqdm && pip install --no-deps .
-      - run: capsule firmware generate --out project ${{ matrix.options }}
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make env
+      - run: .venv/bin/capsule firmware generate --out project ${{ matrix.options }}
       - name: Build with ESP-IDF
         run: >-
           docker run --rm -v "$PWD/project:/project" -w /project -u "$UID" -e HOME=/tmp
           espressif/idf:v5.5.5 idf.py build size
+      # Espressif's QEMU has no camera or display. It never exits, and shows the UART's text.
+      - name: Boot under QEMU, and pass the self-check of all three models
+        if: matrix.options == ''
+        run: |
+          docker run --rm -v "$PWD/project:/project" -w /project -u "$UID" -e HOME=/tmp \
+            espressif/idf:v5.5.5 timeout 300 idf.py qemu | tee boot.log
+          test "$(grep -c 'vector kernels agree' boot.log)" = 3
       - name: Build with PlatformIO
         run: |
-          pip install platformio
-          capsule firmware generate --out platformio-project ${{ matrix.options }}
+          pipx install platformio
+          .venv/bin/capsule firmware generate --out platformio-project ${{ matrix.options }}
           pio run --project-dir platformio-project

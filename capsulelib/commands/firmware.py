@@ -8,17 +8,18 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from capsulelib import commands
+from capsulelib import aliases, commands
 from capsulelib.errors import CapsuleError
 
 if TYPE_CHECKING:
     from capsulelib.device.build import Image
     from capsulelib.models.nca.config import Stop
 
-WEIGHTS = "each a .safetensors or .nca file, or the shipped bleeding, depth or screen"
+WEIGHTS = "each a .safetensors or .nca file, or the shipped bleeding, depth or triage"
 PORT = "default: the one ESP32-S3 on native USB"
 
 
@@ -35,26 +36,40 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add = step(generate).add_argument
     add("--out", type=Path, required=True, metavar="DIR")
     add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: those three")
-    add("--screen", help="a screen's .safetensors, to come last and decide which frames are sent")
-    add("--threshold", type=int, metavar="SCORE", help="of an alarm; default: the screen's own")
+    add("--triage", metavar="WEIGHTS", help="a triage model, to decide which frames are sent")
+    add(f"--{aliases.stored('triage')}", dest="triage", help=argparse.SUPPRESS)
+    add(
+        "--threshold",
+        type=int,
+        metavar="SCORE",
+        help="of an alarm; default: the triage model's own",
+    )
     add("--before", type=int, metavar="N", help="frames sent before an alarm; default: 1")
     add("--after", type=int, metavar="N", help="frames sent after an alarm; default: 1")
     add("--heartbeat", type=int, metavar="N", help="send at least every N-th frame; default: 100")
     add("--camera", action="store_true", help="use the camera of the XIAO ESP32-S3 Sense")
     add("--display", action="store_true", help="show the overlay on a 240 x 240 ST7789")
+    add("--bare-metal", action="store_true", help="allow models that fit only without ESP-IDF")
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
 
     building, emulating, flashing, sending = map(step, (build, emulate, flash, send))
     for parser in (building, flashing):
         parser.add_argument("project", type=Path, metavar="DIR", help="what `generate` wrote")
-        parser.add_argument("--bare-metal", action="store_true", help="even if idf.py is present")
-    flashing.add_argument("--port", help=PORT)
+        parser.add_argument("--bare-metal", action="store_true", help="even if ESP-IDF is active")
+    target = flashing.add_mutually_exclusive_group().add_argument
+    target("--port", help=PORT)
+    target("--mock", action="store_true", help="with no board: write to a mock of its bootloader")
     flashing.add_argument(
         "--ram", action="store_true", help="run the bare-metal image, and leave the flash alone"
     )
 
     add = emulating.add_argument
-    add("image", type=Path, metavar="IMAGE", help="a picture of a frame")
+    add(
+        "image",
+        type=Path,
+        metavar="FRAME",
+        help="a picture to run the models on, not a firmware image",
+    )
     add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: bleeding")
     add(
         "--kernels",
@@ -73,7 +88,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--out", type=Path, metavar="DIR", help="for masks/ and frames.csv")
     add("--model", type=int, default=0, metavar="N", help="which of the board's models, from 0")
     add("--triage", action="store_true", help="no masks: write which frames the board would send")
-    add("--timeout", type=float, default=120, metavar="SECONDS", help="for a reply; default: 120")
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="of silence; default: 120")
 
     for add in (emulating.add_argument, sending.add_argument):
         add("--seed", type=int, default=0, help="of the cells' firing and noise")
@@ -88,21 +103,21 @@ def generate(arguments: argparse.Namespace) -> int:
     from capsulelib.engine.policy import Policy
 
     a, names = arguments, arguments.weights or ["bleeding", "depth"]
-    if not a.screen and (not a.weights or names[-1] == "screen"):
-        names, a.screen = [name for name in names if name != "screen"], "screen"
+    if not a.triage and (not a.weights or aliases.current(names[-1]) == "triage"):
+        names, a.triage = [name for name in names if aliases.current(name) != "triage"], "triage"
     options = {key: getattr(a, key) for key in ("threshold", "before", "after", "heartbeat")}
     changes = {key: value for key, value in options.items() if value is not None}
-    if changes and not a.screen:
-        raise CapsuleError(f"--{next(iter(changes))} needs a screen: add --screen screen.")
-    policy = replace(Policy.of(_path(a.screen)), **changes) if a.screen else None
-    models = [(Path(n).stem, engine.load(_path(n))) for n in filter(None, [*names, a.screen])]
-    generate(a.out, models, a.camera, a.display, a.force, policy)
+    if changes and not a.triage:
+        raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage triage.")
+    policy = replace(Policy.of(_path(a.triage)), **changes) if a.triage else None
+    models = [(Path(n).stem, engine.load(_path(n))) for n in filter(None, [*names, a.triage])]
+    generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal)
     print(f"Wrote a project to {arguments.out}. Next: `capsule firmware build` or `flash` on it.")
     return 0
 
 
 def build(arguments: argparse.Namespace) -> int:
-    """compile a project with idf.py, or else with Debian's Xtensa compiler"""
+    """compile a project with ESP-IDF, or else with Debian's Xtensa compiler"""
     _build(arguments.project, arguments.bare_metal)
     return 0
 
@@ -138,15 +153,21 @@ def emulate(arguments: argparse.Namespace) -> int:
 def flash(arguments: argparse.Namespace) -> int:
     """build a project, write it to a board, verify it and start it"""
     from capsulelib.device.flash import flash, load_ram
+    from capsulelib.device.mock import mock_bootloader
     from capsulelib.device.ports import find_port
 
-    parts = _build(arguments.project, arguments.bare_metal or arguments.ram).parts()
-    port = arguments.port or find_port()
-    if arguments.ram:
-        load_ram(parts[0], port)
+    a = arguments
+    parts = _build(a.project, a.bare_metal or a.ram).parts()
+    with ExitStack() as stack:
+        port = stack.enter_context(mock_bootloader()).port if a.mock else a.port or find_port()
+        if a.ram:
+            load_ram(parts[0], port)
+        else:
+            port = flash(parts, port)
+    if a.mock:
+        print("That was a mock, which runs nothing. Next: `capsule firmware send --emulate DIR`.")
     else:
-        flash(parts, port)
-    print("Next: `capsule firmware send` prints the self-check and the cycles a frame.")
+        print(f"The board is on {port}. Next: `capsule firmware send` prints its self-check.")
     return 0
 
 
@@ -168,15 +189,16 @@ def send(arguments: argparse.Namespace) -> int:
             port = stack.enter_context(virtual_board(build_virtual(arguments.emulate)))
         else:
             port = arguments.port or find_port()
-        print(f"Waiting for the self-check on {port}", file=sys.stderr)
-        board = stack.enter_context(connect(port, arguments.timeout))
+        tell = partial(print, file=sys.stderr)
+        tell(f"Waiting for the self-check on {port}. After a reset it can take minutes.")
+        board = stack.enter_context(connect(port, arguments.timeout, tell))
         print(report(board))
         if out is None:
             return int(any(model.status for model in board.models))
         segmenter = BoardSegmenter(board, arguments.model, _stop(arguments), arguments.seed)
         source = source or capture(board, arguments.capture, out / "camera")
         if arguments.triage:
-            return commands.report("Screened", *triage_files(board, source, out), out)
+            return commands.report("Triaged", *triage_files(board, source, out), out)
         return commands.report("Segmented", *segment_files(source, out, segmenter), out)
 
 
@@ -194,7 +216,7 @@ def _build(folder: Path, bare_metal: bool) -> Image:
     for offset, path in sorted(image.files.items()):
         print(f"Built for {image.kind}: {path}, {path.stat().st_size:,} bytes at {offset:#x}")
     if image.kind == BARE_METAL and (manifest["camera"] or manifest["display"]):
-        print("capsule: this image has no camera or display: they need idf.py.", file=sys.stderr)
+        print("capsule: this image has no camera or display: they need ESP-IDF.", file=sys.stderr)
     return image
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib import engine
+from capsulelib import aliases, engine
 from capsulelib.device import counter, toolchain
 from capsulelib.device.shipped import PATHS
 from capsulelib.engine import calls
@@ -45,4 +45,8 @@ if __name__ == "__main__":
     for name, path in PATHS.items():
         model = engine.load(path)
         counts = (emulate(model, shipped_frames(model.size)[0], k)[1] for k in KERNELS)
-        print(name, *(f"{k} {count:,}" for k, count in zip(KERNELS, counts, strict=True)), sep="  ")
+        print(
+            aliases.current(name),
+            *(f"{k} {count:,}" for k, count in zip(KERNELS, counts, strict=True)),
+            sep="  ",
+        )

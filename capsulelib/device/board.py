@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import serial
 
-from capsulelib.device.link import Link
+from capsulelib import aliases
+from capsulelib.device.link import Link, Progress
 from capsulelib.device.ports import ACCESS
 from capsulelib.engine import calls
 from capsulelib.engine.policy import REASONS, Decision
@@ -27,11 +28,11 @@ REFUSALS = {
     2: "The board no longer holds the frame. It may have been reset.",
     3: "The board refused this model at boot. Generate and flash the firmware again.",
     4: "The board has no camera. It needs `generate --camera` and a build with ESP-IDF.",
-    5: "The board has no screen. Generate with --screen, or with the shipped models.",
+    5: "The board has no triage model. Generate with --triage, or with the shipped models.",
 }
 
 
-class Resident(NamedTuple):
+class BoardModel(NamedTuple):
     """A model on the board, and its self-check."""
 
     name: str
@@ -50,6 +51,8 @@ class Answer(NamedTuple):
 
 
 class Board:
+    """A connected board: its `models`, the `size` of its frames, and its clock in `mhz`."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
         hello = self._ask(Command.HELLO)
@@ -76,6 +79,7 @@ class Board:
         return np.frombuffer(pixels, np.uint8).reshape(self.size, self.size, 3)
 
     def run(self, model: int = 0, seed: int = 0, stop: Stop = calls.NEVER) -> Answer:
+        """Run one of the board's models on the frame that it holds."""
         self.check(model)
         reply = self._ask(Command.RUN, model, self._frame_checksum, *calls.options(seed, stop))
         checksum, steps, cycles = struct.unpack("<IIQ", reply)
@@ -84,9 +88,9 @@ class Board:
         return Answer(logits, steps, cycles)
 
     def triage(self, first: bool = False) -> tuple[Decision, int]:
-        """The board's decision on the frame, as the next of a recording or its `first`.
+        """The board's decision on the frame, and a checksum. `first` starts a new recording.
 
-        With it comes the CRC-32 of the other models' maps, the last model's first; 0 if dropped.
+        The checksum is the CRC-32 of the other models' maps, in reverse order; 0 if it is dropped.
         """
         reply = self._ask(Command.TRIAGE, self._frame_checksum, first)
         score, reason, backlog, checksum = struct.unpack("<i3I", reply)
@@ -96,11 +100,11 @@ class Board:
         if not 0 <= model < len(self.models):
             raise CapsuleError(f"The board has models 0 to {len(self.models) - 1}, not {model}.")
 
-    def _describe(self, index: int) -> Resident:
+    def _describe(self, index: int) -> BoardModel:
         reply = self._ask(Command.MODEL, index)
         status, checksum, scale, verdict, *cycles = struct.unpack("<4I2Q", reply[:32])
         name = reply[32:].decode(errors="replace")
-        return Resident(name, status, checksum, scale, VERDICTS[verdict], *cycles)
+        return BoardModel(name, status, checksum, scale, VERDICTS[verdict], *cycles)
 
     def _read(self, buffer: int, count: int, checksum: int) -> bytes:
         data = b"".join(self._ask(Command.READ, buffer, at) for at in range(0, count, CHUNK))
@@ -119,12 +123,19 @@ class Board:
 
 
 @contextmanager
-def connect(port: str, timeout: float = 120) -> Iterator[Board]:
-    """`timeout` is the longest wait for one reply, in seconds. The first follows the self-check."""
+def connect(port: str, timeout: float = 120, progress: Progress | None = None) -> Iterator[Board]:
+    """Open the port, and wait for the end of the board's self-check.
+
+    `timeout` is the longest wait for a reply or a line of progress, in seconds. `progress`, such
+    as `print`, is called with each of those lines.
+    """
     try:
         # DTR and RTS stay as the system sets them: lowering one before the other resets the chip.
         line = serial.serial_for_url(port, 115200, timeout=0.02, write_timeout=1, exclusive=True)
     except (OSError, ValueError) as error:
         raise CapsuleError(f"Cannot open {port}: {error}\n{ACCESS}") from error
     with line:
-        yield Board(Link(line, timeout))
+        yield Board(Link(line, timeout, progress))
+
+
+__getattr__ = aliases.attributes(__name__)

@@ -1,4 +1,4 @@
-"""From a generated project to what is written to the chip."""
+"""Compile a generated project into the image that is written to the chip."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from capsulelib.device.quiet import quiet_esptool
 from capsulelib.errors import CapsuleError
 
 BARE_METAL, ESP_IDF = "bare metal", "ESP-IDF"
+PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"  # in a virtual environment
 
 
 class Image(NamedTuple):
@@ -25,18 +26,30 @@ class Image(NamedTuple):
 
 
 def build(folder: str | Path, bare_metal: bool = False) -> Image:
-    """With ESP-IDF if idf.py is on PATH, else with Debian's compiler and no camera or display."""
+    """Compile with ESP-IDF if it is active. Else use Debian's compiler: no camera, no display."""
     root = Path(folder).absolute()
     project.read(root)
-    idf = None if bare_metal else shutil.which("idf.py")
+    idf = None if bare_metal else idf_command()
     return _with_idf(root, idf) if idf else _bare_metal(root)
 
 
-def _with_idf(root: Path, idf: str) -> Image:
-    # idf.py needs its own Python, and the first on PATH may be ours.
-    environment = os.environ.get("IDF_PYTHON_ENV_PATH")
-    python = environment and shutil.which("python", path=Path(environment) / "bin")
-    command = [python, idf] if python else [idf]
+def idf_command() -> list[str] | None:
+    """The command that runs idf.py, or None if ESP-IDF is not active in this shell."""
+    # Espressif's installer makes idf.py a shell function. And the first Python on PATH may be ours.
+    home, environment = (os.environ.get(name) for name in ("IDF_PATH", "IDF_PYTHON_ENV_PATH"))
+    python = environment and str(Path(environment) / PYTHON)
+    script = str(Path(home) / "tools" / "idf.py") if home and python else shutil.which("idf.py")
+    if not script:
+        return None
+    return [python, script] if python else [script]
+
+
+def _with_idf(root: Path, command: list[str]) -> Image:
+    if lost := [part for part in command if not Path(part).is_file()]:
+        raise CapsuleError(
+            f"There is no {lost[0]}: check IDF_PATH and IDF_PYTHON_ENV_PATH. "
+            "--bare-metal does without ESP-IDF."
+        )
     if status := subprocess.run([*command, "build"], cwd=root).returncode:
         raise CapsuleError(f"idf.py failed with status {status}. --bare-metal does without it.")
     plan = json.loads((root / "build" / "flasher_args.json").read_bytes())["flash_files"]
@@ -45,7 +58,12 @@ def _with_idf(root: Path, idf: str) -> Image:
 
 def _bare_metal(root: Path) -> Image:
     board, out = root / "bare-metal", root / "build-bare-metal"
-    toolchain.require(toolchain.COMPILER)
+    try:
+        toolchain.require(toolchain.COMPILER)
+    except CapsuleError as error:
+        raise CapsuleError(
+            f"{error}\nOr, without --ram or --bare-metal, activate ESP-IDF."
+        ) from error
     out.mkdir(exist_ok=True)
     sources = [board / "start.S", board / "board.c", *project.portable_sources(root)]
     elf = toolchain.cross_compile(sources, board / "link.ld", out / "capsule.elf")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib import engine
+from capsulelib import aliases, engine
 from capsulelib.data import paths, view, wcebleedgen
 from capsulelib.data.images import read_image
 from capsulelib.device import shipped as on_chip
@@ -20,25 +20,27 @@ from capsulelib.tasks.bleeding import shipped
 
 STORED = results.ASSETS / "device" / "counts"
 COMMAND = "python -m capsulelib.device.counts"
-WEIGHTS = {
-    "capsule": shipped.DEFAULT,
-    "paper": shipped.FOLDER / "paper" / "fold0.safetensors",
-    "depth": on_chip.PATHS["depth"],
-    "screen": on_chip.PATHS["screen"],
-}
+WEIGHTS = aliases.Keyed(
+    {
+        "multiscale": on_chip.PATHS["bleeding"],
+        "encapsulate": shipped.FOLDER / aliases.stored("encapsulate") / "fold0.safetensors",
+        "depth": on_chip.PATHS["depth"],
+        "triage": on_chip.PATHS["triage"],
+    }
+)
 GROUPS = {
-    "bleeding": ["capsule"],
+    "bleeding": ["multiscale"],
     "depth": ["depth"],
-    "screen": ["screen"],
-    "bleeding and depth": ["capsule", "depth"],
-    "all three": ["capsule", "depth", "screen"],
+    "triage": ["triage"],
+    "bleeding and depth": ["multiscale", "depth"],
+    "all three": ["multiscale", "depth", "triage"],
 }
 FRAMES_A_SOURCE = 4
-BUDGET = {"instructions": 8_000_000, "ram_bytes": 200 * 1024}  # of "capsule" on the vector unit
+BUDGET = {"instructions": 8_000_000, "ram_bytes": 200 * 1024}  # tests hold the segmenter to these
 
 
 def common_frame(size: int) -> np.ndarray:
-    """The phantom frame that every row of the comparison runs on: the same bytes everywhere."""
+    """The stored phantom frame on which all models and kernels are compared."""
     return shipped_frames(size)[0]
 
 
@@ -47,15 +49,19 @@ def compiler() -> str:
 
 
 def measure(data: Path) -> results.Result:
-    """Each model with each set of kernels on one frame; then a search for the worst frame."""
+    """Count each model with each set of kernels on one frame, then search for the worst frame.
+
+    The result has the words of stored files: `reworded(aliases.current)` gives today's.
+    """
     models = {name: engine.load(path) for name, path in WEIGHTS.items()}
     runs = [
         (name, kernels, "phantom", "common", common_frame(model.size), 0)
         for name, model in models.items()
         for kernels in KERNELS
     ]
-    trials = list(_trials(data, models["capsule"].size))
-    runs += [(name, "pie", *trial) for name in GROUPS["all three"] for trial in trials]
+    searched = [aliases.stored(name) for name in GROUPS["all three"]]
+    trials = list(_trials(data, models[searched[0]].size))
+    runs += [(name, "pie", *trial) for name in searched for trial in trials]
     rows = []
     for name, kernels, source, frame, pixels, seed in tqdm(runs, "Emulating", unit="frame"):
         run = emulate(models[name], pixels, kernels, seed)
@@ -74,16 +80,19 @@ def measure(data: Path) -> results.Result:
 
 
 def totals(table: pd.DataFrame) -> pd.DataFrame:
-    """Each of GROUPS on the vector unit, every model on its worst frame. They share an arena."""
+    """The cost of each of GROUPS on the vector unit, with every model on its own worst frame."""
     costs = ["instructions", "blob_bytes", "ram_bytes"]
     worst = table.query("kernels == 'pie'").groupby("configuration")[costs].max()
+    in_stored_words = "triage" not in worst.index
+    worst = worst.rename(aliases.current)
     found = pd.DataFrame({group: worst.loc[names].sum() for group, names in GROUPS.items()}).T
-    shared = worst["ram_bytes"] - worst["blob_bytes"]
-    return found.assign(ram_bytes=found["blob_bytes"] + [shared[n].max() for n in GROUPS.values()])
+    shared = worst["ram_bytes"] - worst["blob_bytes"]  # models run in turn, in one arena
+    found["ram_bytes"] = found["blob_bytes"] + [shared[names].max() for names in GROUPS.values()]
+    return found.rename(aliases.stored) if in_stored_words else found
 
 
 def _trials(data: Path, size: int) -> Iterator[tuple[str, str, np.ndarray, int]]:
-    """(source, frame, pixels, seed). Pixels decide a few branches, and the seed who fires."""
+    """(source, frame, pixels, seed) of each run. Pixels and seed both change the count a little."""
     rng, shape = np.random.default_rng(0), (size, size, 3)
     for number, frame in enumerate(shipped_frames(size)[1:FRAMES_A_SOURCE], 1):
         yield "phantom", str(number), frame, 0

@@ -1,4 +1,4 @@
-"""From instructions to time. No emulator gives cycles, so this is an assumption."""
+"""Estimate time from instructions. No emulator gives cycles, so their number is assumed."""
 
 MHZ = 240
 CYCLES_PER_INSTRUCTION = 1.5

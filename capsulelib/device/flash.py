@@ -1,4 +1,4 @@
-"""An image onto the chip, through esptool."""
+"""Write an image to the chip, with esptool."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,12 +7,13 @@ from esptool import cmds
 from esptool.loader import ESPLoader
 from esptool.util import FatalError
 
-from capsulelib.device.ports import ACCESS, DOWNLOAD_MODE
+from capsulelib.device.ports import ACCESS, DOWNLOAD_MODE, find_again, serial_number
 from capsulelib.errors import CapsuleError
 
 
-def flash(parts: Mapping[int, bytes], port: str) -> None:
-    """Write each part at its offset, compare the flash's digests with ours, and start it."""
+def flash(parts: Mapping[int, bytes], port: str) -> str:
+    """Write each part at its offset, verify it, and reset the chip. Returns its port afterwards."""
+    number = serial_number(port)
     with _bootloader(port) as rom:
         chip = cmds.run_stub(rom)
         cmds.attach_flash(chip)
@@ -21,6 +22,7 @@ def flash(parts: Mapping[int, bytes], port: str) -> None:
         # Over native USB, RTS resets the core but does not read the BOOT pin again, so a board put
         # into download mode by hand would stay there. The watchdog resets the whole chip.
         cmds.reset_chip(chip, "watchdog-reset")
+    return find_again(number) if number else port
 
 
 def load_ram(image: bytes, port: str) -> None:

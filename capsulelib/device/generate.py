@@ -1,4 +1,4 @@
-"""From quantised models to a whole ESP-IDF project."""
+"""Write an ESP-IDF project that holds quantised models."""
 
 import os
 from collections.abc import Sequence
@@ -15,7 +15,11 @@ from capsulelib.engine.policy import Policy
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
 
-STATIC_RAM = 0x3FCE9700 - 0x3FC88000  # all that the ROM leaves free, code included
+# ESP-IDF's linker script has 333 KiB for static memory. Its own code and data take an estimated 68.
+IDF_RAM = 265 * 1024
+STATIC_RAM = 0x3FCE9700 - 0x3FC88000  # all that the ROM leaves free
+BARE_METAL_RAM = STATIC_RAM - 24 * 1024  # less the code and the stack
+MODEL_BYTES = 1024  # room for an `app_model` and its name
 
 
 class Wire(NamedTuple):
@@ -32,7 +36,13 @@ DISPLAY = {
     "CS": Wire("D1", 2),
 }
 CAMERA_COMPONENT = 'dependencies:\n  espressif/esp32-camera: "2.1.5"\n'
-CAMERA_CONFIG = "CONFIG_SPIRAM=y\nCONFIG_SPIRAM_MODE_OCT=y\nCONFIG_SPIRAM_SPEED_80M=y\n"
+CAMERA_CONFIG = """\
+CONFIG_SPIRAM=y
+CONFIG_SPIRAM_MODE_OCT=y
+CONFIG_SPIRAM_SPEED_80M=y
+# The driver's task copies every picture at a high priority, by default on the models' core.
+CONFIG_CAMERA_CORE1=y
+"""
 
 
 def generate(
@@ -42,12 +52,14 @@ def generate(
     display: bool = False,
     force: bool = False,
     policy: Policy | None = None,
+    bare_metal: bool = False,
 ) -> Path:
     """Write a project that holds the named `models`. The display shows the first one.
 
-    With a `policy`, the last model is a screen, and the board decides which frames to send.
+    With a `policy`, the last model is a triage model, and the board decides which frames to send.
+    `bare_metal` allows models that fit in RAM only without ESP-IDF.
     """
-    _check([model for _, model in models])
+    _check([model for _, model in models], bare_metal)
     files = _sources()
     files["main/models.c"] = _models_c(models, policy).encode()
     options = {"WITH_CAMERA": camera, "WITH_DISPLAY": display}
@@ -67,7 +79,7 @@ def self_check_frame(size: int) -> np.ndarray:
 
 
 def arena_bytes(model: Model) -> int:
-    """What `nca_arena_bytes` gives for the PIE kernels, which need the most. A test compares."""
+    """The result of `nca_arena_bytes` for the PIE kernels. The portable ones need less."""
     state = max(v.size**2 * len(v.zero) for v in model.levels)
     rows = max(3 * (v.size + 2) * len(v.zero) for v in model.levels)
     scratch = max(
@@ -79,14 +91,16 @@ def arena_bytes(model: Model) -> int:
     return state + rows + scratch
 
 
-def _check(models: Sequence[Model]) -> None:
+def _check(models: Sequence[Model], bare_metal: bool) -> None:
     sizes = sorted({model.size for model in models})
     if len(sizes) != 1:
         raise CapsuleError(f"An image needs a model or more, all of one frame size, not {sizes}.")
-    needed = sum(len(m.blob) for m in models) + max(map(arena_bytes, models)) + 7 * sizes[0] ** 2
-    if needed > STATIC_RAM:
+    needed = sum(len(model.blob) + MODEL_BYTES for model in models)
+    needed += max(map(arena_bytes, models)) + 7 * sizes[0] ** 2  # with two frames and a map
+    if needed > (BARE_METAL_RAM if bare_metal else IDF_RAM):
         raise CapsuleError(
-            f"These models need {needed // 1024} KiB, and the chip has {STATIC_RAM // 1024}. "
+            f"These models need {needed // 1024} KiB of RAM. "
+            f"ESP-IDF leaves about {IDF_RAM // 1024}, and --bare-metal {BARE_METAL_RAM // 1024}. "
             "Use fewer models, fewer channels or a smaller grid."
         )
 
@@ -107,7 +121,7 @@ def _models_c(models: Sequence[tuple[str, Model]], policy: Policy | None) -> str
     pointer = f"&(const app_policy){{{numbers}}}" if policy else "0"
     size = models[0][1].size
     blobs = "".join(
-        f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {_array(model.blob)};\n"
+        f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {c_array(model.blob)};\n"
         for i, (_, model) in enumerate(models)
     )
     entries = "".join(
@@ -129,11 +143,12 @@ int8_t app_map[{size} * {size}];
 _Alignas(NCA_LANES) uint8_t app_arena[{max(arena_bytes(model) for _, model in models)}];
 const uint32_t app_arena_bytes = sizeof app_arena;
 
-const uint8_t app_phantom[] = {_array(self_check_frame(size).tobytes())};
+const uint8_t app_phantom[] = {c_array(self_check_frame(size).tobytes())};
 """
 
 
-def _array(content: bytes) -> str:
+def c_array(content: bytes) -> str:
+    """The initialiser of a C array of these bytes."""
     rows = (",".join(map(str, content[at : at + 24])) for at in range(0, len(content), 24))
     return "{\n" + "".join(f"    {row},\n" for row in rows) + "}"
 

@@ -1,7 +1,9 @@
 """Requests and replies over a line that may lose or damage bytes. See book/reference/serial.md."""
 
+import re
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 
 import serial
@@ -10,10 +12,13 @@ from capsulelib.errors import CapsuleError
 
 MAX_BODY = 240  # so that no packet reaches 255 bytes, where USB serial drivers start to drop
 FIRST_WAIT, LONGEST_WAIT = 0.1, 2.0  # seconds before a request goes again; it doubles each time
+PROGRESS = re.compile(rb"([ -~]{0,80}: self-check, step \d+ of \d+)\r\n")  # firmware/app/report.c
+
+Progress = Callable[[str], object]
 
 
 def pack(body: bytes) -> bytes:
-    """The body and its CRC-32 between two zeros, each zero within replaced by COBS."""
+    """A packet: the body and its CRC-32 in COBS, which has no zeros, between two zeros."""
     if len(body) > MAX_BODY:
         raise ValueError(f"a packet holds {MAX_BODY} bytes, not {len(body)}")
     runs = (body + zlib.crc32(body).to_bytes(4, "little")).split(b"\0")
@@ -32,20 +37,27 @@ def unpack(stuffed: bytes) -> bytes | None:
 
 
 class Link:
-    """One request at a time, repeated until its reply comes."""
+    """Sends one request at a time, and repeats it until its reply comes.
 
-    def __init__(self, line: serial.SerialBase, timeout: float) -> None:
-        self.line, self.timeout = line, timeout
+    Each new line of the self-check's progress goes to `progress`, and starts `timeout` again.
+    """
+
+    def __init__(
+        self, line: serial.SerialBase, timeout: float, progress: Progress | None = None
+    ) -> None:
+        self.line, self.timeout, self.progress = line, timeout, progress
         self.repeats = 0
-        self.noise = b""  # the last that was no packet: boot messages, a crash report
+        self.noise = b""  # the latest bytes that were no packet: boot messages, a crash report
         self._sequence = 0
         self._unread = b""
+        self._steps: set[bytes] = set()  # a board that keeps restarting repeats its lines
+        self._deadline = 0.0
 
     def ask(self, command: int, payload: bytes = b"") -> tuple[int, bytes]:
         """The reply's status and payload."""
         self._sequence = (self._sequence + 1) % 256
         head = bytes([command, self._sequence])
-        deadline, wait = time.monotonic() + self.timeout, FIRST_WAIT
+        self._deadline, wait = time.monotonic() + self.timeout, FIRST_WAIT
         while True:
             try:
                 with suppress(serial.SerialTimeoutException):  # a busy board reads nothing
@@ -55,7 +67,7 @@ class Link:
                 raise CapsuleError(f"The board on {self.line.port} is gone: {error}") from error
             if reply:
                 return reply[2], reply[3:]
-            if time.monotonic() > deadline:
+            if time.monotonic() > self._deadline:
                 raise CapsuleError(self._silence())
             self.repeats += 1
             wait = min(2 * wait, LONGEST_WAIT)
@@ -64,6 +76,7 @@ class Link:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             self._unread += self.line.read(self.line.in_waiting or 1)
+            self._note_progress()
             *pieces, self._unread = self._unread.split(b"\0")
             for piece in filter(None, pieces):
                 body = unpack(piece)
@@ -72,6 +85,14 @@ class Link:
                 elif body.startswith(head) and len(body) > len(head):  # else: a late duplicate
                     return body
         return None
+
+    def _note_progress(self) -> None:
+        for step in PROGRESS.findall(self._unread[-4096:]):
+            if step not in self._steps:
+                self._steps.add(step)
+                self._deadline = time.monotonic() + self.timeout
+                if self.progress:
+                    self.progress(step.decode())
 
     def _silence(self) -> str:
         heard = (self.noise + self._unread)[-400:].decode("ascii", "replace")

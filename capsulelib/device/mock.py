@@ -16,7 +16,7 @@ class Mock(NamedTuple):
 
 @contextmanager
 def mock_bootloader(chip: str = "esp32s3") -> Iterator[Mock]:
-    """Serves one connection."""
+    """Serve one connection, and give its port and the contents of the mock's flash."""
     try:
         from esp32_mock_bootloader import server
     except ImportError as error:

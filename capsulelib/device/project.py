@@ -1,4 +1,4 @@
-"""A generated project on disk. Its manifest tells our files from the user's."""
+"""A generated folder on disk. Its manifest lists the generated files, so that edits are kept."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ def read(folder: Path) -> dict[str, Any]:
 
 
 def write(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any], force: bool) -> None:
-    """Replace what was generated before. Anything else in the way stops it before it starts."""
+    """Write `files`, in place of those generated before. A file of the user's stops it at once."""
     try:
         earlier = read(folder)["files"] if (folder / MANIFEST).exists() else {}
     except CapsuleError:

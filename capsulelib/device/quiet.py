@@ -1,4 +1,4 @@
-"""Silence for esptool, whose logger writes past sys.stdout in a notebook."""
+"""Turn off the messages of esptool, whose logger writes past sys.stdout in a notebook."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

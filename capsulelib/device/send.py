@@ -26,7 +26,7 @@ VERDICTS = {
 
 
 class BoardSegmenter(Segmenter):
-    """A segmenter whose model is on a board. Only the small square travels."""
+    """A segmenter whose model is on a board. Frames are shrunk before they are sent."""
 
     def __init__(self, board: Board, index: int = 0, stop: Stop = NEVER, seed: int = 0) -> None:
         board.check(index)
@@ -91,7 +91,7 @@ def capture(board: Board, count: int, folder: Path) -> Path:
 
 
 def report(board: Board) -> str:
-    """What the board found at boot, and how long a frame took it."""
+    """The self-check's verdict on each model, and its cycles a frame, as text."""
     lines = []
     for index, model in enumerate(board.models):
         refused = f"REFUSED by the engine, with nca_status {model.status}"

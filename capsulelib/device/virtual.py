@@ -13,7 +13,7 @@ from capsulelib.engine.sources import firmware_dir
 def build_virtual(
     folder: str | Path, extra: Iterable[Path] = (), flags: Iterable[str] = ()
 ) -> Path:
-    """The same application and engine as on the chip, over the board layer in boards/pty."""
+    """Compile the project's application and engine for QEMU, with the board layer in boards/pty."""
     board = firmware_dir() / "boards" / "pty" / "board.c"
     sources = [board, *project.portable_sources(Path(folder)), *extra]
     toolchain.require(toolchain.COMPILER, toolchain.QEMU)

@@ -94,7 +94,7 @@ def _section(values: list[int] | np.ndarray, dtype: DTypeLike, multiple: int = L
 
 
 def parse(blob: bytes) -> Model:
-    """The engine's own check decides what is a model, so Python and the chip agree."""
+    """The model in a blob. The C engine checks it, so Python accepts just what the chip does."""
     try:
         _native.check(blob)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""What goes into a run and what comes out, for the reference, the host and the emulator alike."""
+"""The options and results of a run, shared by the reference, the host and the emulator."""
 
 import math
 from typing import NamedTuple

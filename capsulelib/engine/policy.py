@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib import engine
+from capsulelib import aliases, engine
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import weights
@@ -19,10 +19,10 @@ REASONS = ("dropped", "alarm", "context", "heartbeat")
 
 @dataclass(frozen=True)
 class Policy:
-    threshold: int  # a screen's score from here up is an alarm
+    threshold: int  # a triage score from here up is an alarm
     before: int = 1  # frames of context that are sent with an alarm
     after: int = 1
-    heartbeat: int = 100  # no longer stretch is left without a frame; 0 for none
+    heartbeat: int = 100  # at least every N-th frame is sent; 0 for no such rule
 
     def __post_init__(self) -> None:
         threshold, *counts = astuple(self)
@@ -31,11 +31,12 @@ class Policy:
             raise CapsuleError(f"{self} needs whole numbers of 31 bits, and no negative count.")
 
     @classmethod
-    def of(cls, screen: str | Path) -> "Policy":
-        """With the threshold that a screen's training chose."""
-        record = weights.load(screen).record
+    @aliases.keywords
+    def of(cls, triage: str | Path) -> "Policy":
+        """The default policy, with the threshold that is stored in a triage model's file."""
+        record = weights.load(triage).record
         if "threshold" not in record:
-            raise CapsuleError(f"{screen} is not a screen: its record has no threshold.")
+            raise CapsuleError(f"{triage} is not a triage model: its record has no threshold.")
         return cls(record["threshold"])
 
 
@@ -45,13 +46,15 @@ class Decision(NamedTuple):
     backlog: int  # of the dropped frames just before, how many are sent after all
 
 
-def scores(screen: engine.Model, frames: ArrayLike) -> np.ndarray:
+@aliases.keywords
+def scores(triage: engine.Model, frames: ArrayLike) -> np.ndarray:
     """For each uint8 frame, the sum of its map's highest cells, in the chip's integers."""
-    cells = np.rint(engine.run(screen, frames).logits * (ONE / screen.logit_scale)).astype(int)
+    cells = np.rint(engine.run(triage, frames).logits * (ONE / triage.logit_scale)).astype(int)
     return np.sort(cells.reshape(len(cells), -1))[:, -TOP_CELLS:].sum(1)
 
 
 def decide(scores: Iterable[int], policy: Policy) -> Iterator[Decision]:
+    """The decision on each frame of a recording, from the frames' scores."""
     unsent = context = 0
     for score in scores:
         if score >= policy.threshold:

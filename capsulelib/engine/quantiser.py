@@ -94,7 +94,7 @@ def _encoder(config: Config) -> tuple[Model, Grid]:
 
 
 def _state_grid(config: Config, ranges: list[Ranges]) -> Grid:
-    """Of the channels that are not the image. Levels share it, since a state passes through."""
+    """The grid of the channels that are not the image. All levels share it, and the state."""
     count = config.levels[0].channels - IMAGE
     if config.bounded:  # saturation is then the model's own clip
         return Grid(np.full(count, 1 / TOP), np.zeros(count))
@@ -118,7 +118,7 @@ def _pad(array: np.ndarray, axis: int = -1) -> np.ndarray:
 
 
 def _exact_sum(values: np.ndarray) -> np.ndarray:
-    """Along the last axis, the same in any order of addition."""
+    """The sum along the last axis, rounded so that the order of addition does not matter."""
     return np.rint(values * 2.0**30).sum(-1) / 2.0**30
 
 
@@ -234,7 +234,7 @@ def _stage(level: Level, r: Rule, ranges: Ranges, state: Grid, bounded: bool) ->
 
 
 def _fit_update(affine: Affine, scale: np.ndarray, bits: int) -> tuple[Layer, int]:
-    """The state's scale is given, so a group's largest weight sets its shift."""
+    """The update layer and its dither bits. Each group's largest weight sets its shift."""
     shift = _log2(np.array([group.min() for group in _groups(scale / affine.finest())]))
     if shift.min() < 0:
         raise CapsuleError("The model's updates are too large for its state to be held in int8.")

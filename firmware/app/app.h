@@ -23,9 +23,9 @@ typedef struct {
 } app_model;
 
 typedef struct {
-    int32_t threshold;      /* a screen's score from here up is an alarm */
+    int32_t threshold;      /* a triage score from here up is an alarm */
     uint32_t before, after; /* frames of context that are sent with an alarm */
-    uint32_t heartbeat;     /* no longer stretch is left without a frame; 0 for none */
+    uint32_t heartbeat;     /* at least every N-th frame is sent; 0 for no such rule */
 } app_policy;
 
 /* models.c. All models take one size of frame, and run in turn in one arena. */
@@ -35,7 +35,7 @@ extern const uint8_t app_phantom[]; /* (size, size, 3): a synthetic frame that b
 extern uint8_t app_frame[];         /* (size, size, 3) */
 extern int8_t app_map[];            /* (size, size): the last run's output */
 extern uint8_t app_arena[];
-extern const app_policy *const app_triage_policy; /* if not null, the last model is a screen */
+extern const app_policy *const app_triage_policy; /* if not null, the last model is for triage */
 
 /* Never returns. After a crash, the vector kernels are not tried again. */
 void app_run(bool crashed);
@@ -61,11 +61,12 @@ typedef struct {
     uint32_t checksum; /* of the other models' maps, the last first; 0 for a dropped frame */
 } app_decision;
 
-/* Screen app_frame as the next of a recording. If it is to be sent, run the other models too. */
+/* Score app_frame as the next of a recording. If it is to be sent, run the other models too. */
 nca_status app_triage(app_decision *decision);
 void app_restart_triage(void);
 
-/* report.c: lines of text, for the self-check's outcome and for a frame that is to be sent. */
+/* report.c: lines of text, on the self-check and on a frame that is to be sent. */
+void app_report_progress(const app_model *model, uint32_t step);
 void app_report(const app_model *model);
 void app_report_sending(const app_decision *decision);
 

@@ -2,6 +2,8 @@
 #include "app.h"
 #include "board.h"
 
+#define UPDATES_A_REPORT 1024 /* cell updates between two lines of progress, at least */
+
 static nca_status timed_run(const app_model *model, const nca_kernels *kernels,
                             const uint8_t *frame, const nca_options *options, app_result *result) {
     uint32_t then = board_cycles();
@@ -9,17 +11,25 @@ static nca_status timed_run(const app_model *model, const nca_kernels *kernels,
         nca_start(&result->run, &model->nca, kernels, app_arena, app_arena_bytes, frame, options);
     if (status != NCA_OK) return status;
     result->cycles = 0;
+    bool reporting = frame == app_phantom && kernels == &nca_portable; /* the self-check's slow run */
+    uint32_t reported = 0;
     for (bool more = true; more;) { /* step by step: the counter wraps in 18 s at 240 MHz */
         more = nca_step(&result->run);
         if (!more) nca_read(&result->run, NCA_OUTPUT, app_map);
         uint32_t now = board_cycles();
         result->cycles += now - then;
         then = now;
+        if (reporting && result->run.updates - reported >= UPDATES_A_REPORT) {
+            reported = result->run.updates;
+            app_report_progress(model, result->run.steps);
+            then = board_cycles();
+        }
     }
     return NCA_OK;
 }
 
-/* Of every channel, so that a fault cannot hide behind a saturated output. Leaves app_map. */
+/* The CRC of every channel, since a saturated output could hide a fault. The output is read last,
+ * and so stays in app_map. */
 static uint32_t state_checksum(const nca_run *run) {
     uint32_t crc = 0;
     for (int32_t lane = run->model->level[run->level].channels - 1; lane >= NCA_OUTPUT; lane--) {

@@ -26,6 +26,17 @@ static void print_number(uint64_t number) {
     print(digits + first);
 }
 
+void app_report_progress(const app_model *model, uint32_t step) {
+    uint32_t steps = 0;
+    for (int32_t i = 0; i < model->nca.header->levels; i++) steps += model->nca.level[i].steps;
+    print(model->name);
+    print(": self-check, step ");
+    print_number(step);
+    print(" of ");
+    print_number(steps);
+    print("\r\n");
+}
+
 void app_report(const app_model *model) {
     static const char *const verdicts[] = {
         [APP_AGREED] = "vector kernels agree",

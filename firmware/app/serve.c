@@ -8,7 +8,7 @@
 
 enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE, TRIAGE };
 enum { FRAME, MAP };
-typedef enum { OK, BAD_REQUEST, BAD_FRAME, BAD_MODEL, NO_CAMERA, NO_SCREEN } status;
+typedef enum { OK, BAD_REQUEST, BAD_FRAME, BAD_MODEL, NO_CAMERA, NO_TRIAGE } status;
 
 static uint8_t reply[PACKET_BODY];
 static uint32_t replied;
@@ -90,7 +90,7 @@ static status capture(void) {
 
 static status triage(uint32_t checksum, bool first) {
     app_decision decision;
-    if (!app_triage_policy) return NO_SCREEN;
+    if (!app_triage_policy) return NO_TRIAGE;
     if (checksum != frame_checksum()) return BAD_FRAME;
     if (first) app_restart_triage();
     if (app_triage(&decision) != NCA_OK) return BAD_MODEL;

@@ -16,6 +16,12 @@ def no_real_ports(monkeypatch):
     monkeypatch.setattr(list_ports, "comports", list)
 
 
+@pytest.fixture(autouse=True)
+def no_real_idf(monkeypatch):
+    for name in ("IDF_PATH", "IDF_PYTHON_ENV_PATH"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(scope="session")
 def xtensa():
     if absent := toolchain.missing():

@@ -87,13 +87,32 @@ def test_idf_py_is_used_where_present(capsule, copy, tmp_path, monkeypatch, caps
     (tmp_path / "idf.py").write_text(IDF)
     (tmp_path / "idf.py").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.delenv("IDF_PYTHON_ENV_PATH", raising=False)
     with mock_bootloader() as mock:
         assert capsule("firmware", "flash", copy, "--port", mock.port) == 0
     assert mock.flash.startswith(b"first") and mock.flash[0x10000:].startswith(b"second")
     (copy / "CMakeLists.txt").unlink()
     assert capsule("firmware", "build", copy) == 2
     assert "idf.py failed with status 3" in capsys.readouterr().err
+
+
+def test_idf_py_need_not_be_on_the_path(capsule, copy, tmp_path, monkeypatch, capsys):
+    """Espressif's installer defines it as a shell function. `sh` stands for its Python."""
+    for name, folder in (("IDF_PATH", "esp idf"), ("IDF_PYTHON_ENV_PATH", "venv")):
+        monkeypatch.setenv(name, str(tmp_path / folder))
+    assert capsule("firmware", "build", copy) == 2
+    assert "check IDF_PATH" in capsys.readouterr().err
+    for folder in ("esp idf/tools", "venv/bin"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "esp idf/tools/idf.py").write_text(IDF)
+    (tmp_path / "venv/bin/python").symlink_to(shutil.which("sh"))
+    assert capsule("firmware", "build", copy) == 0
+    assert "Built for ESP-IDF" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("options", [[], ["--ram"]])
+def test_flash_with_no_board_writes_to_a_mock(capsule, xtensa, copy, capsys, options):
+    assert capsule("firmware", "flash", copy, "--bare-metal", "--mock", *options) == 0
+    assert "That was a mock" in capsys.readouterr().out
 
 
 def test_with_no_toolchain_the_packages_are_named(capsule, copy, monkeypatch, capsys):

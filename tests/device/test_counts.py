@@ -15,7 +15,7 @@ STALE = f"the stored counts are stale: run `{counts.COMMAND}`"
 
 @pytest.fixture(scope="module")
 def stored():
-    return results.load(counts.STORED)
+    return results.shipped("device/counts")
 
 
 @pytest.mark.parametrize("name", counts.WEIGHTS)
@@ -26,10 +26,10 @@ def test_they_are_of_the_shipped_weights(stored, name):
 
 @pytest.mark.parametrize("kernels", KERNELS)
 def test_they_are_of_this_engine(xtensa, stored, kernels):
-    model = engine.load(counts.WEIGHTS["capsule"])
+    model = engine.load(counts.WEIGHTS["multiscale"])
     run = emulate(model, counts.common_frame(model.size), kernels)
     row = stored.table.set_index(["configuration", "kernels", "frame"]).sort_index()
-    row = row.loc[[("capsule", kernels, "common")]].iloc[0]
+    row = row.loc[[("multiscale", kernels, "common")]].iloc[0]
     slack = 0 if stored.record["compiler"] == counts.compiler() else 0.2
     assert run.instructions == pytest.approx(row["instructions"], rel=slack), STALE
     assert run.ram_bytes == pytest.approx(row["ram_bytes"], rel=slack), STALE
@@ -46,7 +46,7 @@ def test_the_worst_frame_is_within_the_budget(stored, group, instructions, kibib
 
 def test_the_command_counts_all_three_alike(xtensa, capsule, stored, tmp_path, capsys):
     Image.fromarray(counts.common_frame(64)).save(tmp_path / "a.png")
-    options = "--json", "--weights", "bleeding", "depth", "screen"
+    options = "--json", "--weights", "bleeding", "depth", "triage"
     assert capsule("firmware", "emulate", tmp_path / "a.png", *options) == 0
     printed, worst = json.loads(capsys.readouterr().out), counts.totals(stored.table).iloc[-1]
     slack = 0.02 if stored.record["compiler"] == counts.compiler() else 0.2

@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 from esp32_mock_bootloader import server
@@ -6,6 +7,7 @@ from esptool.targets import ESP32S3ROM
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
+from capsulelib.device import ports
 from capsulelib.device.flash import flash
 from capsulelib.device.mock import mock_bootloader
 from capsulelib.device.ports import find_port
@@ -56,11 +58,15 @@ def test_a_missing_port_says_what_to_press(tmp_path):
         flash(PARTS, str(tmp_path / "missing"))
 
 
+def listed(name, number, vid=0x303A, pid=0x1001):
+    port = ListPortInfo(name, skip_link_detection=True)
+    port.serial_number, port.vid, port.pid = number, vid, pid
+    return port
+
+
 def plug_in(monkeypatch, **identities):
-    ports = [ListPortInfo(name, skip_link_detection=True) for name in identities]
-    for port in ports:
-        port.vid, port.pid = identities[port.device]
-    monkeypatch.setattr(list_ports, "comports", lambda: ports)
+    found = [listed(name, None, *identity) for name, identity in identities.items()]
+    monkeypatch.setattr(list_ports, "comports", lambda: found)
 
 
 def test_the_board_is_found_among_other_ports(monkeypatch):
@@ -78,3 +84,14 @@ def test_two_boards_need_a_choice(monkeypatch):
     plug_in(monkeypatch, left=(0x303A, 0x1001), right=(0x303A, 0x1001))
     with pytest.raises(CapsuleError, match="left, right"):
         find_port()
+
+
+def test_the_board_is_followed_to_its_new_name(monkeypatch):
+    monkeypatch.setattr(ports, "PAUSE", 0)
+    other = listed("other", "B")
+    with mock_bootloader() as mock:
+        looks = iter([[other, listed(mock.port, "A")], [other], [other, listed("renamed", "A")]])
+        monkeypatch.setattr(ports, "list_ports", SimpleNamespace(comports=lambda: next(looks, [])))
+        assert flash(PARTS, mock.port) == "renamed"
+    with pytest.raises(CapsuleError, match="not back on USB"):
+        ports.find_again("A")

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from capsulelib.device.board import connect
+from capsulelib.device.build import build
 from capsulelib.device.emulate import emulate
-from capsulelib.device.generate import DISPLAY, arena_bytes, generate
+from capsulelib.device.generate import BARE_METAL_RAM, DISPLAY, MODEL_BYTES, arena_bytes, generate
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import Level
@@ -41,6 +42,7 @@ def test_generating_again_leaves_nothing_of_the_earlier_options(models, tmp_path
     generate(tmp_path, models, camera=True, display=True)
     assert "esp32-camera" in (tmp_path / "main" / "idf_component.yml").read_text()
     assert "CONFIG_SPIRAM=y" in (tmp_path / "sdkconfig.defaults").read_text()
+    assert "CONFIG_CAMERA_CORE1=y" in (tmp_path / "sdkconfig.defaults").read_text()
     assert "WITH_DISPLAY 1" in (tmp_path / "main" / "options.h").read_text()
     assert contents(generate(tmp_path, models[:1])) == fresh
 
@@ -66,6 +68,18 @@ def test_models_that_cannot_share_a_chip_are_refused(models, random_model, tmp_p
         with pytest.raises(CapsuleError, match=message):
             generate(tmp_path, given)
     assert not contents(tmp_path)
+
+
+def test_what_fits_only_without_esp_idf_needs_bare_metal(xtensa, random_model, tmp_path):
+    """The largest set that `generate` accepts does link."""
+    model = random_model(Level(64, 1, 32, 64))
+    fitting = (BARE_METAL_RAM - arena_bytes(model) - 7 * 64**2) // (len(model.blob) + MODEL_BYTES)
+    models = [("large", model)] * fitting
+    with pytest.raises(CapsuleError, match="ESP-IDF leaves about 265"):
+        generate(tmp_path, models)
+    assert build(generate(tmp_path, models, bare_metal=True), bare_metal=True).parts()
+    with pytest.raises(CapsuleError, match="KiB of RAM"):
+        generate(tmp_path, [*models, models[0]], bare_metal=True)
 
 
 def test_the_arena_is_as_large_as_the_engine_asks(xtensa, models, frame):

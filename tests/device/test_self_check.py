@@ -1,18 +1,23 @@
 """The application under QEMU, with faults.c between it and its board."""
 
 import shutil
+from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from capsulelib import engine
+from capsulelib.device import link
 from capsulelib.device.board import Command, connect
+from capsulelib.device.generate import generate
 from capsulelib.device.link import pack
 from capsulelib.device.send import capture, report
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.errors import CapsuleError
+from capsulelib.models.nca.config import Level
 
 FAULTS = Path(__file__).with_name("faults.c")
 
@@ -47,6 +52,31 @@ def test_cycles_are_printed_and_sent_past_the_counters_wrap(faulty):
             assert f"{cycles:,} cycles a frame, 33,333.3 ms at 240 MHz" in report(board)
     figures = f"cycles a frame at 240 MHz: portable {cycles}, vector {cycles}"
     assert first.decode() == f"cascade: vector kernels agree; {figures}\r\n"
+
+
+def test_a_long_self_check_shows_its_progress(xtensa, random_model, tmp_path):
+    model = random_model(Level(32, 3, 8, 16, fire_rate=1))
+    with virtual_board(build_virtual(generate(tmp_path, [("slow", model)]))) as port:
+        with open(port, "rb", buffering=0) as line:
+            printed = [line.readline() for _ in range(4)]
+    steps = [f"slow: self-check, step {step} of 3".encode() for step in (1, 2, 3)]
+    assert link.PROGRESS.findall(b"".join(printed)) == steps and b"agree" in printed[-1]
+
+
+def test_new_progress_puts_off_the_timeout_and_a_restart_does_not(monkeypatch):
+    """Each read takes 10 s of a clock that the test keeps."""
+    now, heard = [0], []
+    lines = cycle(f"slow: self-check, step {step} of 9\r\n".encode() for step in range(1, 10))
+
+    def read(_):
+        now[0] += 10
+        return next(lines)
+
+    monkeypatch.setattr(link, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    line = SimpleNamespace(read=read, write=len, in_waiting=0, port="fake")
+    with pytest.raises(CapsuleError, match="No reply"):
+        link.Link(line, 25, heard.append).ask(Command.HELLO)
+    assert len(heard) == 9 and now == [120]
 
 
 def test_the_camera_waits_while_a_host_talks(faulty, models, tmp_path):

@@ -9,13 +9,15 @@ from PIL import Image
 
 from capsulelib import engine
 from capsulelib.data import phantom, view
+from capsulelib.device import counts
 from capsulelib.device import shipped as on_chip
-from capsulelib.device.board import connect
+from capsulelib.device.board import BoardModel, Resident, connect
 from capsulelib.device.generate import generate
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.engine import policy
 from capsulelib.engine.policy import Policy
 from capsulelib.errors import CapsuleError
+from capsulelib.experiment import results
 
 
 def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
@@ -42,7 +44,7 @@ def cells(model, frame):
     return np.rint(logits * (65536 / model.logit_scale)).astype(np.int8).tobytes()
 
 
-def test_the_shipped_image_holds_all_three_and_screens_a_folder(xtensa, capsule, tmp_path, capsys):
+def test_the_shipped_image_holds_all_three_and_triages_a_folder(xtensa, capsule, tmp_path, capsys):
     (tmp_path / "in").mkdir()
     images = [phantom.render(3, 0, 96, kind).image for kind in ("healthy", "blood")]
     for number, image in enumerate(images):
@@ -51,27 +53,36 @@ def test_the_shipped_image_holds_all_three_and_screens_a_folder(xtensa, capsule,
     options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
     assert capsule("firmware", "send", tmp_path / "in", *options) == 0
     assert capsys.readouterr().out.count("the vector kernels agree") == 3
-    screen = on_chip.PATHS["screen"]
-    scores = policy.scores(engine.load(screen), [view.shrink(image) for image in images])
+    triage = on_chip.PATHS["triage"]
+    scores = policy.scores(engine.load(triage), [view.shrink(image) for image in images])
     rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
-    assert list(rows) == list(policy.decide(scores, Policy(Policy.of(screen).threshold, before=4)))
+    assert list(rows) == list(policy.decide(scores, Policy(Policy.of(triage).threshold, before=4)))
 
 
-def test_a_board_with_no_screen_says_so(program, frame):
+def test_a_board_with_no_triage_model_says_so(program, frame):
     with virtual_board(program) as port, connect(port) as board:
         board.write(frame)
-        with pytest.raises(CapsuleError, match="no screen"):
+        with pytest.raises(CapsuleError, match="no triage model"):
             board.triage()
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--weights bleeding --before 3", "needs a screen"),
-        ("--screen depth", "not a screen"),
+        ("--weights bleeding --before 3", "needs a triage model"),
+        ("--triage depth", "not a triage model"),
+        ("--screen depth", "not a triage model"),
         ("--after -1", "no negative count"),
     ],
 )
 def test_a_policy_that_cannot_be_is_refused(capsule, tmp_path, capsys, options, message):
     assert capsule("firmware", "generate", "--out", tmp_path, *options.split()) == 2
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_the_first_releases_words_still_work():
+    path = on_chip.PATHS["screen"]
+    assert path == on_chip.PATHS["triage"] and Policy.of(screen=path) == Policy.of(triage=path)
+    assert Resident is BoardModel
+    for read in (results.load(counts.STORED), results.shipped("device/counts")):
+        assert set(counts.totals(read.table).index) & set(read.table["configuration"]) > {"depth"}

@@ -1,6 +1,8 @@
 /* The ESP32-S3 under ESP-IDF. Written against v5.5.5. */
 #include "board.h"
 
+#include <stdio.h>
+
 #include "app.h"
 #include "driver/usb_serial_jtag.h"
 #include "esp_cpu.h"
@@ -19,6 +21,8 @@ int board_read(void) {
 
 /* Through the driver: stdout would hold bytes back until a newline, and rewrite line ends. */
 void board_write(const uint8_t *bytes, uint32_t count) {
+    /* With no USB host, as under `idf.py qemu`, text goes to the UART too. Packets start with 0. */
+    if (bytes[0] && !usb_serial_jtag_is_connected()) fwrite(bytes, 1, count, stdout);
     usb_serial_jtag_write_bytes(bytes, count, WAIT);
     usb_serial_jtag_wait_tx_done(WAIT);
 }

@@ -6,6 +6,7 @@
 #if WITH_DISPLAY
 #include "driver/spi_master.h"
 #include "esp_attr.h"
+#include "esp_lcd_panel_commands.h"
 #include "esp_lcd_panel_io.h"
 #include "esp_lcd_panel_ops.h"
 #include "esp_lcd_panel_vendor.h"
@@ -25,7 +26,8 @@ void display_start(void) {
     };
     const esp_lcd_panel_io_spi_config_t wires = {
         .cs_gpio_num = DISPLAY_CS, .dc_gpio_num = DISPLAY_DC,
-        .spi_mode = 0, .pclk_hz = 20000000, .trans_queue_depth = 2,
+        /* Mode 3 idles the clock high, which a module with no CS pin needs. The others take both. */
+        .spi_mode = 3, .pclk_hz = 20000000, .trans_queue_depth = 2,
         .lcd_cmd_bits = 8, .lcd_param_bits = 8,
     };
     const esp_lcd_panel_dev_config_t device = {
@@ -38,6 +40,8 @@ void display_start(void) {
     ESP_ERROR_CHECK(spi_bus_initialize(SPI2_HOST, &bus, SPI_DMA_CH_AUTO));
     ESP_ERROR_CHECK(esp_lcd_new_panel_io_spi((esp_lcd_spi_bus_handle_t)SPI2_HOST, &wires, &io));
     ESP_ERROR_CHECK(esp_lcd_new_panel_st7789(io, &device, &panel));
+    /* A first transfer raises the clock. After the reset, that edge could count as a bit. */
+    ESP_ERROR_CHECK(esp_lcd_panel_io_tx_param(io, LCD_CMD_NOP, NULL, 0));
     ESP_ERROR_CHECK(esp_lcd_panel_reset(panel));
     ESP_ERROR_CHECK(esp_lcd_panel_init(panel));
     ESP_ERROR_CHECK(esp_lcd_panel_invert_color(panel, true)); /* for IPS panels */
