@@ -54,6 +54,7 @@ ATTRIBUTES = {
     "Spotter": "PatchClassifier",
     "area": "auroc",
     "best_cut": "best_threshold",
+    "dice_bce": "tversky_bce",
     "lean": "shift_logits",
     "mean_area": "mean_auroc",
 }

@@ -78,7 +78,7 @@ def as_printed(
 
     optimiser = torch.optim.Adam(model.parameters(), 5e-3 if crop else 1.6e-3, betas=(0.9, 0.99))
     rate = ramp(schedule.batches) if crop else lambda batch: 0.9999**batch
-    return Learner(model, of_batch, [optimiser], rate, patience=20, normalise=True)
+    return Learner(model, of_batch, [optimiser], rate, patience=20, normalise=bool(crop))
 
 
 def _seeds(n: int) -> np.ndarray:

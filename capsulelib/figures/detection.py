@@ -10,13 +10,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from capsulelib import aliases
+from capsulelib.figures.labels import named_points
+
 NORMAL, ANOMALY = "#2166ac", "#c8452f"
 
 
 def class_counts(counts: Mapping[str, pd.Series], normal: list[str]) -> Figure:
     """Fig. 2: the frames of each class, on a log axis, a panel for each data set."""
-    figure, axes = plt.subplots(1, len(counts), figsize=(9, 3), squeeze=False)
-    for axis, (data, frames) in zip(axes[0], counts.items(), strict=True):
+    figure, axes = plt.subplots(len(counts), figsize=(6, 2.2 * len(counts)), squeeze=False)
+    for axis, (data, frames) in zip(axes.flat, counts.items(), strict=True):
         frames = frames.sort_values()
         colours = [NORMAL if label in normal else ANOMALY for label in frames.index]
         bars = axis.barh(_plain(frames.index), frames, color=colours, log=True)
@@ -27,8 +30,8 @@ def class_counts(counts: Mapping[str, pd.Series], normal: list[str]) -> Figure:
 
 def correct_by_class(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """Figs. 3 and 4: the share of each class that is called rightly."""
-    figure, axes = plt.subplots(1, len(tables), figsize=(9, 3), squeeze=False)
-    for axis, (title, table) in zip(axes[0], tables.items(), strict=True):
+    figure, axes = plt.subplots(len(tables), figsize=(6, 2.2 * len(tables)), squeeze=False)
+    for axis, (title, table) in zip(axes.flat, tables.items(), strict=True):
         table = table.sort_values(["anomaly", "correct"], ascending=[False, True])
         names = _plain(f"{label} ({n:,})" for label, n in table["frames"].items())
         axis.barh(names, table["correct"], color=np.where(table["anomaly"], ANOMALY, NORMAL))
@@ -38,11 +41,11 @@ def correct_by_class(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
 
 def curves(scores: Mapping[str, pd.Series], rows: pd.DataFrame, data: str) -> Figure:
-    """ROC and precision-recall curves. A dot is where a model's own threshold cuts."""
-    figure, (roc, precise) = plt.subplots(1, 2, figsize=(9, 3.8))
+    """ROC and precision-recall curves. A dot is where a model's own threshold lies."""
+    figure, (roc, precise) = plt.subplots(1, 2, figsize=(7, 3.4))
     for name, score in scores.items():
-        false, true, cuts = roc_curve(rows["anomaly"], score, sample_weight=rows["weight"])
-        roc.plot(false, true, label=name, marker="o", markevery=[(cuts > 0).sum() - 1])
+        false, true, levels = roc_curve(rows["anomaly"], score, sample_weight=rows["weight"])
+        roc.plot(false, true, label=name, marker="o", markevery=[(levels > 0).sum() - 1])
         precision, recall, _ = precision_recall_curve(
             rows["anomaly"], score, sample_weight=rows["weight"]
         )
@@ -68,9 +71,10 @@ def plane(rows: pd.DataFrame, record: Mapping[str, Any]) -> Figure:
         "true positive": (True, True, "#1b7837"),
         "false negative": (True, False, ANOMALY),
     }
+    thresholds = record.get("thresholds") or record[aliases.stored("thresholds")]
     for name, (true, said, colour) in kinds.items():
         some = rows[(rows["anomaly"] == true) & ((rows["forest"] > 0) == said)]
-        errors = some["autoencoder"] + record["cuts"]["autoencoder"]
+        errors = some["autoencoder"] + thresholds["autoencoder"]
         axis.scatter(errors, some["classifier"], 4, colour, linewidths=0, label=name)
     # A few huge logits would flatten the region's edge, which is what the figure is for.
     ends = rows["classifier"].quantile([0.005, 0.995], interpolation="nearest").tolist()
@@ -85,17 +89,16 @@ def plane(rows: pd.DataFrame, record: Mapping[str, Any]) -> Figure:
 
 
 def against_parameters(points: pd.DataFrame) -> Figure:
-    """Fig. 6. `points` has `group`, `model`, `parameters` and `balanced`, in percent."""
-    figure, axis = plt.subplots(figsize=(9, 4.2))
-    markers = dict(zip(points["model"].unique(), "osD^v*PX<>ph", strict=False))
-    for number, (group, rows) in enumerate(points.groupby("group", sort=False)):
-        axis.plot([], [], lw=6, color=f"C{number}", label=group)
-        for row in rows.itertuples():
-            axis.plot(row.parameters, row.balanced, markers[row.model], color=f"C{number}")
-    for model, marker in markers.items():
-        axis.plot([], [], marker, color="0.4", label=model)
-    axis.set(xscale="log", xlabel="parameters", ylabel='balanced accuracy ("AUC"), %')
-    figure.legend(loc="outside right center")
+    """Fig. 6, a panel a `group`. `points` also has `model`, `parameters` and `balanced` in %."""
+    groups = points.groupby("group", sort=False)
+    figure, axes = plt.subplots(len(groups), figsize=(6, 1.7 * len(groups)), sharex=True)
+    for axis, (group, rows) in zip(np.atleast_1d(axes), groups, strict=True):
+        names = rows["model"] + rows["balanced"].map(": {:.1f}".format)
+        place = {"x": rows["parameters"], "y": rows["balanced"]}
+        named_points(axis, rows.assign(name=names, colour=NORMAL, **place))
+        axis.set(title=_plain([group])[0], xscale="log")
+    axis.set_xlabel("parameters")
+    figure.supylabel('balanced accuracy ("AUC"), %', fontsize=9)
     return figure
 
 
@@ -105,8 +108,7 @@ def sending(curves: Mapping[str, pd.DataFrame], chosen: Mapping[str, float], dat
     for name, curve in curves.items():
         axis.plot(curve["normal_sent"], curve["lesions_kept"], marker=".", label=name)
     axis.plot(chosen["normal_sent"], chosen["lesions_kept"], "ko", label="the chosen threshold")
-    axis.fill_between([0, 0.3], 0.95, 1, color="#1b7837", alpha=0.15, lw=0, label="our aim")
-    axis.set(xlabel="normal frames sent", ylabel="lesions kept", title=f"Unseen videos of {data}")
+    axis.set(xlabel="normal frames sent", ylabel="lesions kept", title=f"Test videos of {data}")
     for one in (axis.xaxis, axis.yaxis):
         one.set_major_formatter(PercentFormatter(1))
     axis.legend()

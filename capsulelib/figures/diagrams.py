@@ -40,12 +40,12 @@ def ensemble() -> Figure:
         "A": (4, 2, "unsupervised:\nlog MSE", "#eeeeee"),
         "B": (4, 1, "supervised:\nlogit distance", "#eeeeee"),
         "C": (4, 0, "semi-supervised:\nthe head's output", "#eeeeee"),
-        "judge": (6, 1, "random forest\nor SVM", "#dff0d8"),
+        "meta": (6, 1, "random forest\nor SVM", "#dff0d8"),
         "answer": (8, 1, "normal or\nanomaly", "#dbe9f6"),
     }
-    links = [link for n in "abc" for link in (("frame", n), (n, n.upper()), (n.upper(), "judge"))]
+    links = [link for n in "abc" for link in (("frame", n), (n, n.upper()), (n.upper(), "meta"))]
     figure, axis = plt.subplots(figsize=(9, 2.6))
-    _draw(axis, boxes, [*links, ("judge", "answer")], low={2, 4})
+    _draw(axis, boxes, [*links, ("meta", "answer")], low={2, 4})
     axis.set(xlim=(-0.8, 8.8), ylim=(-0.5, 2.5))
     return figure
 

@@ -8,40 +8,36 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from capsulelib import aliases
+from capsulelib.figures.labels import named_points
+
 NCA, OTHER = "#1b7837", "#2166ac"
 
 
 def dice_against_size(table: pd.DataFrame, data: str) -> Figure:
     """Fig. 3, three times: as printed, and ours on seen and on unseen sources."""
-    figure, axes = plt.subplots(1, 3, figsize=(9, 4.4), sharex=True, sharey=True)
+    figure, axes = plt.subplots(3, figsize=(6, 8.4), sharex=True)
     panels = [
-        ("The paper's points: KID2", "printed_bytes", "printed_dice"),
-        (f"Ours: {data}, seen sources", "bytes", "seen_dice"),
-        (f"Ours: {data}, unseen sources", "bytes", "unseen_dice"),
+        ("The paper's: KID2, by frame", "printed_bytes", "printed_dice"),
+        (f"Ours: {data}, seen sources, by frame", "bytes", "seen_dice_by_frame"),
+        (f"Ours: {data}, unseen sources, by source", "bytes", "unseen_dice"),
     ]
-    table = table.assign(number=table["bytes"].rank(method="first"))
+    automata = table.index.map(aliases.current).isin(["encapsulate", "multiscale"])
+    named = table.assign(name=table["title"], colour=np.where(automata, NCA, OTHER))
     for axis, (heading, size, dice) in zip(axes, panels, strict=True):
-        for name, row in table.dropna(subset=[size, dice]).sort_values("number").iterrows():
-            colour, x = NCA if name in ("paper", "capsule") else OTHER, row[size] / 1000
-            if f"{dice}_low" in row:
-                axis.vlines(x, row[f"{dice}_low"], row[f"{dice}_high"], colour, alpha=0.25)
-            label = f"{row['number']:.0f}  {row['title']}" if axis is axes[1] else None
-            axis.plot(x, row[dice], "o", color=colour, markersize=10, mec="w", label=label)
-            number = f"{row['number']:.0f}"
-            axis.text(x, row[dice], number, color="w", size=6, ha="center", va="center")
+        points = named.assign(x=table[size] / 1000, y=table[dice])
+        named_points(axis, points.dropna(subset=["x", "y"]))
         if "colour-rule" in table.index and size == "bytes":
-            axis.axhline(table.loc["colour-rule", dice], color="0.4", linestyle=":")
-            where = axis.get_yaxis_transform()
-            axis.text(0.3, table.loc["colour-rule", dice], "colour rule", va="top", transform=where)
-        axis.set(title=heading, xscale="log", xlabel="one model in float32 (kB)")
-    axes[0].set_ylabel("Dice")
-    figure.legend(loc="outside lower center", ncols=4, handlelength=0, markerscale=0)
+            axis.axhline(level := table.loc["colour-rule", dice], color="0.4", linestyle=":")
+            axis.text(0.3, level, "colour rule", va="bottom", transform=axis.get_yaxis_transform())
+        axis.set(title=heading, xscale="log", ylabel="Dice")
+    axes[-1].set_xlabel("one model in float32 (kB)")
     return figure
 
 
 def by_source(sources: Mapping[str, pd.DataFrame], data: str) -> Figure:
     """Each model's Dice on the bleeding sources, and its false alarms on the healthy ones."""
-    figure, axes = plt.subplots(1, 2, figsize=(8, 3))
+    figure, axes = plt.subplots(2, figsize=(6, 4.6))
     for axis, metric, label in zip(
         axes, ("dice", "false_alarms"), ("Dice", "share of false alarms"), strict=True
     ):
@@ -53,7 +49,7 @@ def by_source(sources: Mapping[str, pd.DataFrame], data: str) -> Figure:
 
 def learning(curves: Mapping[str, Sequence[Sequence[float]]], data: str) -> Figure:
     """Validation scores through training: one line a model, the mean of its folds."""
-    figure, axis = plt.subplots(figsize=(8, 3.4))
+    figure, axis = plt.subplots(figsize=(6.5, 3.4))
     axis.set_prop_cycle(color=plt.get_cmap("tab20")(np.r_[0:20:2, 1:20:2]))
     for name, folds in curves.items():
         mean = pd.DataFrame(folds).T.ffill().mean(axis=1)  # a fold that stopped keeps its score

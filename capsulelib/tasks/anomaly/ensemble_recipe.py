@@ -85,7 +85,7 @@ def _train_base_model(run: Run, path: Path) -> None:
                 terms.append(F.cross_entropy(model.logits(code[: len(classes)]), classes))
         return torch.stack(terms).sum()
 
-    checked = _validation(run, CHECKED)
+    checked = _sample(run, CHECKED, "validation")
 
     def validate(candidate: Any) -> float:
         found = _outputs(run, [candidate["model"]], checked)[:, 0]
@@ -101,12 +101,18 @@ def _train_base_model(run: Run, path: Path) -> None:
 
 
 def _train_meta_models(run: Run, loaded: list[tuple[Any, dict[str, Any]]]) -> None:
-    """On validation frames: the networks are too sure of those that they trained on."""
-    s, rows = run.settings, _validation(run, ensemble.MOST)
+    """On validation frames: the networks are too sure of those that they trained on.
+
+    `budget=paper` follows the paper, and takes a random subset of both kinds.
+    """
+    s, rows = run.settings, _sample(run, ensemble.MOST, "validation")
     outputs, true = _outputs(run, [model for model, _ in loaded], rows), rows["anomaly"]
     tries = SEARCHES[s.budget]
-    found = {n: ensemble.search(n, outputs, true.to_numpy(), tries, s.seed) for n in META_MODELS}
     thresholds = [metrics.best_threshold(true, column) for column in outputs.T]
+    if s.budget == "paper":
+        rows = _sample(run, ensemble.MOST, "training", "validation")
+        outputs, true = _outputs(run, [model for model, _ in loaded], rows), rows["anomaly"]
+    found = {n: ensemble.search(n, outputs, true.to_numpy(), tries, s.seed) for n in META_MODELS}
     record = run.record() | {
         "encoder": loaded[0][1]["encoder"],
         "unlabelled_frames": len(list(run.folder.glob("unlabelled/*.png"))),
@@ -116,8 +122,8 @@ def _train_meta_models(run: Run, loaded: list[tuple[Any, dict[str, Any]]]) -> No
     ensemble.save_meta_models(run.folder, found, record)
 
 
-def _validation(run: Run, most: int) -> pd.DataFrame:
-    rows = run.data.part("validation").sample(frac=1, random_state=0)
+def _sample(run: Run, most: int, *parts: str) -> pd.DataFrame:
+    rows = run.data.part(*parts).sample(frac=1, random_state=0)
     return rows.groupby("anomaly").head(most // 2)
 
 

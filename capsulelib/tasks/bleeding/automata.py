@@ -6,7 +6,7 @@ from torch import Tensor
 from capsulelib.experiment import automata as learning
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
-from capsulelib.tasks.bleeding.loss import dice_bce
+from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
 
 MULTISCALE_SCHEDULES = {
     "smoke": SMOKE,
@@ -29,7 +29,7 @@ def multiscale(schedule: Schedule, device: str) -> Learner:
 
     def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
         *coarse, fine = (
-            dice_bce(x, F.adaptive_avg_pool2d(masks, x.shape[-1]), alarm=1.5) for x in answers
+            tversky_bce(x, F.adaptive_avg_pool2d(masks, x.shape[-1]), alarm=1.5) for x in answers
         )
         speckle = sum(answers[-1].diff(dim=axis).square().mean() for axis in (1, 2))
         return fine + COARSE_WEIGHT * sum(coarse) + SMOOTH_WEIGHT * speckle
@@ -39,11 +39,12 @@ def multiscale(schedule: Schedule, device: str) -> Learner:
 
 
 def encapsulate(schedule: Schedule, device: str) -> Learner:
-    """eNCApsulateS."""
+    """eNCApsulateS. On any schedule but the paper's it learns from crops."""
+    if schedule == ENCAPSULATE_SCHEDULES["paper"]:
+        return learning.as_printed(ENCAPSULATE, plain_dice_bce, schedule, device)
 
     def loss(logits: Tensor, masks: Tensor) -> Tensor:
         # Plain Dice over the batch as one picture: a crop is too small to be scored alone.
-        return dice_bce(logits.flatten(0, 1)[None], masks.flatten(0, 1)[None], miss=0.5, alarm=0.0)
+        return tversky_bce(logits.flatten(0, 1)[None], masks.flatten(0, 1)[None], 0.5, alarm=0.0)
 
-    crop = None if schedule == ENCAPSULATE_SCHEDULES["paper"] else CROP
-    return learning.as_printed(ENCAPSULATE, loss, schedule, device, crop)
+    return learning.as_printed(ENCAPSULATE, loss, schedule, device, CROP)

@@ -24,6 +24,8 @@ VALIDATION_PER_SOURCE = 6
 class Batches:
     """The rows with `fold != k` and `test == 0`. With no fold, all rows."""
 
+    side = SIZE
+
     def __init__(self, dataset: Dataset, fold: int | None) -> None:
         self.pixels = dataset.pixels
         rows = dataset.table.reset_index(drop=True)

@@ -35,7 +35,7 @@ def interval(values: pd.Series) -> tuple[float, float]:
 def summarise(table: pd.DataFrame) -> pd.Series:
     """A model's figures, such as `unseen_dice`, each with `_low`, `_high` and `_std` beside it.
 
-    A figure is a mean over sources. `_std` is over frames, as the paper gives its spread.
+    A figure is a mean over sources. `_by_frame` and `_std` are over frames, as the paper's are.
     """
     figures = {}
     for view in ("seen", "unseen"):
@@ -45,6 +45,7 @@ def summarise(table: pd.DataFrame) -> pd.Series:
             figures[name] = values.mean()
             figures[f"{name}_low"], figures[f"{name}_high"] = interval(values)
             if metric in rows:
+                figures[f"{name}_by_frame"] = rows[metric].mean()
                 figures[f"{name}_std"] = rows[metric].std()
     return pd.Series(figures)
 

@@ -29,9 +29,14 @@ def load_automaton(path: Path) -> NCA:
     return NCA.from_weights(weights.load(path))
 
 
+def side(model: nn.Module) -> int:
+    """The side of the frames that a model takes."""
+    return getattr(model, "side", SIZE)
+
+
 @torch.no_grad()
 def predict(model: nn.Module, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
-    """uint8 frames (n, 64, 64, 3) → logits (n, 64, 64)."""
+    """uint8 frames (n, side, side, 3) → logits (n, side, side)."""
     if isinstance(model, NCA):
         return model.predict(frames, device)
     model.to(device)
@@ -59,7 +64,7 @@ def size(model: nn.Module) -> dict[str, int]:
         macs = model.config.macs
     else:
         with FlopCounterMode(display=False) as counter:
-            predict(model, np.zeros((1, SIZE, SIZE, 3), np.uint8))
+            predict(model, np.zeros((1, side(model), side(model), 3), np.uint8))
         macs = counter.get_total_flops() // 2
     return {"weights": networks.parameters(model), "macs": macs}
 

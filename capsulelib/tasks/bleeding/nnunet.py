@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.precision import half_precision, quick_on_cpu
+from capsulelib.tasks.bleeding.batches import SIZE
 
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
 SCHEDULES = {
@@ -37,11 +38,11 @@ DESCRIPTION = {
 
 
 class NnUNet(nn.Module):
-    def __init__(self, plans: dict[str, Any]) -> None:
+    def __init__(self, plans: dict[str, Any], side: int = SIZE) -> None:
         from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 
         super().__init__()
-        self.arguments = {"plans": plans}
+        self.arguments, self.side = {"plans": plans, "side": side}, side
         plan = plans["configurations"]["2d"]["architecture"]
         self.net = get_network_from_plans(
             plan["network_class_name"], plan["arch_kwargs"], plan["_kw_requires_import"],
@@ -82,10 +83,10 @@ def plan(frames: np.ndarray, masks: np.ndarray, folder: Path) -> dict[str, Any]:
     return json.loads((folder / "preprocessed" / DATASET / "nnUNetPlans.json").read_text())
 
 
-def learner(plans: dict[str, Any], schedule: Schedule, device: str) -> Learner:
+def learner(plans: dict[str, Any], schedule: Schedule, device: str, side: int = SIZE) -> Learner:
     from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
-    model = NnUNet(plans).to(device)
+    model = NnUNet(plans, side).to(device)
     with redirect_stdout(io.StringIO()):
         fresh = {**plans, "continue_training": False}
         trainer = nnUNetTrainer(fresh, "2d", 0, DESCRIPTION, torch.device(device))

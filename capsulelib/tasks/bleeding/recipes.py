@@ -25,19 +25,24 @@ from capsulelib.tasks.bleeding import (
     unets,
     unlearned,
 )
-from capsulelib.tasks.bleeding.batches import Batches
+from capsulelib.tasks.bleeding.batches import SIZE, Batches
+from capsulelib.tasks.bleeding.paper_batches import UNET_SIDE, PaperBatches
 
 FILES = tuple(f"fold{fold}.safetensors" for fold in range(FOLDS))
 ALL, PRETRAINED = "all.safetensors", "shared.safetensors"  # on every frame; on auxiliary ones only
 FINE_TUNING_RATE = 0.3  # of the learning rate
 LOGIT_OFFSET = 1.5  # a model that was distilled raises few false alarms, and marks too little
 
-Make = Callable[[Schedule, Run, Batches], Learner]
+AnyBatches = Batches | PaperBatches
+Make = Callable[[Schedule, Run, AnyBatches], Learner]
 
 
-def segmenter(make: Make, schedules: dict[str, Schedule]) -> Recipe:
-    """The recipe of a row, from a function that makes its Learner and a schedule a budget."""
-    return Recipe(_score, partial(_train, make, schedules), FILES)
+def segmenter(make: Make, schedules: dict[str, Schedule], side: int | None = None) -> Recipe:
+    """The recipe of a row, from a function that makes its Learner and a schedule a budget.
+
+    A row of the paper has a `side`: that of its frames at `budget=paper`.
+    """
+    return Recipe(_score, partial(_train, make, schedules, side), FILES)
 
 
 def _schedule(schedules: dict[str, Schedule], run: Run) -> Schedule:
@@ -47,22 +52,31 @@ def _schedule(schedules: dict[str, Schedule], run: Run) -> Schedule:
     )
 
 
-def _train(make: Make, schedules: dict[str, Schedule], run: Run, path: Path) -> None:
+def _batches(run: Run, fold: int | None, side: int | None) -> AnyBatches:
+    """At `budget=paper` the paper's: for its own rows, and for ours if none pretrains."""
+    if run.settings.budget == "paper" and (side or "normal" not in set(run.data.auxiliary["kind"])):
+        return PaperBatches(run.data, fold, side or SIZE)
+    return Batches(run.data, fold)
+
+
+def _train(
+    make: Make, schedules: dict[str, Schedule], side: int | None, run: Run, path: Path
+) -> None:
     schedule, number = _schedule(schedules, run), [*FILES, ALL, PRETRAINED].index(path.name)
     seed, fold = run.settings.seed * (FOLDS + 2) + number, number if number < FOLDS else None
     if path.name == PRETRAINED:
-        batches, short = Batches(run.data, 0), replace(schedule, batches=schedule.pretraining)
+        mixed, short = Batches(run.data, 0), replace(schedule, batches=schedule.pretraining)
         torch.manual_seed(seed)
-        learner = replace(make(short, run, batches), patience=None)
-        learner.fit(partial(batches.draw, own=False), lambda _: 0.0, short, path, seed)
+        learner = replace(make(short, run, mixed), patience=None)
+        learner.fit(partial(mixed.draw, own=False), lambda _: 0.0, short, path, seed)
         return run.save(learner.model, path, asdict(schedule))
-    batches = Batches(run.data, fold)
+    batches = _batches(run, fold, side)
     start = models.load(run.weights(PRETRAINED))[0] if schedule.pretraining else None
     torch.manual_seed(seed)
     learner, draw = make(schedule, run, batches), partial(batches.draw)
     if start:
         learner.model.load_state_dict(start.state_dict())
-    if start and schedule.distil:
+    if start and schedule.distil and isinstance(batches, Batches):
         learner, draw = learner.slowed(FINE_TUNING_RATE), partial(batches.distil, start=start)
     curve = learner.fit(draw, _validator(batches, run.settings.device), schedule, path, seed)
     if start and schedule.distil:
@@ -70,7 +84,7 @@ def _train(make: Make, schedules: dict[str, Schedule], run: Run, path: Path) -> 
     run.save(learner.model, path, asdict(schedule) | {"fold": fold, "validation": curve})
 
 
-def _validator(batches: Batches, device: str) -> Callable[[nn.Module], float]:
+def _validator(batches: AnyBatches, device: str) -> Callable[[nn.Module], float]:
     """Dice less half the false alarms, on the validation frames."""
     frames, masks = batches.plain(batches.validation)
 
@@ -86,7 +100,7 @@ def _validator(batches: Batches, device: str) -> Callable[[nn.Module], float]:
 
 def _scores(run: Run, five: list[nn.Module]) -> pd.DataFrame:
     predictors = [partial(models.predict, model, device=run.settings.device) for model in five]
-    return scoring.score(predictors, run.data.table)
+    return scoring.score(predictors, run.data.table, models.side(five[0]))
 
 
 def _score(run: Run) -> Result:
@@ -116,34 +130,36 @@ def _score_int8(run: Run) -> Result:
     return Result(scoring.score(list(map(engine.predictor, five)), run.data.table), {})
 
 
-def _multiscale(schedule: Schedule, run: Run, _: Batches) -> Learner:
+def _multiscale(schedule: Schedule, run: Run, _: AnyBatches) -> Learner:
     return automata.multiscale(schedule, run.settings.device)
 
 
-def _encapsulate(schedule: Schedule, run: Run, _: Batches) -> Learner:
+def _encapsulate(schedule: Schedule, run: Run, _: AnyBatches) -> Learner:
     return automata.encapsulate(schedule, run.settings.device)
 
 
-def _tiny_unet(schedule: Schedule, run: Run, _: Batches) -> Learner:
+def _tiny_unet(schedule: Schedule, run: Run, _: AnyBatches) -> Learner:
     return unets.learner(unets.TinyUNet(), schedule, run.settings.device)
 
 
-def _unet(schedule: Schedule, run: Run, _: Batches) -> Learner:
-    model = unets.pretrained(run.name, download=run.settings.budget != "smoke")
+def _unet(schedule: Schedule, run: Run, batches: AnyBatches) -> Learner:
+    model = unets.pretrained(run.name, run.settings.budget != "smoke", batches.side)
+    if run.settings.budget == "paper":
+        return unets.paper_learner(model, run.settings.device)
     return unets.learner(model, schedule, run.settings.device)
 
 
-def _nnunet(schedule: Schedule, run: Run, batches: Batches) -> Learner:
+def _nnunet(schedule: Schedule, run: Run, batches: AnyBatches) -> Learner:
     plans = nnunet.plan(*batches.plain(batches.training), run.folder / "plans")
-    return nnunet.learner(plans, schedule, run.settings.device)
+    return nnunet.learner(plans, schedule, run.settings.device, batches.side)
 
 
 RECIPES = {
     "multiscale": segmenter(_multiscale, automata.MULTISCALE_SCHEDULES),
-    "encapsulate": segmenter(_encapsulate, automata.ENCAPSULATE_SCHEDULES),
+    "encapsulate": segmenter(_encapsulate, automata.ENCAPSULATE_SCHEDULES, SIZE),
     "tiny-unet": segmenter(_tiny_unet, automata.MULTISCALE_SCHEDULES),
-    **dict.fromkeys(unets.ENCODERS, segmenter(_unet, unets.SCHEDULES)),
-    "nnunet": segmenter(_nnunet, nnunet.SCHEDULES),
+    **dict.fromkeys(unets.ENCODERS, segmenter(_unet, unets.SCHEDULES, UNET_SIDE)),
+    "nnunet": segmenter(_nnunet, nnunet.SCHEDULES, UNET_SIDE),
     "colour-rule": Recipe(_score_unlearned),
     "nearest-frame": Recipe(_score_unlearned),
     "multiscale-int8": Recipe(_score_int8, needs=("multiscale",)),

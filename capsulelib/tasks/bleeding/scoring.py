@@ -12,11 +12,11 @@ from capsulelib.tasks.bleeding.batches import SIZE
 from capsulelib.tasks.bleeding.metrics import compare
 from capsulelib.tasks.bleeding.sets import read_pair
 
-Predictor = Callable[[np.ndarray], np.ndarray]  # uint8 (n, 64, 64, 3) → logits (n, 64, 64)
+Predictor = Callable[[np.ndarray], np.ndarray]  # uint8 (n, side, side, 3) → logits (n, side, side)
 CHUNK = 32
 
 
-def score(predictors: Sequence[Predictor], rows: pd.DataFrame) -> pd.DataFrame:
+def score(predictors: Sequence[Predictor], rows: pd.DataFrame, side: int = SIZE) -> pd.DataFrame:
     """One row a frame and view, scored at the frame's own size.
 
     "unseen" is model k alone on all of fold k. "seen" is the models' mean probability on the
@@ -26,7 +26,7 @@ def score(predictors: Sequence[Predictor], rows: pd.DataFrame) -> pd.DataFrame:
     chunks = rows.groupby(["fold", rows.groupby("fold").cumcount() // CHUNK])
     for (fold, _), chunk in tqdm(chunks, "Scoring", leave=False):
         pairs = [read_pair(row) for row in chunk.itertuples()]
-        frames = np.stack([view.shrink(image, SIZE) for image, _ in pairs])
+        frames = np.stack([view.shrink(image, side) for image, _ in pairs])
         alone, test = predictors[fold](frames), np.flatnonzero(chunk["test"]).tolist()
         answers = [("unseen", i, logits) for i, logits in enumerate(alone)]
         if len(test):

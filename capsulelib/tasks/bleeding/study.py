@@ -35,7 +35,8 @@ class Study(Runner):
         return (
             f"{name} on {result.record['data']}: Dice {figures['seen_dice']:.3f} on seen sources, "
             f"{figures['unseen_dice']:.3f} on unseen ones, "
-            f"false alarms {figures['unseen_false_alarms']:.1%}"
+            f"false alarms {figures['unseen_false_alarms']:.1%}. "
+            f"By frame, as in the paper: {figures['seen_dice_by_frame']:.3f} on seen sources"
         )
 
     def has_weights(self, name: str) -> bool:
@@ -63,8 +64,8 @@ class Study(Runner):
 
     def mask(self, name: str, example: Example) -> np.ndarray:
         """The mask from the model that did not train on the example's fold."""
-        small = view.shrink(example.image)[None]
-        logits = models.predict(self.model(name, example.fold), small)[0]
+        model = self.model(name, example.fold)
+        logits = models.predict(model, view.shrink(example.image, models.side(model))[None])[0]
         return view.enlarge(logits, example.image) > 0
 
     def quantised(self, name: str) -> Result:

@@ -67,32 +67,27 @@ def title(name: str, row: Result) -> str:
 
 
 def scores(table: pd.DataFrame) -> pd.DataFrame:
-    """The protocol's three figures, each with its 95% interval."""
+    """The means over sources, each with its 95% interval; then Dice as a mean over frames."""
+    dice, alarms = "{:.3f} ({:.2f}–{:.2f})", "{:.1%} ({:.0%}–{:.0%})"
     columns = {
-        "Dice, seen sources": _cells(table, "{:.3f} ({:.2f}–{:.2f})", "seen_dice", "_low", "_high"),
-        "Dice, unseen sources": _cells(
-            table, "{:.3f} ({:.2f}–{:.2f})", "unseen_dice", "_low", "_high"
-        ),
-        "false alarms": _cells(
-            table, "{:.1%} ({:.0%}–{:.0%})", "unseen_false_alarms", "_low", "_high"
-        ),
+        "Dice, seen sources": _cells(table, dice, "seen_dice", "_low", "_high"),
+        "Dice, unseen sources": _cells(table, dice, "unseen_dice", "_low", "_high"),
+        "false alarms": _cells(table, alarms, "unseen_false_alarms", "_low", "_high"),
+        "Dice by frame, seen": _cells(table, "{:.3f}", "seen_dice_by_frame"),
+        "Dice by frame, unseen": _cells(table, "{:.3f}", "unseen_dice_by_frame"),
     }
     return _titled(table, columns)
 
 
 def accuracy(table: pd.DataFrame, data: str) -> pd.DataFrame:
-    """Table 1's Dice and IoU, as mean ± the standard deviation over frames."""
-    views = {
-        "printed": "the paper's, on KID2",
-        "seen": f"{data}, seen",
-        "unseen": f"{data}, unseen",
-    }
-    columns = {
-        (heading, label): _cells(table, "{:.3f} ± {:.2f}", f"{view}_{metric}", "_std")
-        for view, heading in views.items()
-        for metric, label in (("dice", "Dice"), ("iou", "IoU"))
-    }
-    columns[views["unseen"], "false alarms"] = _cells(table, "{:.1%}", "unseen_false_alarms")
+    """Table 1 and ours: Dice and IoU as mean ± standard deviation over frames, and the size."""
+    ours = table.assign(dice=table["seen_dice_by_frame"], iou=table["seen_iou_by_frame"])
+    ours = ours.assign(dice_std=table["seen_dice_std"], iou_std=table["seen_iou_std"])
+    columns = {}
+    for heading, prefix in (("the paper's, on KID2", "printed_"), (f"{data}, seen", "")):
+        columns[heading, "Dice"] = _cells(ours, "{:.3f} ± {:.2f}", f"{prefix}dice", "_std")
+        columns[heading, "IoU"] = _cells(ours, "{:.3f} ± {:.2f}", f"{prefix}iou", "_std")
+        columns[heading, "bytes"] = _cells(ours, "{:,.0f}", f"{prefix}bytes")
     return _titled(table, columns)
 
 
@@ -102,9 +97,9 @@ def cost(table: pd.DataFrame) -> pd.DataFrame:
         "the paper's bytes": "printed_bytes",
         "bytes, one model": "bytes",
         "bytes, ensemble": "ensemble",
-        "bytes at int8": "weights",
+        "weights": "weights",
         "million multiply-adds a frame": "millions",
-        "training frames a model": "frames",
+        "samples drawn in training": "frames",
     }
     return _titled(table, {label: _cells(table, "{:,.0f}", name) for label, name in names.items()})
 

@@ -11,7 +11,8 @@ from capsulelib.experiment.learner import SMOKE, Learner, Schedule, adam
 from capsulelib.models.nca.model import encode
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.models.pretrained import standardise
-from capsulelib.tasks.bleeding.loss import dice_bce
+from capsulelib.tasks.bleeding.batches import SIZE
+from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
 
 ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "efficientnet-b0": "efficientnet_b0.ra_in1k",
@@ -33,12 +34,15 @@ SCHEDULES = {
 class UNet(nn.Module):
     """The U-Net of segmentation-models-pytorch. A pretrained encoder stays frozen."""
 
-    def __init__(self, encoder: str, frozen: bool, download: bool = False) -> None:
+    def __init__(
+        self, encoder: str, frozen: bool, download: bool = False, side: int = SIZE
+    ) -> None:
         import segmentation_models_pytorch as smp
         import timm
 
         super().__init__()
-        self.arguments, self.frozen = {"encoder": encoder, "frozen": frozen}, frozen
+        self.arguments = {"encoder": encoder, "frozen": frozen, "side": side}
+        self.frozen, self.side = frozen, side
         self.net = smp.Unet(f"tu-{ENCODERS[encoder]}", encoder_weights=download or None)
         self.net.encoder.requires_grad_(not frozen)
         known = timm.get_pretrained_cfg(ENCODERS[encoder])  # not all take ImageNet's statistics
@@ -86,22 +90,32 @@ def _block(inputs: int, outputs: int, convolutions: int = 2) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-def pretrained(encoder: str, download: bool = True) -> UNet:
+def pretrained(encoder: str, download: bool = True, side: int = SIZE) -> UNet:
     """The paper's recipe where the encoder's weights can be had; else one to train whole."""
     from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
     if download:
         try:
-            return UNet(encoder, frozen=True, download=True)
+            return UNet(encoder, frozen=True, download=True, side=side)
         except (HfHubHTTPError, LocalEntryNotFoundError):
             warnings.warn(f"no ImageNet weights for {encoder}: training it whole", stacklevel=2)
-    return UNet(encoder, frozen=False)
+    return UNet(encoder, frozen=False, side=side)
+
+
+def paper_learner(model: nn.Module, device: str) -> Learner:
+    """The authors' recipe: Adam at a constant rate, until 20 epochs bring no better model."""
+
+    def loss(frames: Tensor, masks: Tensor) -> Tensor:
+        return plain_dice_bce(model(frames), masks)
+
+    optimiser = torch.optim.Adam(model.to(device).parameters(), 1e-3)
+    return Learner(model, loss, [optimiser], lambda _: 1.0, patience=20)
 
 
 def learner(model: nn.Module, schedule: Schedule, device: str) -> Learner:
     def loss(frames: Tensor, masks: Tensor) -> Tensor:
         with half_precision(frames.device):
-            return dice_bce(model(frames), masks)
+            return tversky_bce(model(frames), masks)
 
     rate = 1e-2 if isinstance(model, TinyUNet) else 2e-3
     patience = max(4, schedule.checks // 20)

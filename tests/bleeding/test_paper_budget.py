@@ -1,0 +1,76 @@
+"""`budget=paper` is the paper's recipe."""
+
+import numpy as np
+import pytest
+import torch
+
+from capsulelib.book import chapter
+from capsulelib.experiment import results
+from capsulelib.experiment.learner import Learner
+from capsulelib.tasks.bleeding import loss, models, scoring, tables, unets
+from capsulelib.tasks.bleeding.paper_batches import PaperBatches
+from capsulelib.tasks.bleeding.study import Study
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    return Study(chapter.start("train", folder, "paper", out_dir=folder), "phantom", borrow=False)
+
+
+def test_a_whole_fold_validates_and_frames_are_only_turned(study):
+    table, batches = study.data().table, PaperBatches(study.data(), 1, 32)
+    lesions = table[table["bleeding"] & ~table["test"]]
+    assert batches.validation.equals(lesions[lesions["fold"] == 1]) and len(batches.validation)
+    assert batches.training.equals(lesions[lesions["fold"] != 1])
+    frames, masks = batches.plain(batches.training)
+    real = np.concatenate([frames, masks[..., None]], 3)
+    turned = np.concatenate([np.rot90(real, k, (1, 2)) for k in range(4)])
+    torch.manual_seed(0)
+    for frame, mask in zip(*batches.draw(16), strict=True):
+        assert (turned == np.dstack([frame, mask])).all((1, 2, 3)).any()
+
+
+@pytest.mark.parametrize(
+    "name, side, rate", [("mobilenet-v3-small", 320, 1e-3), ("encapsulate", 64, 1.6e-3)]
+)
+def test_the_papers_rows_get_its_size_loss_and_rate(study, monkeypatch, name, side, rate):
+    seen = {}
+    pretrained = unets.pretrained
+    monkeypatch.setattr(unets, "pretrained", lambda name, _, side: pretrained(name, False, side))
+
+    def fit(learner, draw, validate, schedule, *_):
+        seen.update(learner=learner, batch=draw(schedule.batch_size))
+        return [0.0]
+
+    monkeypatch.setattr(Learner, "fit", fit)
+    assert models.side(study.model(name, 0)) == side
+    learner, (frames, masks) = seen["learner"], seen["batch"]
+    assert frames.shape == (4, side, side, 3) and masks.any(2).any(1).all()
+    assert learner.optimisers[0].defaults["lr"] * learner.rate(0) == rate and not learner.normalise
+    if name != "encapsulate":
+        with torch.no_grad():
+            expected = loss.plain_dice_bce(learner.model.eval()(frames[:1]), masks[:1])
+            assert learner.loss(frames[:1], masks[:1]) == expected
+
+
+def test_plain_dice_bce_weighs_a_miss_as_a_false_mark():
+    wide, narrow = torch.tensor([[[1.0, 1, 0, 0]]]), torch.tensor([[[1.0, 0, 0, 0]]])
+    for said, true in ((wide, narrow), (narrow, wide)):
+        assert loss.plain_dice_bce(40 * said - 20, true) == pytest.approx(1 - 3 / 4 + 20 / 4)
+
+
+def test_a_model_is_scored_on_frames_of_its_own_side(study):
+    def blank(frames):
+        assert frames.shape[1:] == (320, 320, 3)
+        return np.zeros(frames.shape[:3])
+
+    assert len(scoring.score([blank] * 5, study.data().table.head(2), 320))
+
+
+def test_table_1_is_by_frame_as_the_papers_is():
+    row = results.shipped("bleeding/encapsulate")
+    shown = tables.accuracy(tables.figures({"encapsulate": row}), "ours").iloc[0]
+    mean = row.table.query("view == 'seen'")["dice"].mean()
+    assert shown["ours, seen", "Dice"].startswith(f"{mean:.3f} ±")
+    assert shown["ours, seen", "bytes"] == f"{4 * (530 * 18 + 128):,}"
