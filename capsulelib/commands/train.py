@@ -23,6 +23,7 @@ TASKS = {
         "train and score bleeding segmenters",
         "multiscale, encapsulate, resnet-18, ...",
         "wcebleedgen, kid2, phantom, or a folder of images with masks",
+        {"label": {"help": "of the lesion in a folder's masks: 2, 1,3 or '#ff0000'"}},
     ),
     "train-depth": Task(
         "depth",
@@ -48,7 +49,11 @@ TASKS = {
                 "default": [],
                 "metavar": "INPUT",
                 "help": "folders and videos for the autoencoders; none of a test patient",
-            }
+            },
+            "normal": {
+                "metavar": "CLASSES",
+                "help": "the class folders that are normal, with commas; default: normal,healthy",
+            },
         },
     ),
 }

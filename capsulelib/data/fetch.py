@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pooch
 from tqdm import tqdm
@@ -26,6 +26,8 @@ class Zenodo(NamedTuple):
     url: str  # of a record, which lists its files with their checksums
 
 
+# Zenodo turns away the default User-Agent of `requests`, and asks for the tool's own name.
+HEADERS = {"User-Agent": "capsulelib (capsule data fetch)"}
 OSF = "https://files.osf.io/v1/resources/dv2ag/providers/googledrive"
 SPLITS = (
     "https://raw.githubusercontent.com/simula/kvasir-capsule/"
@@ -51,7 +53,8 @@ PUBLISHED: dict[str, list[File] | Zenodo] = {
         File("labelled_images.zip", f"{OSF}/labelled_images/?zip=", None),  # zipped on request
     ],
     "wcebleedgen": Zenodo("https://zenodo.org/api/records/10156571"),
-    "see-ai": [File("challenge.zip", "https://figshare.com/ndownloader/files/48018562", None)],
+    # figshare.com itself answers a program with an empty page.
+    "see-ai": [File("challenge.zip", "https://ndownloader.figshare.com/files/48018562", None)],
 }
 GATED = {"kid2": kid2.HOW, "galar": galar.HOW}
 TERMS = {
@@ -105,7 +108,9 @@ def _list_record(record: Zenodo, downloads: Path) -> list[File]:
 
 def _download(file: File, downloads: Path) -> Path:
     _check_name(file.name, file.url)
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=120)
+    downloader = pooch.HTTPDownloader(
+        progressbar=True, chunk_size=2**16, timeout=120, headers=HEADERS, hooks={"response": _check}
+    )
     name = Path(file.name).name
     try:
         pooch.retrieve(file.url, file.checksum, name, downloads, downloader=downloader)
@@ -114,6 +119,18 @@ def _download(file: File, downloads: Path) -> Path:
     except OSError as error:  # the errors of requests are among these
         raise CapsuleError(f"Downloading {file.url} failed; try again. Cause: {error}") from error
     return downloads / name
+
+
+def _check(response: Any, **_: Any) -> None:
+    """A publisher's firewall may answer with success and no file."""
+    status, kind = response.status_code, response.headers.get("Content-Type", "")
+    if status == 429:
+        raise CapsuleError(f"{response.url} limits the rate of downloads (429). Try again later.")
+    if status in (202, 204, 403) or (status == 200 and kind.startswith("text/html")):
+        raise CapsuleError(
+            f"{response.url} answers a program with no file ({status}). "
+            "Download it in a browser, and unpack it into the set's folder."
+        )
 
 
 def _install(download: Path, destination: Path) -> None:

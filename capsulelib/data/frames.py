@@ -1,18 +1,20 @@
-"""A stream of frames from an image, a folder or a video."""
+"""A stream of frames from an image, a folder, a video or a DICOM file."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import numpy as np
-from av.container import InputContainer
 
-from capsulelib.data.images import check_size, read_image
-from capsulelib.data.paths import IMAGE_SUFFIXES, find_images
-from capsulelib.errors import CapsuleError
+from capsulelib.data import dicom, pages, video
+from capsulelib.data.images import read_image
+from capsulelib.data.paths import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_files, is_image, name_of
+from capsulelib.data.video import Slot
+from capsulelib.errors import CapsuleError, note, some
 
 BATCH_FRAMES, BATCH_BYTES = 64, 2**26  # held in memory at a time, whichever comes first
+ONE_PAGE = (".jpg", ".jpeg", ".bmp")  # these need not be opened to be counted
 
 
 class Frame(NamedTuple):
@@ -29,13 +31,19 @@ def iter_frames(
 ) -> Iterator[Frame]:
     """The frames in order, one in memory at a time; only those whose number is `wanted`.
 
-    A file is named by its path below `input`; a video's frames are 000000.png and up.
+    A file is named by its path below `input`. The frames of a video, and the pages of a file,
+    are 000000.png and up; in a folder, they stand below their file's name.
     An input with no frames raises here, before the first frame is asked for.
     """
-    files = image_files(Path(input))
-    if files is None:
-        return _video_frames(_open_video(Path(input)), Path(input), wanted)
-    return (_image_frame(name, path) for i, (name, path) in enumerate(files.items()) if wanted(i))
+    input = Path(input)
+    if (files := image_files(input)) is None:
+        video.count(input)
+    found = (
+        named
+        for name, path in (files or {"": input}).items()
+        for named in _slots(name, path, f"{name}/" if input.is_dir() else "")
+    )
+    return (_frame(*named) for number, named in enumerate(found) if wanted(number))
 
 
 def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
@@ -52,105 +60,98 @@ def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
 
 
 def count_frames(input: str | Path) -> int | None:
-    """How many frames to expect, with none decoded; None if a video's header does not say."""
-    files = image_files(Path(input))
-    if files is not None:
-        return len(files)
-    with _open_video(Path(input)) as container:
-        return container.streams.video[0].frames or None
+    """How many frames to expect; None if a video's header does not say."""
+    if (files := image_files(Path(input))) is None:
+        return video.count(Path(input))
+    counts = [_count(path) for path in files.values()]
+    return None if None in counts else sum(filter(None, counts))
 
 
 def image_files(input: Path) -> dict[str, Path] | None:
-    """Images by name, or None for a file that can only be a video."""
+    """The files to read by name, or None for a video. Videos beside images are left out."""
     if input.is_dir():
-        if paths := find_images(input):
-            return {path.relative_to(input).as_posix(): path for path in paths}
-        kinds = ", ".join(sorted(IMAGE_SUFFIXES))
-        raise CapsuleError(f"There are no images ({kinds}) in {input}. Name a video by its file.")
+        files = find_files(input)
+        images = [path for path in files if _has_pages(path)]
+        if not images or all(_count(path) != 1 for path in images):
+            images = [path for path in files if _has_pages(path) or _is_video(path)]
+        if not images:
+            kinds = ", ".join(sorted(IMAGE_SUFFIXES))
+            raise CapsuleError(f"There are no images ({kinds}) or videos in {input}.")
+        if all(map(dicom.is_dicom, images)):  # their names tell no order
+            folders = {folder: i for i, folder in enumerate(path.parent for path in images)}
+            images.sort(key=lambda path: (folders[path.parent], dicom.position(path)))
+        return {name_of(path.relative_to(input)): path for path in images}
     if not input.is_file():
         raise CapsuleError(f"There is no file or folder {input}.")
-    return {input.name: input} if input.suffix.lower() in IMAGE_SUFFIXES else None
+    return {name_of(input.name): input} if _has_pages(input) else None
 
 
-def _image_frame(name: str, path: Path) -> Frame:
+def recordings(input: Path) -> list[Path]:
+    """The files of a folder of videos or of multi-frame files. Any other input is one recording."""
     try:
-        return Frame(name, read_image(path), None)
-    except CapsuleError as error:
-        return Frame(name, None, str(error))
-
-
-def _open_video(path: Path) -> InputContainer:
-    unknown = f"{path} is not an image or a video that can be read"
-    try:
-        # A playlist must not make FFmpeg open anything but local files.
-        container = av.open(str(path.resolve()), "r", options={"protocol_whitelist": "file"})
-    except av.FFmpegError as error:
-        hint = "An MP4 that was cut off has lost its index."
-        raise CapsuleError(f"{unknown} ({error.strerror}). {hint}") from error
-    try:
-        videos = container.streams.video
-        # FFmpeg would play a text file as a terminal animation.
-        if not videos or not videos[0].codec_context or container.format.name == "tty":
-            raise CapsuleError(f"{unknown}.")
-        check_size(videos[0].codec_context.width, videos[0].codec_context.height, path)
+        files = list((image_files(input) or {}).values()) if input.is_dir() else []
     except CapsuleError:
-        container.close()
-        raise
-    return container
+        return [input]
+    return files if files and all(_is_video(p) or _count(p) != 1 for p in files) else [input]
 
 
-def _video_frames(
-    container: InputContainer, path: Path, wanted: Callable[[int], bool]
-) -> Iterator[Frame]:
-    count, end, problem = 0, 0.0, None
-    with container:
-        stream = container.streams.video[0]
-        period = 1 / float(stream.guessed_rate or 1)
-        start = float((stream.start_time or 0) * (stream.time_base or 0))
-        for frame in _decode(container):
-            if isinstance(frame, str):
-                problem = f"{path} is damaged or cut off: {frame}. {count} frames came before."
-                if wanted(count):
-                    yield Frame(f"{count:06d}.png", None, problem)
-            else:
-                if wanted(count):
-                    seconds = count * period if frame.time is None else frame.time - start
-                    yield Frame(f"{count:06d}.png", _upright(frame), None, seconds)
-                length = float((frame.duration or 0) * (frame.time_base or 0))
-                end = max(end, (frame.time or 0) + (length or period))
-            count += 1
-        if not problem and (not count or end < _promised_end(container, period) - period / 2):
-            problem = f"{path} is cut off: it ends after {count} frames, before its header says."
-            if wanted(count):
-                yield Frame(f"{count:06d}.png", None, problem)
+def say_skipped(input: Path) -> None:
+    """Tell the user which files of a folder are not read."""
+    if not input.is_dir():
+        return
+    read = set((image_files(input) or {}).values())
+    left = [path for path in find_files(input) if path not in read]
+    videos = [name_of(path.relative_to(input)) for path in left if _is_video(path)]
+    others = [name_of(path.relative_to(input)) for path in left if not _is_video(path)]
+    if videos:
+        note(f"Skipped the videos beside the images in {input}: {some(videos)}. Name each.")
+    if others:
+        note(f"Skipped what is no image or video in {input}: {some(others)}.")
 
 
-def _upright(frame: av.VideoFrame) -> np.ndarray:
-    turns = round(frame.rotation / 90)
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), turns))
+def _is_video(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and dicom.is_video(path))
 
 
-def _decode(container: InputContainer) -> Iterator[av.VideoFrame | str]:
-    """Frames, and the reason for each packet that is lost. The frames after it still come."""
+def _has_pages(path: Path) -> bool:
+    return is_image(path) and not _is_video(path)
+
+
+def _count(path: Path) -> int | None:
+    """A file that cannot be opened gives one frame, which holds its error."""
+    if path.suffix.lower() in ONE_PAGE:
+        return 1
     try:
-        for packet in container.demux(container.streams.video[0]):
-            try:
-                yield from packet.decode()
-            except av.FFmpegError as error:
-                yield str(error.strerror)
-            else:
-                if packet.is_corrupt:
-                    yield "a frame is incomplete"
-    except av.FFmpegError as error:
-        yield str(error.strerror)
+        if _is_video(path):
+            return video.count(path)
+        with pages.first(path) as page:
+            return page.total
+    except CapsuleError:
+        return 1
 
 
-def _promised_end(container: InputContainer, period: float) -> float:
-    """The second at which the header says that the video ends, or 0."""
-    stream = container.streams.video[0]
-    if container.format.name == "avi":  # FFmpeg shortens its duration to fit the file's size
-        return stream.frames * float(stream.time_base or period)
-    if stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    # A sound track may outlast the pictures.
-    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+def _slots(name: str, path: Path, prefix: str) -> Iterator[tuple[str, Slot]]:
+    if path.suffix.lower() in ONE_PAGE:
+        yield name, Slot(partial(read_image, path), None)
+        return
+    number = 0
+    try:
+        if _has_pages(path):
+            for number, page in enumerate(pages.read(path), 1):
+                slot = Slot(partial(pages.rgb, page, path), page.seconds)
+                yield f"{prefix}{number - 1:06d}.png" if max(page.total, number) > 1 else name, slot
+        else:
+            for number, slot in enumerate(video.slots(path), 1):
+                yield f"{prefix}{number - 1:06d}.png", slot
+    except CapsuleError as error:
+        yield f"{prefix}{number:06d}.png" if number else name, Slot(str(error), None)
+
+
+def _frame(name: str, slot: Slot) -> Frame:
+    if isinstance(slot.content, str):
+        return Frame(name, None, slot.content, slot.seconds)
+    try:
+        return Frame(name, slot.content(), None, slot.seconds)
+    except CapsuleError as error:
+        return Frame(name, None, str(error), slot.seconds)

@@ -2,13 +2,20 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 import pooch
 
+from capsulelib.data.dicom import is_dicom
 from capsulelib.errors import CapsuleError
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
+IMAGE_SUFFIXES = set(
+    ".avif .bmp .gif .jfif .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
+)
+VIDEO_SUFFIXES = set(
+    ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .vob .webm .wmv".split()
+)
 
 
 def data_dir(given: str | Path | None = None) -> Path:
@@ -23,14 +30,34 @@ def natural_key(path: str | Path) -> list[str | int]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
 
 
+def name_of(path: str | Path) -> str:
+    r"""A path as text that any table can hold. A byte that is not UTF-8 is spelt as \xe9."""
+    return os.fsencode(Path(path).as_posix()).decode(errors="backslashreplace")
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in case, spacing, or how their accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name.casefold()).split())
+
+
+def is_image(path: Path) -> bool:
+    """By its extension, or else a DICOM file."""
+    return path.suffix.lower() in (*IMAGE_SUFFIXES, ".dcm") or is_dicom(path)
+
+
 def find_images(root: Path) -> list[Path]:
-    """Every image below `root` in natural order, without hidden files and archive litter."""
+    """The images among `find_files`."""
+    return list(filter(is_image, find_files(root)))
+
+
+def find_files(root: Path) -> list[Path]:
+    """Every file below `root` in natural order, without hidden files and archive litter."""
 
     def refuse(error: OSError) -> None:
         raise CapsuleError(f"Cannot list {error.filename}: {error.strerror}.")
 
     def wanted(name: str) -> bool:
-        return not name.startswith(".") and name != "__MACOSX"
+        return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
     if not Path(root).is_dir():
         return []
@@ -40,8 +67,7 @@ def find_images(root: Path) -> list[Path]:
         # Linked folders are followed, except those that lead back up.
         folders[:] = [f for f in folders if wanted(f) and Path(folder, f).resolve() not in above]
         found += [Path(folder, name) for name in files if wanted(name)]
-    images = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
-    return sorted(images, key=lambda path: (natural_key(path), path))
+    return sorted(found, key=lambda path: (natural_key(path), path))
 
 
 def has_files(folder: Path) -> bool:

@@ -9,13 +9,17 @@ FOLDS = 5
 
 
 def assign_folds(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
-    """A copy with `test` (a fifth of the rows) and `fold` (0 to 4). Columns it has are kept.
+    """A copy with `test` (a fifth of the rows) and `fold` (from 0). Columns it has are kept.
 
-    Folds hold whole sources if there are five or more, of which two or more bleed, so that
-    every model has bleeding to learn from. Otherwise frames are dealt out singly.
+    Up to five folds hold whole sources if two or more bleed, so that every model has bleeding
+    to learn from. Otherwise frames are dealt out singly into five.
+    A `given` split has one fold, its test rows. The others are in fold -1, which is never scored.
     """
     if {"fold", "test"} <= set(table):
         return table.copy()
+    if "given" in table:
+        test = table["given"] == "test"
+        return table.assign(test=test, fold=np.where(test, 0, -1))
     if len(table) < 2 * FOLDS:
         raise CapsuleError(f"A test set and five folds need 10 frames; there are {len(table)}.")
     # Shuffle, sort into strata, then deal like cards: every part gets its share of each stratum.
@@ -24,11 +28,31 @@ def assign_folds(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
         rows["test"] = _deal(rows, ["bleeding", "source"]) == 0
     if "fold" not in rows:
         sources = rows.groupby("source")[["bleeding"]].any().sample(frac=1, random_state=seed)
-        if len(sources) >= FOLDS and sources["bleeding"].sum() >= 2:
+        if sources["bleeding"].sum() >= 2:
             rows["fold"] = rows["source"].map(_deal(sources, ["bleeding"]))
         else:
             rows["fold"] = _deal(rows, ["test", "bleeding"])
     return rows.sort_index().set_axis(table.index)
+
+
+def assign_parts(rows: pd.DataFrame, kinds: pd.Series, turns: dict[int, str]) -> pd.Series:
+    """Each row's part: "training", "validation" or "test". Each part gets every one of `kinds`.
+
+    A `given` split is kept. Five sources or more are dealt out, by `turns` of five. Of fewer,
+    whole ones are held out where that can be done, and else runs of neighbouring frames.
+    """
+    if "given" not in rows and rows["source"].nunique() >= FOLDS:
+        order = kinds.groupby(rows["source"]).min().sort_values(kind="stable").index
+        turn = rows["source"].map(pd.Series(np.arange(len(order)) % FOLDS, order))
+        part = turn.map(turns).fillna("training")
+        if (kinds.groupby(part).nunique() == kinds.nunique()).all():
+            return part
+    part = rows["given"].copy() if "given" in rows else pd.Series("training", rows.index)
+    for name in ("test", "validation"):
+        if name not in set(part):
+            left = part == "training"
+            part[_held_out(rows["source"][left], kinds[left])] = name
+    return part
 
 
 def overlap(table: pd.DataFrame, by: str, group: str) -> pd.DataFrame:
@@ -49,3 +73,19 @@ def thin(rows: pd.DataFrame, most: int) -> pd.DataFrame:
 def _deal(rows: pd.DataFrame, strata: list[str]) -> pd.Series:
     order = rows.sort_values(strata, kind="stable").index
     return pd.Series(np.arange(len(order)) % FOLDS, order)
+
+
+def _held_out(sources: pd.Series, kinds: pd.Series) -> pd.Index:
+    """About a fifth of the rows, such that they and the rest both have every kind."""
+    has = pd.crosstab(sources, kinds) > 0
+    held: list[str] = []
+    # The sources with the most kinds go first, and of those the smallest.
+    order = has.loc[sources.value_counts().index[::-1]].sum(axis=1)
+    for source in order.sort_values(ascending=False, kind="stable").index:
+        adds = (has.loc[source] & ~has.loc[held].any()).any()
+        if (adds or len(held) < len(has) // FOLDS) and has.drop([*held, source]).any().all():
+            held.append(source)
+    if has.loc[held].any().all():
+        return sources.index[sources.isin(held)]
+    each = kinds.groupby(kinds)
+    return kinds.index[each.cumcount(ascending=False) * FOLDS < each.transform("size")]

@@ -65,6 +65,10 @@ class Runner:
         """The command's options that decide a result, beside data, budget and seed."""
         return {}
 
+    def files(self, run: "Run") -> tuple[str, ...]:
+        """The recipe's files that this data needs."""
+        return run.recipe.files
+
     def summary(self, name: str, result: Result) -> str:
         """What the training command prints."""
         raise NotImplementedError
@@ -102,6 +106,10 @@ class Run:
     @property
     def recipe(self) -> Recipe:
         return self.study.RECIPES[self.name]
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.study.files(self)
 
     @property
     def settings(self) -> Settings:
@@ -188,7 +196,7 @@ class Run:
         if mode == "stored":
             return results.load(ASSETS / self.study.TASK / self.stored / below)
         runs = [self] if self.recipe.train else list(map(self.of, self.recipe.needs))
-        weights = sha256(run.weights(file) for run in runs for file in run.recipe.files)
+        weights = sha256(run.weights(file) for run in runs for file in run.files)
         stem = self.root / below if mode == "train" else self.root / mode / self.stored / below
         scoring = fingerprint(self.recipe.score, weights)
 

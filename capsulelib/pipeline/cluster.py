@@ -3,13 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from capsulelib.data.frames import recordings, say_skipped
+from capsulelib.data.paths import folded, name_of
 from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.pipeline.analysis import Analysis
@@ -29,20 +32,25 @@ def run(
 ) -> dict[Path, Outcome]:
     """Each folder's outcome. One input goes into `out`, and each of several into `out`/<its name>.
 
-    The workers of a `scheduler` need capsulelib, and these same paths. With none, `workers`
-    processes start here. A single input then needs no Dask, and its failure is raised.
+    Each video in a folder of videos is an input. The workers of a `scheduler` need capsulelib,
+    and these same paths. With none, `workers` processes start here. A single input then needs no
+    Dask, and its failure is raised.
     """
     if workers is not None and workers < 1:
         raise CapsuleError(f"workers is 1 or more, not {workers}.")
-    folders = _folders([Path(os.path.abspath(input)) for input in inputs], Path(out))
-    if len(inputs) == 1 and not scheduler:
+    given = [Path(os.path.abspath(input)) for input in inputs]
+    folders = _folders(given, Path(out))
+    if list(folders.values()) == given[:1] and not scheduler:
         return {Path(out): run_one(inputs[0], out, analysis, overwrite=overwrite)}
+    for input in given:
+        with suppress(CapsuleError):  # it becomes that input's outcome
+            say_skipped(input)
     from distributed import Client, KilledWorker, LocalCluster, as_completed
 
     analysis = replace(analysis)  # without any model that it has loaded
     replace(analysis).identity()  # bad weights fail here, and once
     with ExitStack() as stack:
-        count = min(len(inputs), workers or cores())
+        count = min(len(folders), workers or cores())
         address = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=count, threads_per_worker=1, memory_limit=None, dashboard_address=None
@@ -62,16 +70,28 @@ def run(
                 outcomes[tasks[task]] = task.result()
             except KilledWorker:
                 outcomes[tasks[task]] = "Every worker that took this recording died."
+            except (CancelledError, OSError):
+                outcomes[tasks[task]] = (
+                    "The connection to the Dask scheduler was lost. The same command resumes."
+                )
     return {folder: outcomes[folder] for folder in folders}
 
 
 def _folders(inputs: list[Path], out: Path) -> dict[Path, Path]:
-    if len(inputs) == 1:
-        return {out: inputs[0]}
-    names = [input.name if input.is_dir() else input.stem for input in inputs]
-    if twice := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
+    found = []
+    for input in inputs:
+        top = Path() if len(inputs) == 1 else Path(_name(input))
+        for path in recordings(input):
+            below = "" if path == input else path.relative_to(input).with_name(_name(path))
+            found.append((name_of(top / below), path))
+    if twice := [name for name, n in Counter(folded(name) for name, _ in found).items() if n > 1]:
         raise CapsuleError(f"Two inputs are named {twice[0]}, and would share a folder of results.")
-    return {out / name: input for name, input in zip(names, inputs, strict=True)}
+    return {out / name: path for name, path in found}
+
+
+def _name(input: Path) -> str:
+    """Without its extension. A DICOM file may have none, and dots in its name."""
+    return input.name if input.is_dir() or input.suffix[1:].isdecimal() else input.stem
 
 
 def _one(input: Path, out: Path, analysis: Analysis, overwrite: bool) -> Outcome:

@@ -18,7 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from capsulelib.data.files import as_text, locked, write_whole
-from capsulelib.data.frames import Frame, batches, count_frames, iter_frames
+from capsulelib.data.frames import Frame, batches, count_frames, iter_frames, say_skipped
 from capsulelib.data.images import png
 from capsulelib.engine.native import cores
 from capsulelib.pipeline import manifest
@@ -62,6 +62,8 @@ def run(
             logging.getLogger(__name__).warning(RELEASED, out)
             analysis, wanted = analysis.released(), released
     manifest.check(input, out, wanted, overwrite)  # before the lock, which is a file in `out`
+    if progress:
+        say_skipped(input)
     with locked(out / LOCK, PATIENCE):
         if not manifest.check(input, out, wanted, overwrite) or analysis.SEQUENTIAL:
             manifest.clear(out, wanted)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from capsulelib.data import depth_benchmark, galar, kvasir, phantom, seeai
-from capsulelib.data.paths import find_images, has_files
-from capsulelib.data.splits import thin
-from capsulelib.errors import CapsuleError
+from capsulelib.data import depth_benchmark, galar, kvasir, leaks, phantom, seeai, sources
+from capsulelib.data.paths import find_images, folded, has_files, name_of
+from capsulelib.data.splits import assign_parts, thin
+from capsulelib.errors import CapsuleError, note, some
 
 KVASIR_NORMAL = [kvasir.NORMAL, "pylorus", "ileocecal valve", "reduced mucosal view"]
 KVASIR_ANOMALIES = [
@@ -66,15 +66,25 @@ def present(name: str, data_dir: Path) -> bool:
     return all(has_files(data_dir / part) for part in name.split("+"))
 
 
-def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None) -> Dataset:
-    """A public set, the phantom, or class folders. `only` lists the frames to keep, by `part`."""
+def load(
+    name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None, normal: str = ""
+) -> Dataset:
+    """A public set, the phantom, or class folders. `only` lists the frames to keep, by `part`.
+
+    `normal` names the class folders that are normal, with commas.
+    """
+    if normal and name in (*PUBLIC, "phantom"):
+        raise CapsuleError(f"--normal is for class folders of your own, and not for {name}.")
     readers = {"kvasir-capsule": _kvasir, "see-ai": _seeai, "galar": _galar}
     if name in PUBLIC:
         tables = {part: readers[part](data_dir / part) for part in name.split("+")}
     elif name == "phantom":
         tables = {name: _folder(_write_phantom(out_dir / "phantom-classes"))}
     elif (root := Path(name).expanduser().resolve()).is_dir():
-        name, tables = root.name, {root.name: _folder(root)}
+        name, rows = name_of(root.name), _folder(root, normal)
+        tables, classes = {name: rows}, rows.groupby("anomaly")["label"].unique()
+        note(f"Normal: {some(list(classes[False]))}. Anomalies: {some(list(classes[True]), 20)}.")
+        leaks.report(rows, rows["part"])
     else:
         raise CapsuleError(f"dataset is {NAMES}, not {name!r}")
     table = pd.concat(map(_complete, tables.values(), tables), ignore_index=True)
@@ -127,24 +137,22 @@ def _galar(root: Path) -> pd.DataFrame:
     return rows.assign(source="patient " + rows["patient"].astype(str), part=part)
 
 
-def _folder(root: Path) -> pd.DataFrame:
-    """<class>/<source>/<frame>. With fewer than five sources, runs of neighbours stand in."""
-    paths = [path for path in find_images(root) if path.parent != root]
-    names = [path.relative_to(root) for path in paths]
-    rows = pd.DataFrame({"frame": [name.as_posix() for name in names], "image": paths})
-    rows["label"] = [name.parts[0].lower() for name in names]
-    if not rows["label"].isin(NORMAL).any():
-        raise CapsuleError(f"{root} needs a folder normal/, beside a folder for each anomaly.")
-    rows["source"] = ["/".join(name.parts[1:-1]) for name in names]
-    if rows["source"].nunique() < 5:
-        classes = rows.groupby("label")["frame"]
-        runs = classes.cumcount() * 5 // classes.transform("size")
-        rows["source"] = rows["label"] + " " + runs.astype(str)
-    # Dealt like cards, the sources with anomalies first, so that each part gets some.
-    healthy = rows["label"].isin(NORMAL).groupby(rows["source"]).all().sort_values(kind="stable")
-    turn = pd.Series(np.arange(len(healthy)) % 5, healthy.index)
-    part = rows["source"].map(turn).map({1: "test", 2: "validation"}).fillna("training")
-    return rows.assign(part=part)
+def _folder(root: Path, normal: str = "") -> pd.DataFrame:
+    """<class>/<source>/<frame>, perhaps within train/ and test/."""
+    paths = find_images(root)
+    if loose := {path for path in paths if not sources.place(path.relative_to(root))[1]}:
+        note(f"Skipped what is in no class folder: {some(sorted(path.name for path in loose))}.")
+    how = f"{root} needs a folder normal/, or those of --normal, beside a folder for each anomaly."
+    if len(loose) == len(paths):
+        raise CapsuleError(how)
+    rows = sources.describe(root, [path for path in paths if path not in loose], classes=True)
+    classes = sorted(set(rows["label"]))
+    named = [folded(each) for each in normal.split(",") if each.strip()]
+    rows["anomaly"] = ~rows["label"].isin(named or NORMAL)
+    if rows["anomaly"].nunique() < 2 or set(named) - set(classes):
+        raise CapsuleError(f"{how} Its classes are: {some(classes, 20)}.")
+    # The sources with anomalies are dealt first, so that each part gets some.
+    return rows.assign(part=assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"}))
 
 
 def _write_phantom(root: Path) -> Path:

@@ -17,6 +17,7 @@ class Study(Runner):
     """Results ship for several data sets, and `stored` says which is meant.
 
     With `dataset` "auto", models run on that set if it is present, and else on the phantom.
+    `normal` names the normal ones among a user's class folders, with commas.
     """
 
     TASK, COMMAND = "anomaly", "train-anomaly"
@@ -27,19 +28,25 @@ class Study(Runner):
     }
 
     def __init__(
-        self, settings: Settings, dataset: str = "auto", unlabelled: Sequence[str | Path] = ()
+        self,
+        settings: Settings,
+        dataset: str = "auto",
+        unlabelled: Sequence[str | Path] = (),
+        normal: str | None = None,
     ) -> None:
         super().__init__(settings, dataset)
         self.unlabelled = tuple(str(Path(input).resolve()) for input in unlabelled)
+        self.normal = "" if normal is None else str(normal)
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
         s, name = self.settings, self.dataset
         if name == "auto":
             name = stored if sets.present(stored, s.data_dir) else "phantom"
-        return sets.load(name, s.data_dir, s.out_dir, only)
+        return sets.load(name, s.data_dir, s.out_dir, only, self.normal)
 
     def options(self) -> dict[str, Any]:
-        return {"unlabelled": self.unlabelled} if self.unlabelled else {}
+        given = {"unlabelled": self.unlabelled, "normal": self.normal}
+        return {name: value for name, value in given.items() if value}
 
     def run(self, model: str, stored: str = "") -> Run:
         public = self.dataset if self.mode != "stored" and self.dataset in sets.PUBLIC else None

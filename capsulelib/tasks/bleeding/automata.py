@@ -1,12 +1,11 @@
 """The losses and schedules of the two bleeding automata."""
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from capsulelib.experiment import automata as learning
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
-from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
+from capsulelib.tasks.bleeding.loss import plain_dice_bce, pooled, tversky_bce
 
 MULTISCALE_SCHEDULES = {
     "smoke": SMOKE,
@@ -28,9 +27,7 @@ def multiscale(schedule: Schedule, device: str) -> Learner:
     """Our multi-scale automaton. It is strongly regularised, since it sees so few patients."""
 
     def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
-        *coarse, fine = (
-            tversky_bce(x, F.adaptive_avg_pool2d(masks, x.shape[-1]), alarm=1.5) for x in answers
-        )
+        *coarse, fine = (tversky_bce(x, pooled(masks, x.shape[-1]), alarm=1.5) for x in answers)
         speckle = sum(answers[-1].diff(dim=axis).square().mean() for axis in (1, 2))
         return fine + COARSE_WEIGHT * sum(coarse) + SMOOTH_WEIGHT * speckle
 

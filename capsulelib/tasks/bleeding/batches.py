@@ -22,17 +22,19 @@ VALIDATION_PER_SOURCE = 6
 
 
 class Batches:
-    """The rows with `fold != k` and `test == 0`. With no fold, all rows."""
+    """The rows with `fold != k` and `test == 0`. With no fold, all but a `given` test."""
 
     side = SIZE
 
     def __init__(self, dataset: Dataset, fold: int | None) -> None:
-        self.pixels = dataset.pixels
+        self.pixels, self.ignored = dataset.pixels, dataset.ignored
         rows = dataset.table.reset_index(drop=True)
-        if fold is not None:
+        if fold is not None or "given" in rows:
             rows = rows[(rows["fold"] != fold) & ~rows["test"]]
         spare = rows[rows.groupby(["source", "bleeding"]).cumcount() % 8 == 3]
         self.validation = thin(spare, VALIDATION_PER_SOURCE) if len(spare) else rows
+        if "given" in rows and len(given := rows[rows["given"] == "validation"]):
+            self.validation = spare = given
         self.training = rows.drop(self.validation.index) if len(spare) else rows
         bleeding = self.training["bleeding"]
         if not bleeding.any():
@@ -52,7 +54,8 @@ class Batches:
     def draw(self, n: int, own: bool = True) -> tuple[Tensor, Tensor]:
         """Augmented frames (n, SIZE, SIZE, 3) from 0 to 255, and masks (n, SIZE, SIZE), 0 to 1.
 
-        Without `own`, only auxiliary frames are drawn, which no fold holds out.
+        A mask is NaN where it is to be ignored. Without `own`, only auxiliary frames are drawn,
+        which no fold holds out.
         """
         mix = [kind for kind in self.kinds if own or kind not in OWN]
         kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))]
@@ -85,10 +88,23 @@ class Batches:
         masks = [view.shrink(pixels[..., :3], SIZE, pixels[..., 3]) > 127 for pixels in kept]
         return np.stack(frames), np.stack(masks)
 
+    def plain_ignored(self, rows: pd.DataFrame) -> list[np.ndarray | None]:
+        """The pixels to ignore in each of `plain`'s masks."""
+        return [
+            view.shrink(self.pixels[i, ..., :3], SIZE, self.ignored[i] * np.uint8(255)) > 127
+            if i in self.ignored
+            else None
+            for i in rows.index
+        ]
+
     def _pick(self, kinds: list[str]) -> Tensor:
         pools = [self.pools[kind] for kind in kinds]
         chosen = [rows[int(torch.multinomial(chances, 1))] for rows, chances in pools]
-        return torch.from_numpy(self.pixels[chosen]).permute(0, 3, 1, 2) / 255
+        batch = torch.from_numpy(self.pixels[chosen]).permute(0, 3, 1, 2) / 255
+        for i, row in enumerate(chosen):
+            if row in self.ignored:
+                batch[i, 3][torch.from_numpy(self.ignored[row])] = torch.nan
+        return batch
 
     def _chances(self, kind: str, rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
         """Row numbers and their chances. Bleeding sources count alike, and the others nearly."""

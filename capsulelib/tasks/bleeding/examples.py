@@ -50,7 +50,7 @@ def at_hand(data_dir: Path, n: int, seed: int = 0) -> tuple[list[Example], str]:
 
 
 def from_table(name: str, table: pd.DataFrame, n: int) -> tuple[list[Example], str]:
-    rows = thin(table[table["bleeding"]], 40).iloc[:400]
+    rows = thin(table[table["bleeding"] & (table["fold"] >= 0)], 40).iloc[:400]
     found = [Example(*read_pair(row), row.fold) for row in rows.itertuples()]
     return _small_to_large(found, n), CAPTIONS.get(name, f"Frames of {name}")
 

@@ -7,8 +7,14 @@ ALARM_AREA = 0.01  # a healthy frame's mask that covers more of it is a false al
 RESAMPLINGS = 2000
 
 
-def compare(mask: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+def compare(
+    mask: np.ndarray, truth: np.ndarray, ignored: np.ndarray | None = None
+) -> dict[str, float]:
     """One frame's row. Dice and IoU are NaN where there is no bleeding to find."""
+    if ignored is not None:
+        if ignored.all():
+            return dict.fromkeys(("dice", "iou", "area", "true_area"), np.nan)
+        mask, truth = mask[~ignored], truth[~ignored]
     both, either = np.count_nonzero(mask & truth), np.count_nonzero(mask | truth)
     dice, iou = (2 * both / (both + either), both / either) if truth.any() else (np.nan, np.nan)
     return {"dice": dice, "iou": iou, "area": mask.mean(), "true_area": truth.mean()}

@@ -21,6 +21,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.tasks.bleeding.batches import SIZE
+from capsulelib.tasks.bleeding.loss import CERTAIN
 
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
 SCHEDULES = {
@@ -100,7 +101,9 @@ def learner(plans: dict[str, Any], schedule: Schedule, device: str, side: int = 
 
     def loss(frames: Tensor, masks: Tensor) -> Tensor:
         scales = model.scales(frames)
-        labels = (masks[:, None] > 0.5).float()
-        return criterion(scales, [F.interpolate(labels, x.shape[2:]) for x in scales])
+        maps = [F.interpolate(masks[:, None], x.shape[2:]) for x in scales]
+        healthy = masks.new_tensor([CERTAIN, -CERTAIN]).view(2, 1, 1)  # where a mask is ignored
+        scales = [healthy.where(m.isnan(), x) for x, m in zip(scales, maps, strict=True)]
+        return criterion(scales, [(m > 0.5).float() for m in maps])
 
     return Learner(model, loss, [optimiser], lambda batch: (1 - batch / schedule.batches) ** 0.9)

@@ -87,10 +87,11 @@ def _train(
 def _validator(batches: AnyBatches, device: str) -> Callable[[nn.Module], float]:
     """Dice less half the false alarms, on the validation frames."""
     frames, masks = batches.plain(batches.validation)
+    ignored = batches.plain_ignored(batches.validation)
 
     def validate(model: nn.Module) -> float:
         found = models.predict(model, frames, device) > 0
-        rows = pd.DataFrame(map(metrics.compare, found, masks))
+        rows = pd.DataFrame(map(metrics.compare, found, masks, ignored))
         means = metrics.by_source(rows.assign(source=batches.validation["source"].values))
         dice, _, false_alarms = means.mean().fillna(0)
         return dice - false_alarms / 2
@@ -98,13 +99,18 @@ def _validator(batches: AnyBatches, device: str) -> Callable[[nn.Module], float]
     return validate
 
 
+def _apart(run: Run) -> bool:
+    """Whether the weights are the shipped ones, and the data not what they trained on."""
+    return run.data.name != "wcebleedgen" and bool(run.shipped(FILES[0]))
+
+
 def _scores(run: Run, five: list[nn.Module]) -> pd.DataFrame:
     predictors = [partial(models.predict, model, device=run.settings.device) for model in five]
-    return scoring.score(predictors, run.data.table, models.side(five[0]))
+    return scoring.score(predictors, run.data.table, models.side(five[0]), _apart(run))
 
 
 def _score(run: Run) -> Result:
-    five, records = zip(*(models.load(run.weights(file)) for file in FILES), strict=True)
+    five, records = zip(*(models.load(run.weights(file)) for file in run.files), strict=True)
     facts: dict[str, Any] = records[0] | models.size(five[0])
     facts["validation"] = [record["validation"] for record in records]
     if isinstance(five[0], unets.UNet):
@@ -122,12 +128,13 @@ def unlearned_model(run: Run, fold: int | None) -> nn.Module:
 
 
 def _score_unlearned(run: Run) -> Result:
-    return Result(_scores(run, [unlearned_model(run, fold) for fold in range(FOLDS)]), {})
+    return Result(_scores(run, [unlearned_model(run, fold) for fold in range(run.data.folds)]), {})
 
 
 def _score_int8(run: Run) -> Result:
-    five = [engine.load(run.of(run.recipe.needs[0]).weights(file)) for file in FILES]
-    return Result(scoring.score(list(map(engine.predictor, five)), run.data.table), {})
+    exact = run.of(run.recipe.needs[0])
+    five = [engine.predictor(engine.load(exact.weights(file))) for file in exact.files]
+    return Result(scoring.score(five, run.data.table, apart=_apart(exact)), {})
 
 
 def _multiscale(schedule: Schedule, run: Run, _: AnyBatches) -> Learner:

@@ -10,25 +10,32 @@ from tqdm import tqdm
 from capsulelib.data import view
 from capsulelib.tasks.bleeding.batches import SIZE
 from capsulelib.tasks.bleeding.metrics import compare
-from capsulelib.tasks.bleeding.sets import read_pair
+from capsulelib.tasks.bleeding.sets import read_ignored, read_pair
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # uint8 (n, side, side, 3) → logits (n, side, side)
 CHUNK = 32
 
 
-def score(predictors: Sequence[Predictor], rows: pd.DataFrame, side: int = SIZE) -> pd.DataFrame:
+def score(
+    predictors: Sequence[Predictor], rows: pd.DataFrame, side: int = SIZE, apart: bool = False
+) -> pd.DataFrame:
     """One row a frame and view, scored at the frame's own size.
 
-    "unseen" is model k alone on all of fold k. "seen" is the models' mean probability on the
-    test rows. `predictors[k]` is model k.
+    "unseen" is model k alone on fold k, without the sources that it trained on. "seen" is the
+    models' mean probability on the test rows. `predictors[k]` is model k, and `apart` says that
+    they trained on other data than `rows`.
     """
-    scores = []
-    chunks = rows.groupby(["fold", rows.groupby("fold").cumcount() // CHUNK])
+    scores, scored = [], rows[rows["fold"] >= 0]
+    chunks = scored.groupby(["fold", scored.groupby("fold").cumcount() // CHUNK])
     for (fold, _), chunk in tqdm(chunks, "Scoring", leave=False):
+        trained = rows["source"][(rows["fold"] != fold) & ~rows["test"] & (not apart)]
+        unseen = ~chunk["source"].isin(trained)
+        seen = chunk["test"] & ~(unseen & ("given" in rows))
         pairs = [read_pair(row) for row in chunk.itertuples()]
+        ignored = [read_ignored(row) for row in chunk.itertuples()]
         frames = np.stack([view.shrink(image, side) for image, _ in pairs])
-        alone, test = predictors[fold](frames), np.flatnonzero(chunk["test"]).tolist()
-        answers = [("unseen", i, logits) for i, logits in enumerate(alone)]
+        alone, test = predictors[fold](frames), np.flatnonzero(seen).tolist()
+        answers = [("unseen", i, alone[i]) for i in np.flatnonzero(unseen).tolist()]
         if len(test):
             others = [other(frames[test]) for k, other in enumerate(predictors) if k != fold]
             mean = expit([alone[test], *others]).mean(0).clip(1e-6, 1 - 1e-6)
@@ -36,5 +43,5 @@ def score(predictors: Sequence[Predictor], rows: pd.DataFrame, side: int = SIZE)
         for name, i, logits in answers:
             (image, truth), row = pairs[i], chunk.iloc[i]
             keys = {"view": name, "frame": row["frame"], "source": row["source"], "fold": fold}
-            scores.append(keys | compare(view.enlarge(logits, image) > 0, truth))
+            scores.append(keys | compare(view.enlarge(logits, image) > 0, truth, ignored[i]))
     return pd.DataFrame(scores).sort_values("view", kind="stable", ignore_index=True)

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import folder, kid2, phantom, splits, view, wcebleedgen
+from capsulelib.data import folder, kid2, leaks, phantom, splits, view, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
-from capsulelib.data.paths import has_files
+from capsulelib.data.masks import Label
+from capsulelib.data.paths import has_files, name_of
 from capsulelib.errors import CapsuleError
 from capsulelib.tasks.bleeding import auxiliary
 
@@ -40,12 +41,25 @@ class Dataset:
         return pixels
 
     @cached_property
+    def ignored(self) -> dict[int, np.ndarray]:
+        """By row of `pixels`, bool (SIDE, SIDE), for the frames whose masks leave a part out."""
+        parts = (read_ignored(row, SIDE) for row in self.table.itertuples())
+        return {i: part for i, part in enumerate(parts) if part is not None}
+
+    @property
+    def folds(self) -> int:
+        """Five, unless there are fewer sources or the user's own test folder."""
+        return int(self.table["fold"].max()) + 1
+
+    @cached_property
     def frames(self) -> pd.DataFrame:
         own = self.table.assign(part="fold " + self.table["fold"].astype(str))
         own["part"] += np.where(own["test"], ", test", "")
+        own["part"] = own.get("given", own["part"])
+        own["mask"] = own["mask"].fillna("")
         both = pd.concat([own, self.auxiliary.assign(part="auxiliary")], ignore_index=True)
-        return both[["frame", "part", "source", "image"]].assign(
-            mask=[*own["mask"].where(own["bleeding"], ""), *[""] * len(self.auxiliary)]
+        return both.filter(["frame", "part", "source", "legend", "image"]).assign(
+            mask=[*own["mask"], *[""] * len(self.auxiliary)]
         )
 
 
@@ -54,31 +68,53 @@ def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:
     image = read_image(row.image)
     if not row.bleeding:
         return image, np.zeros(image.shape[:2], bool)
-    mask = read_mask(row.mask)
+    mask = row.legend.read(row.mask)[0] if hasattr(row, "legend") else read_mask(row.mask)
     if mask.shape != image.shape[:2]:
         raise CapsuleError(f"{row.mask} has the shape {mask.shape}, but its frame {image.shape}")
     return image, mask
 
 
+def read_ignored(row: Any, side: int | None = None) -> np.ndarray | None:
+    """The pixels that no loss or score counts, if the row's mask can have any; at `side`."""
+    if not (hasattr(row, "legend") and row.legend.ignored and row.mask):
+        return None
+    part = row.legend.read(row.mask)[1]
+    return view.shrink(read_image(row.image), side, part * np.uint8(255)) > 127 if side else part
+
+
 def load(
-    name: str, data_dir: Path, out_dir: Path, borrow: bool = True, only: pd.DataFrame | None = None
+    name: str,
+    data_dir: Path,
+    out_dir: Path,
+    borrow: bool = True,
+    only: pd.DataFrame | None = None,
+    label: Label = None,
 ) -> Dataset:
     """`name` is "wcebleedgen", "kid2", "phantom", a folder of images with masks, or "auto".
 
     "auto" is WCEBleedGen where it is present, and else the phantom, rendered into `out_dir`.
-    `only` lists the frames to keep.
+    `only` lists the frames to keep. `label` chooses the lesion in a folder's masks.
     """
     if name == "auto":
         name = "wcebleedgen" if has_files(data_dir / "wcebleedgen") else "phantom"
+    own = name not in (*READERS, "phantom")
+    if label not in (None, "") and not own:
+        raise CapsuleError(f"--label is for a folder of your own, and {name} has one class.")
     if name in READERS:
         table = READERS[name](data_dir / name)
     elif name == "phantom":
-        table, borrow = folder.read(phantom.write(out_dir / name, 10, 5, size=SIDE)), False
+        table = folder.read(phantom.write(out_dir / name, 10, 5, size=SIDE), quiet=True)
+        borrow = False
     elif (root := Path(name).expanduser().resolve()).is_dir():
-        name, table = root.name, folder.read(root)
+        name, table = name_of(root.name), folder.read(root, label)
     else:
         raise CapsuleError(f"dataset is auto, phantom, wcebleedgen, kid2 or a folder, not {name!r}")
     table = splits.assign_folds(table)
+    if own:
+        by_source = splits.overlap(table, "fold", "source").empty
+        sides = "fold " + table["fold"].astype(str)
+        sides = sides if by_source else table["test"].map({True: "test", False: "training"})
+        leaks.report(table, table.get("given", sides))
     if only is not None:
         table = table[table["frame"].isin(only["frame"])].reset_index(drop=True)
     return Dataset(name, table, auxiliary.find(data_dir, only) if borrow else auxiliary.NONE)

@@ -1,6 +1,7 @@
 """The bleeding task, as the chapters and `capsule train` use it."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,35 +9,56 @@ from torch import nn
 
 from capsulelib import aliases
 from capsulelib.data import view
+from capsulelib.data.masks import Label
+from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
-from capsulelib.experiment.runner import Runner
+from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
 from capsulelib.tasks.bleeding import examples, metrics, models, recipes, sets
 from capsulelib.tasks.bleeding.examples import Example
 
 
 class Study(Runner):
-    """With `borrow`, training also draws auxiliary frames from Kvasir-Capsule and SEE-AI."""
+    """With `borrow`, training also draws auxiliary frames from Kvasir-Capsule and SEE-AI.
+
+    `label` chooses the lesion among the labels of a folder's masks.
+    """
 
     TASK, COMMAND, RECIPES, RESULT = "bleeding", "train", recipes.RECIPES, "{name}"
 
-    def __init__(self, settings: Settings, dataset: str = "auto", borrow: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, dataset: str = "auto", borrow: bool = True, label: Label = None
+    ) -> None:
         super().__init__(settings, dataset)
-        self.borrow = borrow
+        self.borrow, self.label = borrow, label
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
         s = self.settings
-        return sets.load(self.dataset, s.data_dir, s.out_dir, self.borrow, only)
+        return sets.load(self.dataset, s.data_dir, s.out_dir, self.borrow, only, self.label)
+
+    def options(self) -> dict[str, Any]:
+        return {} if self.label in (None, "") else {"label": str(self.label)}
+
+    def files(self, run: Run) -> tuple[str, ...]:
+        files = run.recipe.files
+        return files if all(map(run.shipped, files)) else files[: run.data.folds]
 
     def summary(self, name: str, result: Result) -> str:
         if name == "steps":
             return metrics.by_policy(result.table).round(3).to_string()
-        figures = metrics.summarise(result.table)
+        figures, views = metrics.summarise(result.table), set(result.table["view"])
+        start = f"{name} on {result.record['data']}: Dice"
+        by_frame = f" By frame, as in the paper: {figures['seen_dice_by_frame']:.3f}"
+        if "unseen" not in views:
+            return (
+                f"{start} {figures['seen_dice']:.3f} on test frames, false alarms "
+                f"{figures['seen_false_alarms']:.1%}. This is no test on new patients.{by_frame}"
+            )
+        seen = f"{figures['seen_dice']:.3f} on seen sources, " if "seen" in views else ""
         return (
-            f"{name} on {result.record['data']}: Dice {figures['seen_dice']:.3f} on seen sources, "
-            f"{figures['unseen_dice']:.3f} on unseen ones, "
-            f"false alarms {figures['unseen_false_alarms']:.1%}. "
-            f"By frame, as in the paper: {figures['seen_dice_by_frame']:.3f} on seen sources"
+            f"{start} {seen}{figures['unseen_dice']:.3f} on unseen sources, "
+            f"false alarms {figures['unseen_false_alarms']:.1%}."
+            + (f"{by_frame} on seen sources" if seen else "")
         )
 
     def has_weights(self, name: str) -> bool:
@@ -45,10 +67,12 @@ class Study(Runner):
         if self.mode == "train" or all(map(run.shipped, run.recipe.files)):
             return True
         trained = any(self.settings.out_dir.glob(f"bleeding/*/{aliases.stored(run.name)}"))
-        return trained and all((run.folder / file).exists() for file in run.recipe.files)
+        return trained and all((run.folder / file).exists() for file in run.files)
 
     def path(self, name: str, fold: int | None) -> Path:
         """The weights of a row's model `fold`, trained now if need be. None is all frames."""
+        if fold is not None and fold >= len(files := self.run(name).files):
+            raise CapsuleError(f"{self.data().name} has {len(files)} fold(s), and no fold {fold}.")
         return self.run(name).weights(recipes.ALL if fold is None else recipes.FILES[fold])
 
     def model(self, name: str, fold: int | None) -> nn.Module:

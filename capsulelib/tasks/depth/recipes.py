@@ -134,11 +134,11 @@ def _train_student(run: Run, path: Path) -> None:
 
 def _score(run: Run) -> Result:
     (name, model), s = run.study.teacher, run.settings
-    unseen = run.data.frames.query("part == 'unseen'")[: 2 if s.budget == "smoke" else None]
+    test = run.data.frames.query("part in ('seen', 'unseen')")[: 2 if s.budget == "smoke" else None]
     cases = chain(
         scoring.phantom_cases(range(TEST_SCENES[s.budget])),
         scoring.simcol3d_cases(s.data_dir),
-        scoring.teacher_cases(unseen, model) if model else (),
+        scoring.teacher_cases(test, model) if model else (),
     )
     students = {student: run.weights(file) for student, file in FILES.items()}
     return Result(scoring.score(scoring.predictors(students, model), cases), {"teacher": name})

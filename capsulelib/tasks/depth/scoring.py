@@ -68,14 +68,15 @@ def teacher_cases(rows: pd.DataFrame, teacher: Teacher) -> Iterator[Case]:
     label = at_frame_size(teacher, TEACHER_SIDE)
     for row in rows.itertuples():
         image = view.shrink(read_image(row.image), TEACHER_SIDE)
-        yield Case("teacher", row.frame, row.source, image, maps.depth(label(image)))
+        data = "teacher, seen sources" if getattr(row, "part", "") == "seen" else "teacher"
+        yield Case(data, row.frame, row.source, image, maps.depth(label(image)))
 
 
 def score(models: Mapping[str, Predictor], cases: Iterator[Case]) -> pd.DataFrame:
     """One row a frame and model, from the pixels in view, at the frame's own size."""
     rows = []
     for case in tqdm(cases, "Scoring", unit=" frames", leave=False):
-        names = [name for name in models if not name == case.data == "teacher"]
+        names = [name for name in models if name != "teacher" or not case.data.startswith(name)]
         answers = {name: models[name](case.image) for name in names}
         lit = (case.depth > 0) & np.isfinite(list(answers.values())).all(0)
         if not lit.any():

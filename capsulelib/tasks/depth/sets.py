@@ -1,6 +1,7 @@
 """The frames that a teacher labels: `frame`, `image`, `source`, and `part`.
 
-The parts are "training", "validation" and "unseen", and no source is in two of them.
+The parts are "training", "validation" and "unseen". Test frames of a source that is also in
+another part are "seen".
 """
 
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import depth_benchmark, folder, kvasir, phantom, seeai
-from capsulelib.data.paths import find_images, has_files
-from capsulelib.data.splits import thin
+from capsulelib.data import depth_benchmark, folder, kvasir, leaks, phantom, seeai, sources
+from capsulelib.data.paths import find_images, has_files, name_of
+from capsulelib.data.splits import assign_parts, thin
 from capsulelib.errors import CapsuleError
 
 PER_SOURCE = {"training": 45, "validation": 15, "unseen": 15}
@@ -34,7 +35,9 @@ def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = N
     root = data_dir / name if name == "kid2" else Path(name).expanduser().resolve()
     if not root.is_dir():
         raise CapsuleError(f"dataset is auto, phantom, kvasir-capsule, kid2 or a folder: no {root}")
-    return Dataset(root.name, _folder(root))
+    rows = _folder(root)
+    leaks.report(rows, rows["part"].replace({"seen": "test", "unseen": "test"}))
+    return Dataset(name_of(root.name), rows)
 
 
 def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFrame]:
@@ -54,17 +57,15 @@ def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFram
 
 
 def _folder(root: Path) -> pd.DataFrame:
-    """A sub-folder is a source. With fewer than five, ten runs of neighbouring frames are."""
+    """A sub-folder is a source."""
     paths = [path for path in find_images(root) if not _is_mask(path.relative_to(root))]
     if len(paths) < 10:
         raise CapsuleError(f"Training needs 10 frames, and {root} has {len(paths)}.")
-    paths = paths[:: 1 + len(paths) // MOST]
-    rows = pd.DataFrame({"frame": [p.relative_to(root).as_posix() for p in paths], "image": paths})
-    rows["source"] = rows["frame"].str.rpartition("/")[0]
-    if rows["source"].nunique() < 5:
-        rows["source"] = [f"run {i * 10 // len(rows)}" for i in range(len(rows))]
-    turn = rows.groupby("source").ngroup() % 5
-    return rows.assign(part=turn.map({3: "validation", 4: "unseen"}).fillna("training"))
+    rows = sources.describe(root, paths[:: 1 + len(paths) // MOST])
+    part = assign_parts(rows, pd.Series(0, rows.index), {3: "validation", 4: "test"})
+    seen = rows["source"].isin(rows["source"][part != "test"])
+    part = part.where(part != "test", seen.map({True: "seen", False: "unseen"}))
+    return rows[["frame", "image", "source"]].assign(part=part)
 
 
 def _is_mask(name: Path) -> bool:

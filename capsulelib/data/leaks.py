@@ -1,0 +1,57 @@
+"""What a user's split shares between its sides: sources, and copies of a frame."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+from tqdm import tqdm
+
+from capsulelib.data import view
+from capsulelib.data.images import read_image
+from capsulelib.data.pixels import upright
+from capsulelib.data.sources import UNKNOWN
+from capsulelib.errors import note, some
+
+SIDE = 8
+ALIKE = 2.5  # grey levels, as the root mean square between two thumbnails
+
+
+def report(rows: pd.DataFrame, sides: pd.Series) -> None:
+    """Tell the user how `rows` are split, and what leaks from one of `sides` to another."""
+    for side, each in rows.groupby(sides):
+        names = list(each["source"].unique())
+        note(f"{side}: {len(each):,} frames" + (f" of {some(names)}" if names != [UNKNOWN] else ""))
+    counts = sides.groupby(rows["source"]).nunique()
+    if list(counts.index) == [UNKNOWN]:
+        note("No frame counts as unseen: no sub-folder or groups.csv tells the patients apart.")
+    elif shared := list(counts.index[counts > 1]):
+        note(f"On two sides of the split, and so not unseen where it tests: {some(shared)}.")
+    if pairs := duplicates(list(rows["image"]), sides.to_numpy()):
+        names = [" ~ ".join(rows["frame"].iloc[list(pair)]) for pair in pairs]
+        note(
+            f"Warning: {len(pairs):,} pairs of identical or near-identical frames lie across the "
+            f"split, and such duplicates flatter a score: {some(names, 3)}."
+        )
+
+
+def duplicates(paths: Sequence[Path], sides: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of frames on different sides that look alike, even if resized, turned or mirrored."""
+    bar = tqdm(paths, "Looking for duplicates", delay=2, leave=False)
+    small = np.stack([view.shrink(read_image(path), SIDE) for path in bar], axis=2)
+    pairs: dict[int, int] = {}
+    for side in np.unique(sides)[:-1]:
+        here, there = np.flatnonzero(sides == side), np.flatnonzero(sides > side)
+        tree = KDTree(_points(small[:, :, there]))
+        for orientation in range(8, 0, -1):
+            points = _points(upright(small[:, :, here], orientation))
+            _, nearest = tree.query(points, distance_upper_bound=ALIKE * points.shape[1] ** 0.5)
+            found = nearest < len(there)
+            pairs |= dict(zip(here[found].tolist(), there[nearest[found]].tolist(), strict=True))
+    return sorted(pairs.items())
+
+
+def _points(thumbnails: np.ndarray) -> np.ndarray:
+    """(SIDE, SIDE, frames, 3) → (frames, numbers)."""
+    return np.moveaxis(thumbnails, 2, 0).reshape(thumbnails.shape[2], -1)

@@ -1,0 +1,88 @@
+"""Arrays of any depth and colour type as 8-bit RGB, and the size limit."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageOps
+
+from capsulelib.errors import CapsuleError
+
+MAX_PIXELS = 4096 * 4096  # capsule cameras give about 336 x 336
+LIMIT = f"the limit is {MAX_PIXELS:,} pixels (4096 x 4096). Scale it down"
+ORIENTATION = 0x0112  # the tag, in EXIF and TIFF
+
+
+class Page(NamedTuple):
+    """One picture of a file. It can be decoded until the next page is asked for."""
+
+    shape: tuple[int, int]  # upright
+    decode: Callable[[], np.ndarray]  # upright, at the file's own depth, with any alpha last
+    total: int = 1  # of pages in the file
+    seconds: float | None = None
+    white: Callable[[], float | None] = lambda: None  # the level of white, if the file tells
+    image: Image.Image | None = None  # where Pillow reads it
+
+
+def check_size(width: int, height: int, name: object = "The frame") -> None:
+    """Refuse a frame over the size limit."""
+    if width * height > MAX_PIXELS:
+        raise CapsuleError(f"{name} is {width} x {height}; {LIMIT}.")
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Turned and mirrored as an EXIF orientation, 1 to 8, asks."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    rows, columns = (-1 if orientation in flips else 1 for flips in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return pixels[::rows, ::columns]
+
+
+def from_pillow(image: Image.Image) -> np.ndarray:
+    """Upright pixels at the image's own depth: (H, W) or (H, W, channels)."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode[0] not in "IF":
+        return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    grey = np.asarray(image)  # a conversion would clip it
+    clear = image.info.get("transparency")
+    return grey if clear is None else np.dstack([grey, grey != clear])
+
+
+def as_rgb(array: ArrayLike, white: float | None = None) -> np.ndarray:
+    """A grey, RGB or RGBA array of integers, or of floats in 0..1, as uint8 (H, W, 3).
+
+    `white` is the level of white. By default the brightest value decides it.
+    """
+    if isinstance(array, Image.Image):
+        array = from_pillow(array)
+    pixels = np.asarray(array)
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or pixels.size == 0:
+        raise CapsuleError(
+            f"A frame has the shape (H, W), (H, W, 3) or (H, W, 4), not {np.shape(array)}."
+        )
+    check_size(pixels.shape[1], pixels.shape[0])
+    if pixels.shape[2] in (2, 4):
+        pixels, alpha = pixels[..., :-1], pixels[..., -1:]
+        if alpha.any():  # some renderers leave the whole alpha channel at zero
+            pixels = pixels * (alpha != 0)
+    return np.broadcast_to(_to_bytes(pixels, white), (*pixels.shape[:2], 3)).copy()
+
+
+def white_level(brightest: int) -> int:
+    """Sensors put 10 or 12 bits into 16-bit files, and only the values tell."""
+    return next((top for top in (255, 1023, 4095) if brightest <= top), 65535)
+
+
+def _to_bytes(pixels: np.ndarray, white: float | None) -> np.ndarray:
+    if pixels.dtype == np.uint8 and white in (None, 255):
+        return pixels
+    if pixels.dtype.kind not in "biuf":
+        raise CapsuleError(f"A frame holds numbers, not {pixels.dtype}.")
+    low, high = pixels.min(), pixels.max()
+    white = white or (white_level(high) if pixels.dtype.kind in "iu" else 1)
+    if not 0 <= low <= high <= white:
+        raise CapsuleError(f"{pixels.dtype} pixels lie in 0..{white}, not in {low}..{high}.")
+    return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)

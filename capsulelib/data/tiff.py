@@ -1,0 +1,92 @@
+"""TIFF files. Pillow knows every colour type of up to 8 bits, and tifffile every deeper one."""
+
+import struct
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from capsulelib.data.pixels import ORIENTATION, Page, check_size, from_pillow, upright, white_level
+from capsulelib.errors import CapsuleError
+
+MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+MOST_SAMPLES = 5  # CMYK and alpha
+
+
+def pages(path: Path) -> Iterator[Page]:
+    """Every page but the thumbnails. A file that is cut off raises after its last page."""
+    import tifffile
+
+    # Pillow gets a file, not a name: it would map a sideways page with its sides swapped.
+    with tifffile.TiffFile(path) as tiff, open(path, "rb") as file:
+        every: list[Any] = list(tiff.pages)
+        kept = [page for page in every if not page.is_reduced] or every[:1]
+        for page in kept:
+            check_size(page.imagewidth, page.imagelength, path)
+            if page.imagedepth > 1 or page.samplesperpixel > MOST_SAMPLES:
+                raise CapsuleError(f"{path} is a volume. Save it with one frame a page.")
+        if (tiff.imagej_metadata or {}).get("channels", 1) > 1 and kept[0].samplesperpixel == 1:
+            raise CapsuleError(f"{path} has a page for each channel. Save it as RGB.")
+        file.seek(tiff.pages.next_page_offset or 0)
+        link = file.read(tiff.tiff.offsetsize)
+        cut = len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]
+        pillow = cache(lambda: Image.open(file))
+        white = cache(partial(_white, [page for page in kept if _is_deep(page)]))
+
+        def shallow(number: int) -> np.ndarray:
+            pillow().seek(number)
+            return from_pillow(pillow())
+
+        for page in kept:
+            shape = page.imagelength, page.imagewidth
+            shape = shape[::-1] if page.tags.valueof(ORIENTATION) in (5, 6, 7, 8) else shape
+            total = len(kept) + bool(cut)
+            if _is_deep(page):
+                yield Page(shape, partial(_deep, page), total, white=white)
+            else:
+                yield Page(shape, partial(shallow, page.index), total)
+        if cut or not kept:
+            raise CapsuleError(f"{path} is cut off after {len(kept)} pages.")
+
+
+def _is_deep(page: Any) -> bool:
+    return bool(np.max(page.bitspersample) > 8)
+
+
+def _deep(page: Any) -> np.ndarray:
+    planes = page.asarray().reshape(page.shaped)[:, 0]  # (planes, H, W, samples); one of them is 1
+    samples = np.concatenate(list(planes), axis=2)
+    kind, full = page.photometric.name, 2**page.bitspersample - 1
+    count = {"MINISBLACK": 1, "MINISWHITE": 1, "PALETTE": 1, "RGB": 3, "SEPARATED": 4}.get(kind)
+    if not count:
+        raise ValueError(f"its colours are {kind} of {page.bitspersample} bits; save it as RGB")
+    colours, alpha = samples[..., :count], samples[..., count : count + 1]
+    if kind == "MINISWHITE":
+        colours = (1 if colours.dtype.kind == "f" else full) - colours
+    elif kind == "PALETTE":
+        colours = page.colormap.T[colours[..., 0]]
+    elif kind == "SEPARATED":
+        colours = np.rint((full - colours[..., :3]) * (1 - colours[..., 3:] / full))
+        colours = colours.astype(samples.dtype)
+    if any(page.extrasamples[:1]):  # 0 is a sample of no stated meaning
+        colours = np.dstack([colours, alpha])
+    return upright(colours, page.tags.valueof(ORIENTATION, 1))
+
+
+def _white(deep: list[Any]) -> float | None:
+    """One level for the whole file, so that a dark page stays dark."""
+    if deep[0].dtype.kind == "f":
+        return None
+    if deep[0].bitspersample < 16:
+        return 2 ** deep[0].bitspersample - 1
+    brightest = 0
+    for page in deep:
+        try:
+            pixels = _deep(page)
+        except (ValueError, RuntimeError):  # that page gets its error when its turn comes
+            continue
+        brightest = max(brightest, pixels[..., : 3 if pixels.shape[2] > 2 else 1].max())
+    return white_level(brightest)

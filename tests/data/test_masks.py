@@ -1,0 +1,160 @@
+"""Masks as labelling tools export them, and how they pair with their images."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageFilter
+
+from capsulelib.data import folder
+from capsulelib.data.images import read_mask
+from capsulelib.errors import CapsuleError
+
+SQUARE, OTHER = np.zeros((2, 64, 64), bool)
+SQUARE[13:29, 21:37], OTHER[40:52, 40:52] = True, True
+BORDER = np.pad(np.zeros((56, 56), bool), 4, constant_values=True)
+CORNERS = np.hypot(*np.ogrid[-32:32, -32:32]) > 40
+FRAME = np.where(SQUARE[..., None], np.uint8([150, 20, 20]), np.uint8([200, 130, 90]))
+
+
+def paint(background, *layers):
+    pixels = np.full((64, 64, *np.shape(background)), background, np.uint8)
+    for where, colour in layers:
+        pixels[where] = colour
+    return pixels
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".npy":
+        np.save(path, pixels)
+    else:
+        (Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels).save(
+            path, **options
+        )
+    return path
+
+
+def read_set(root, *masks, label=None, suffix=".png"):
+    for i, mask in enumerate(masks):
+        save(root / f"images/{i}.png", FRAME)
+        save(root / f"masks/{i}{suffix}", mask)
+    return folder.read(root, label)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+@pytest.mark.parametrize(
+    "background, lesion",
+    [((0, 0, 128), (255, 0, 0)), ((68, 1, 84), (253, 231, 36)), ((255,) * 3, (255, 0, 0))],
+)
+def test_a_coloured_background(background, lesion, suffix, tmp_path):
+    table = read_set(
+        tmp_path, paint(background, (SQUARE, lesion)), paint(background), suffix=suffix
+    )
+    assert list(table["bleeding"]) == [True, False]
+    for found in (table["legend"][0].read(table["mask"][0])[0], read_mask(table["mask"][0])):
+        assert (found != SQUARE).sum() <= (0 if suffix == ".png" else 12)
+
+
+@pytest.mark.parametrize(
+    "background, lesion", [((0, 0, 0, 255), (255,) * 4), ((255, 255, 255, 0), (0, 0, 0, 255))]
+)
+def test_transparency(background, lesion, tmp_path):
+    corners = CORNERS, (*background[:3], 0)
+    healthy, marked = paint(background, corners), paint(background, corners, (SQUARE, lesion))
+    assert list(read_set(tmp_path, marked, healthy)["bleeding"]) == [True, False]
+    assert np.array_equal(read_mask(tmp_path / "masks/0.png"), SQUARE)
+    assert not read_mask(tmp_path / "masks/1.png").any()
+
+
+@pytest.mark.parametrize(
+    "masks, listed, label",
+    [
+        ([paint(255, (SQUARE, 0))], "255.*0", 0),
+        ([paint(0, (SQUARE, 1), (BORDER, 255))], "255.*1.*ignored", 1),
+        ([paint(0, (SQUARE, 1), (OTHER, 200))], "1.*200", "1"),
+        ([paint(0, (SQUARE, 2)), paint(0, (OTHER, 3))], "2.*3", 2),
+        ([paint([0] * 3, (SQUARE, (255, 0, 0)), (OTHER, (0, 255, 0)))], "#00ff00", "255,0,0"),
+        ([paint([255] * 3, (SQUARE, (255, 0, 0)), (OTHER, (0, 0, 255)))], "#ff0000", "red"),
+    ],
+)
+def test_what_is_ambiguous_needs_a_label(masks, listed, label, tmp_path):
+    with pytest.raises(CapsuleError, match=listed) as raised:
+        read_set(tmp_path, *masks)
+    assert "--label" in str(raised.value)
+    table = read_set(tmp_path, *masks, label=label)
+    marked, ignored = table["legend"][0].read(table["mask"][0])
+    assert np.array_equal(marked, SQUARE) and table["bleeding"].sum() == 1
+    assert np.array_equal(ignored, BORDER & ("ignored" in listed))
+
+
+def test_a_palette_is_chosen_by_index_and_a_label_must_be_there(tmp_path):
+    mask = Image.fromarray(paint(0, (SQUARE, 1), (OTHER, 2), (BORDER, 255)))
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0] + [0] * 756 + [224, 224, 192])
+    marked, ignored = read_set(tmp_path, mask, label="1,2")["legend"][0].read(
+        tmp_path / "masks/0.png"
+    )
+    assert np.array_equal(marked, SQUARE | OTHER) and np.array_equal(ignored, BORDER)
+    for label, cause in [(7, "not in the masks.*1 = #800000"), ("blood", "a number or a colour")]:
+        with pytest.raises(CapsuleError, match=cause):
+            folder.read(tmp_path, label)
+
+
+@pytest.mark.parametrize("blur", [0.4, 1, 2])
+def test_soft_edges_are_one_class(blur, tmp_path):
+    soft = Image.fromarray(paint(0, (SQUARE, 255))).filter(ImageFilter.GaussianBlur(blur))
+    table = read_set(tmp_path, soft, paint(0, (OTHER, 255)))
+    assert (table["legend"][0].read(table["mask"][0])[0] != SQUARE).sum() <= 6 * blur**2
+
+
+@pytest.mark.parametrize(
+    "pixels, cause",
+    [(paint(0, (SQUARE, 255), (OTHER, 128)), "several classes"), (paint(0, (SQUARE, 2)), "lost")],
+)
+def test_classes_do_not_survive_jpeg(pixels, cause, tmp_path):
+    with pytest.raises(CapsuleError, match=cause):
+        read_mask(save(tmp_path / "a.jpg", pixels, quality=90))
+
+
+@pytest.mark.parametrize("array", [SQUARE, SQUARE[None] * 1.0, 0.1 + SQUARE[..., None] * 0.8])
+def test_arrays(array, tmp_path):
+    assert np.array_equal(read_mask(save(tmp_path / "a.npy", array)), SQUARE)
+
+
+@pytest.mark.parametrize(
+    "image, mask",
+    [
+        ("images/{}.png", "images/{}_segmentation.png"),
+        ("{}.png", "mask_{}.png"),
+        ("images/{}.png", "masks/{}.npy"),
+        ("images/img_{}.png", "masks/mask_{}.png"),
+        ("images/seg_{}.png", "labels/seg_{}.png"),
+        ("JPEGImages/{}.png", "SegmentationClass/{}.png"),
+        ("Jos\xe9/images/\xe9{}.png", "Jose\u0301/masks/e\u0301{}.png"),
+    ],
+)
+def test_names_that_pair(image, mask, tmp_path, capsys):
+    save(tmp_path / image.format(1), FRAME)
+    save(tmp_path / mask.format(1), paint(0, (SQUARE, 255)))
+    save(tmp_path / image.replace("seg_", "").format(2), FRAME)
+    table = folder.read(tmp_path).sort_values("bleeding")
+    assert list(table["mask"]) == [None, tmp_path / mask.format(1)]
+    said = capsys.readouterr().err
+    assert f"{image.format(1)} with {mask.format(1)}" in said and "healthy: " in said
+
+
+@pytest.mark.parametrize(
+    "name, cause",
+    [
+        ("images/b_lesion.png", "looks like a mask"),
+        ("truth/b.png", "looks like a mask"),
+        ("masks/b.nii.gz", "may annotate"),
+        ("images/b.json", "may annotate"),
+        ("a_mask.png", "same name"),
+    ],
+)
+def test_a_mask_is_never_overlooked(name, cause, tmp_path):
+    for path in ("images/a.png", "images/b.png"):
+        save(tmp_path / path, FRAME)
+    for path in ("masks/a.png", name):
+        save(tmp_path / path, paint(0, (SQUARE, 255)), format="PNG")
+    with pytest.raises(CapsuleError, match=cause):
+        folder.read(tmp_path)

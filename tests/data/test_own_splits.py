@@ -1,0 +1,154 @@
+"""A user's folders, through each task's split."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+from capsulelib.data import folder
+from capsulelib.errors import CapsuleError
+from capsulelib.tasks.anomaly import sets as anomaly
+from capsulelib.tasks.bleeding import sets as bleeding
+from capsulelib.tasks.bleeding.batches import Batches
+from capsulelib.tasks.bleeding.loss import plain_dice_bce, pooled, tversky_bce
+from capsulelib.tasks.depth import sets as depth
+
+
+def write(root, places, count=6, masks=False, border=0):
+    """Frames that all differ, each with a red square."""
+    rng = np.random.default_rng(0)
+    for place in places:
+        for n in range(count):
+            image = rng.integers([170, 100, 60], [220, 150, 110], (4, 4, 3), np.uint8)
+            image, mask = image.repeat(8, 0).repeat(8, 1), np.zeros((32, 32), np.uint8)
+            image[8:16, 8:16], mask[8:16, 8:16] = (150, 20, 20), 1
+            if border:
+                image[-border:], mask[-border:] = (150, 20, 20), 255
+            for kind, pixels in [("images", image), ("masks", mask)] if masks else [("", image)]:
+                (root / place / kind).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels).save(root / place / kind / f"{n}.png")
+    return root
+
+
+@pytest.fixture
+def train(capsule, tmp_path, capsys):
+    def run(places, *options, model="colour-rule", **how):
+        root, out = write(tmp_path / "set", places, masks=True, **how), tmp_path / "out"
+        where = "--dataset", root, "--out", out, "--data-dir", out.parent, "--budget", "smoke"
+        assert capsule("train", model, *where, *options) == 0
+        return pd.read_csv(next(out.rglob(f"{model}.csv.gz"))), capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_each_of_a_few_patients_is_a_fold(count, train):
+    rows, said = train([f"p{n}" for n in range(count)])
+    unseen = rows.query("view == 'unseen'")
+    assert len(unseen) == 6 * count and unseen["fold"].nunique() == count
+    assert (unseen.groupby("source")["fold"].nunique() == 1).all()
+    assert "Warning" not in said.err
+
+
+@pytest.mark.parametrize("places", [["a"], ["bleeding", "normal"], ["patient 1", "Patient_01"]])
+def test_one_source_is_never_unseen(places, train):
+    rows, said = train(places, count=10)
+    assert set(rows["view"]) == {"seen"} and "unseen" not in said.out
+
+
+@pytest.mark.parametrize(
+    "places, views",
+    [
+        (["train", "test"], ["seen"]),
+        (["Training/a", "val/b", "Test/c"], ["unseen"]),
+        (["train/a", "train/b", "test/A", "test/c"], ["seen", "unseen"]),
+    ],
+)
+def test_only_the_test_folder_is_tested_and_nothing_trains_on_it(places, views, train, tmp_path):
+    rows, _ = train(places)
+    assert rows["frame"].str.lower().str.startswith("test/").all() and rows["frame"].is_unique
+    assert len(rows) == 6 * len(views) and list(rows["view"].unique()) == views
+    data = bleeding.load(str(tmp_path / "set"), tmp_path, tmp_path)
+    for batches in (Batches(data, 0), Batches(data, None)):
+        assert set(batches.training["given"]) == {"training"}
+        assert "test" not in set(batches.validation["given"])
+
+
+def test_a_model_trains_on_two_folds_with_an_ignored_border(train, tmp_path):
+    rows, _ = train(["a", "b"], "--label", 1, model="tiny-unet", border=4)
+    assert sorted(path.stem for path in tmp_path.rglob("*.safetensors")) == ["fold0", "fold1"]
+    assert list(rows["true_area"]) == pytest.approx([64 / (32 * 28)] * len(rows), abs=1e-4)
+    data = bleeding.load(str(tmp_path / "set"), tmp_path, tmp_path, label=1)
+    assert 0.05 < Batches(data, 0).draw(16)[1].isnan().float().mean() < 0.2
+
+
+def test_ignored_pixels_are_in_no_score_and_no_loss(train):
+    rows, _ = train(["a", "b"], "--label", 1, border=4)
+    assert rows["dice"].min() > 0.9  # the rule marks the red border too
+    logits, masks = torch.ones(1, 4, 4, requires_grad=True), torch.eye(4)[None]
+    masks[0, 0] = torch.nan
+    (plain_dice_bce(logits, masks) + tversky_bce(logits, masks)).backward()
+    assert torch.equal(logits.grad == 0, masks.isnan())
+    assert pooled(masks, 2).tolist() == [[[0.5, 0], [0, 0.5]]]
+
+
+@pytest.mark.parametrize("places", [["train", "test", "extra"], ["test", "p1", "p2"]])
+def test_frames_outside_the_users_split(places, tmp_path):
+    with pytest.raises(CapsuleError, match="in none|train/"):
+        folder.read(write(tmp_path, places, 1, masks=True))
+
+
+def test_groups_in_any_case_and_normal_form(tmp_path):
+    write(tmp_path, ["Jose\u0301"], 3, masks=True)
+    rows = ["Jos\xe9/images/0.png,Ren\xe9", "1,RENE\u0301", "1.png,ren\xe9", "2,Renate"]
+    (tmp_path / "groups.csv").write_text("\n".join(["frame,source", *rows]))
+    assert list(folder.read(tmp_path)["source"]) == ["Ren\xe9", "Ren\xe9", "Renate"]
+
+
+def test_copies_across_a_split_are_reported(tmp_path, capsys):
+    write(tmp_path, ["train", "test"])
+    with Image.open(tmp_path / "train/2.png") as image:
+        image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).resize((64, 64), 0).save(
+            tmp_path / "test/copy.jpg", quality=95
+        )
+    depth.load(str(tmp_path), tmp_path, tmp_path)
+    said = capsys.readouterr().err
+    assert "1 pairs" in said and "test/copy.jpg ~ train/2.png" in said
+
+
+@pytest.mark.parametrize(
+    "places, unseen",
+    [
+        (["normal", "ulcer"], False),
+        (["normal/a", "ulcer/a", "normal/b", "ulcer/B"], True),
+        (["normal/a", "normal/b", "ulcer/c", "ulcer/d"], True),
+        (["normal/a", "normal/b", "normal/c", "normal/d", "ulcer/d", "ulcer/e"], True),
+        (["train/normal/a", "train/ulcer/a", "test/normal/b", "test/ulcer/b"], True),
+        (["normal/train", "ulcer/train", "normal/test", "ulcer/test"], False),
+    ],
+)
+def test_class_folders(places, unseen, tmp_path):
+    data = anomaly.load(str(write(tmp_path, places)), tmp_path, tmp_path)
+    assert set(data.test["unseen"]) == {unseen} and set(data.table["label"]) == {"normal", "ulcer"}
+    if "test" in places[-1]:
+        assert data.table["frame"].str.contains("test").equals(data.table["part"] == "test")
+
+
+def test_the_user_says_which_classes_are_normal(tmp_path):
+    def normal(names):
+        rows = anomaly.load(str(tmp_path), tmp_path, tmp_path, normal=names).table
+        return set(rows["label"][~rows["anomaly"]])
+
+    write(tmp_path, ["Normal", "pylorus", "ulcer"])
+    assert normal("") == {"normal"} and normal("normal, Pylorus") == {"normal", "pylorus"}
+    with pytest.raises(CapsuleError, match="classes are: normal, pylorus, ulcer"):
+        normal("normal,pilorus")
+
+
+@pytest.mark.parametrize("count", [1, 2, 4, 5])
+def test_depth_holds_out_whole_sources(count, tmp_path):
+    write(tmp_path, [f"p{n}" for n in range(count)], 10)
+    parts = depth.load(str(tmp_path), tmp_path, tmp_path).frames.groupby("part")["source"].agg(set)
+    assert set(parts.index) == {"training", "validation", "seen" if count == 1 else "unseen"}
+    assert not parts.get("unseen", set()) & (parts["training"] | parts["validation"])
