@@ -22,7 +22,7 @@ class Rule:
     """How marked frames become events. The defaults were chosen on validation videos."""
 
     gap: int = GAP
-    scene: float = 0.1  # a larger change of colour layout begins another event
+    scene: float = 0.065  # a larger change of colour layout begins another event
     switch: float = 4.0  # the log-likelihood that a change of class must gain
     margin: float = 1.0  # logits by which an event's best frame must pass the threshold
 

@@ -10,7 +10,7 @@ from capsulelib.review import scenes, table
 SIZE = 100  # frames
 EACH = 5  # at most of one event, so that a long bleed leaves room for the rest
 NEAR = 5  # frames: neighbours show the same, unless the scene or the class has changed
-ALIKE, CHANGED = 0.03, 0.1  # distances between colour layouts
+ALIKE, CHANGED = 0.02, 0.065  # distances between colour layouts
 
 
 def membership(found: pd.DataFrame, count: int) -> np.ndarray:

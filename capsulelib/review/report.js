@@ -20,7 +20,7 @@ function stored(act) {
 function load() {
   for (const event of events) {
     const saved = stored((storage) => JSON.parse(storage.getItem(slot(event))));
-    decisions.set(event, saved ?? { decision: "", note: "" });
+    decisions.set(event, saved ?? { decision: "undecided", note: "" });
     label(event);
   }
   tally();
@@ -28,7 +28,7 @@ function load() {
 
 function label(event) {
   const { decision, note } = decisions.get(event);
-  event.querySelector(".decision").textContent = decision && `(${decision})`;
+  event.querySelector(".decision").textContent = decision === "undecided" ? "" : `(${decision})`;
   event.querySelector(".note").textContent = note;
   if (event === current) [fields.decision.value, fields.note.value] = [decision, note];
 }
@@ -36,7 +36,7 @@ function label(event) {
 function tally() {
   const count = (word) => [...decisions.values()].filter(({ decision }) => decision === word).length;
   byId("tally").textContent = !events.length ? "" :
-    `Confirmed: ${count("confirmed")}. Rejected: ${count("rejected")}. Undecided: ${count("")}.`;
+    `Confirmed: ${count("confirmed")}. Rejected: ${count("rejected")}. Undecided: ${count("undecided")}.`;
 }
 
 function save(decision = fields.decision.value) {
@@ -132,12 +132,12 @@ panel.oninput = ({ target }) => (target === position ? step(0) : save());
 const buttons = {
   back: () => step(-1), on: () => step(1), play: () => play(!timer),
   previous: () => move(-1), next: () => move(1), close: () => (location.hash = "gallery"),
-  export: exportCsv, print: () => print(),
+  toggle: () => byId("overlays").click(), export: exportCsv, print: () => print(),
 };
 for (const [id, act] of Object.entries(buttons)) byId(id).onclick = act;
 
 const anywhere = {
-  j: buttons.next, k: buttons.previous, o: () => byId("overlays").click(), t: () => byId("by-time").click(),
+  j: buttons.next, k: buttons.previous, o: buttons.toggle, t: () => byId("by-time").click(),
 };
 const inEvent = {
   ArrowDown: buttons.next, ArrowUp: buttons.previous, Home: () => move(-Infinity), End: () => move(Infinity),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ TEXT = ("frame", "error", "finding", "colour_layout")
 BOX = ["left", "top", "right", "bottom"]
 
 
-def read(path: Path) -> pd.DataFrame:
+def read(path: Path | TextIO) -> pd.DataFrame:
     """One row a frame. A frame that was not read has an `error`, and NaN for its numbers."""
     types: dict = defaultdict(lambda: float, dict.fromkeys(TEXT, str))
     try:

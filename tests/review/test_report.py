@@ -93,7 +93,7 @@ def test_decisions_survive_a_reload_and_are_exported_and_printed(address, browse
     with page.expect_download() as download:
         page.click("#export")
     saved = pd.read_csv(download.value.path(), keep_default_na=False)
-    assert saved["decision"].tolist() == ["confirmed", "rejected", ""]
+    assert saved["decision"].tolist() == ["confirmed", "rejected", "undecided"]
     assert saved.loc[1, ["key", "key_seconds", "note"]].tolist() == ["000040.png", 8, f"'{note}"]
     page.check("[name=finding][value=blood]")
     page.emulate_media(media="print")
