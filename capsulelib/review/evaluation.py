@@ -56,7 +56,7 @@ def analyse(frames: pd.DataFrame, review: Review) -> pd.DataFrame:
 def per_frame(
     frames: pd.DataFrame, rows: pd.DataFrame, rule: events.Rule = events.RULE
 ) -> pd.DataFrame:
-    """Each frame's `lesion` and candidate `event`, from 1 or 0 for none, and that one's `finding`."""
+    """Each frame's `lesion` and candidate `event`, from 1 or 0 for none, and its `finding`."""
     frames = frames.reset_index(drop=True)
     found = events.candidates(rows, rule)
     event = gallery.membership(found, len(rows))
