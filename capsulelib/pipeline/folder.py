@@ -5,7 +5,6 @@ Rows are saved in pieces, so a killed run resumes to the same files. Free of tor
 
 import csv
 import io
-import logging
 import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +20,7 @@ from capsulelib.data.files import as_text, locked, write_whole
 from capsulelib.data.frames import Frame, batches, count_frames, iter_frames, say_skipped
 from capsulelib.data.images import png
 from capsulelib.engine.native import cores
+from capsulelib.errors import note
 from capsulelib.pipeline import manifest
 from capsulelib.pipeline.analysis import Analysis, complete, row
 from capsulelib.pipeline.manifest import LOCK, MANIFEST, OUTPUTS, PIECES
@@ -30,7 +30,6 @@ __all__ = ["LOCK", "MANIFEST", "OUTPUTS", "PIECES", "Analysis", "Summary", "png"
 PIECE = 256  # frames: the most that a kill can lose
 MOST_THREADS = 16  # each holds a batch of frames
 PATIENCE = 10  # seconds, for the lock of a worker that has just died
-RELEASED = "%s was begun with the earlier default models, and keeps them. --overwrite starts again."
 
 T = TypeVar("T")
 
@@ -59,7 +58,7 @@ def run(
     if not overwrite and manifest.differs_in_weights(out, wanted):
         released = manifest.describe(input, analysis.released())
         if not manifest.differs_in_weights(out, released):
-            logging.getLogger(__name__).warning(RELEASED, out)
+            note(f"{out} keeps the earlier default models that began it, until --overwrite.")
             analysis, wanted = analysis.released(), released
     manifest.check(input, out, wanted, overwrite)  # before the lock, which is a file in `out`
     if progress:

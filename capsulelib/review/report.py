@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -45,11 +45,13 @@ def write(
         row: cells | taken.get(row, {}) | {"row": row, "rank": ranks[row]}
         for row, cells in described.fillna({"seconds": -1}).to_dict("index").items()
     }
-    total = max(len(rows), count_frames(input) or 0) if table.unread(rows).any() else len(rows)
+    promised = count_frames(input) if table.unread(rows).iloc[-1] else len(rows)
+    total = max(len(rows), promised or 0)
     page = _template().generate(
         name=input.resolve().name,
         identity=digest("", [out / "frames.csv"]),
         total=total,
+        open_ended=promised is None,
         unread=total - int((~table.unread(rows)).sum()),
         unusable=int(table.unusable(rows).sum()) if "usable" in rows else None,
         errors=_errors(rows, input),
@@ -82,15 +84,20 @@ def _clips(found: pd.DataFrame, chosen: list[int], count: int) -> dict[int, list
     return clips
 
 
-def _errors(rows: pd.DataFrame, input: Path) -> list[tuple[str, str]]:
-    """The first few frames and their errors, without the folders, which may name the patient."""
-    failed, errors = rows[rows["error"] != ""].head(ERRORS), []
-    for frame, error in zip(failed["frame"], failed["error"], strict=True):
-        files = (*PurePosixPath(frame).parts[::-1], input.name)
-        file = next((name for name in files if name in error), "")
-        text = file + error.rpartition(file)[2] if file else error
-        errors.append((frame, "See frames.csv." if "/" in text or "\\" in text else text))
-    return errors
+def _errors(rows: pd.DataFrame, input: Path) -> list[tuple[str, int, str]]:
+    """The first few errors, each with its first frame and how many frames have it."""
+    failed = rows[rows["error"] != ""].groupby("error", sort=False)["frame"]
+    return [
+        (frame, count, _without_folders(error, [*frame.split("/")[::-1], input.name]))
+        for error, frame, count in failed.agg(["first", "size"]).head(ERRORS).itertuples()
+    ]
+
+
+def _without_folders(error: str, files: list[str]) -> str:
+    """An error from the name of its file on. The path before that may name the patient."""
+    if file := next((name for name in files if name in error), None):
+        error = file + error.rpartition(file)[2]
+    return "See frames.csv." if "/" in error or "\\" in error else error
 
 
 def _template() -> jinja2.Template:

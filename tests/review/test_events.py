@@ -76,7 +76,7 @@ def test_smoothing_finds_the_best_of_all_paths():
 
 def test_the_gallery_has_every_key_frame_and_no_two_alike(rows_of):
     rows = rows_of(600, (0, 399, "blood", 0.999), (450, 459, "erosion", 0.99))
-    letters = np.random.default_rng(0).choice(list("fghi"), (600, 48))
+    letters = np.random.default_rng(0).choice(list("ghi"), (600, 48))
     rows["colour_layout"] = ["".join(word) for word in letters]
     rows.loc[[500, 550], ["anomaly_score", "colour_layout"]] = 0.4, "c" * 48
     rows.loc[590, ["anomaly_score", "usable"]] = 0.45, 0

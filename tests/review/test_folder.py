@@ -159,11 +159,12 @@ class Later(Brightness, Analysis):
 
 
 def test_a_released_folder_keeps_its_models_and_its_columns_their_places(
-    recording, whole, tmp_path, caplog
+    recording, whole, tmp_path, capsys
 ):
     as_released(out := tmp_path / "whole")
     assert folder.run(recording, out, Later(dies_after=0)) == (60, 0)
-    assert (out / "frames.csv").read_bytes() == whole and "earlier default" in caplog.text
+    assert (out / "frames.csv").read_bytes() == whole
+    assert "earlier default" in capsys.readouterr().err
     assert folder.run(recording, out, Later(), overwrite=True) == (60, 0)
     header, first, *_ = (out / "frames.csv").read_text().splitlines()
     assert header == "frame,seconds,brightness,error,new" and first.endswith(",,x")
