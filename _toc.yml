@@ -37,6 +37,7 @@ parts:
       - file: book/reference/models
       - file: book/reference/benchmarks
       - file: book/reference/engine
+      - file: book/reference/export
       - file: book/reference/serial
       - file: book/contributing
       - file: book/bibliography

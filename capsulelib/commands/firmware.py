@@ -214,7 +214,8 @@ def _build(folder: Path, bare_metal: bool) -> Image:
 
     image, manifest = build(folder, bare_metal), project.read(folder)
     for offset, path in sorted(image.files.items()):
-        print(f"Built for {image.kind}: {path}, {path.stat().st_size:,} bytes at {offset:#x}")
+        shown = folder / path.relative_to(folder.absolute())
+        print(f"Built for {image.kind}: {shown}, {path.stat().st_size:,} bytes at {offset:#x}")
     if image.kind == BARE_METAL and (manifest["camera"] or manifest["display"]):
         print("capsule: this image has no camera or display: they need ESP-IDF.", file=sys.stderr)
     return image

@@ -14,25 +14,33 @@ VERSION = 1
 
 
 def read(folder: Path) -> dict[str, Any]:
-    """The manifest: `models`, `camera`, `display`, and `files` with the SHA-256 of each."""
+    """A project's manifest: `models`, `camera`, `display`, and `files` with the SHA-256 of each."""
+    return _read(folder / MANIFEST, "models", "camera", "display")
+
+
+def _read(path: Path, *keys: str) -> dict[str, Any]:
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = json.loads(path.read_bytes())
         if manifest["format_version"] > VERSION:
-            raise CapsuleError(f"{folder} has a newer format than {VERSION}: update capsulelib.")
-        return {key: manifest[key] for key in ("models", "camera", "display")} | {
-            "files": dict(manifest["files"])
-        }
+            raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib.")
+        return {key: manifest[key] for key in keys} | {"files": dict(manifest["files"])}
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise CapsuleError(
-            f"{folder} is not a project from `capsule firmware generate`: "
-            f"cannot read its {MANIFEST} ({error})."
+            f"{path.parent} is not a project that `capsule` generated: "
+            f"cannot read its {path.name} ({error})."
         ) from error
 
 
-def write(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any], force: bool) -> None:
+def write(
+    folder: Path,
+    files: Mapping[str, bytes],
+    record: Mapping[str, Any],
+    force: bool,
+    manifest: str = MANIFEST,
+) -> None:
     """Write `files`, in place of those generated before. A file of the user's stops it at once."""
     try:
-        earlier = read(folder)["files"] if (folder / MANIFEST).exists() else {}
+        earlier = _read(folder / manifest)["files"] if (folder / manifest).exists() else {}
     except CapsuleError:
         if not force:
             raise
@@ -60,8 +68,8 @@ def write(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any], f
     for name in earlier.keys() - files.keys():
         if present.get(name) == earlier[name]:
             (folder / name).unlink()
-    manifest = {"format_version": VERSION, **record, "files": digests}
-    write_whole(folder / MANIFEST, f"{json.dumps(manifest, indent=1)}\n".encode())
+    listed = {"format_version": VERSION, **record, "files": digests}
+    write_whole(folder / manifest, f"{json.dumps(listed, indent=1)}\n".encode())
 
 
 def portable_sources(folder: Path) -> list[Path]:

@@ -55,7 +55,8 @@ def step(level: Stage, state: np.ndarray, drawn: np.ndarray, reflect: bool) -> n
     return after.clip(-TOP, TOP)
 
 
-def _noise(model: Model, seed: int) -> np.ndarray:
+def noise(model: Model, seed: int) -> np.ndarray:
+    """(size, size, lanes): the first level's starting state, before the image is put in."""
     size, lanes = model.levels[0].size, range(len(model.noise))
     sums = np.stack([randomness.byte_sums(seed, IMAGE + c, size**2) for c in lanes], -1)
     gain, offset = model.noise.T
@@ -63,7 +64,7 @@ def _noise(model: Model, seed: int) -> np.ndarray:
 
 
 def _run_one(model: Model, frame: np.ndarray, o: calls.Options) -> tuple[np.ndarray, int, int]:
-    state, first, steps, updates = _noise(model, o.seed), 0, 0, 0
+    state, first, steps, updates = noise(model, o.seed), 0, 0, 0
     for level in model.levels:
         size, free, calm = level.size, level.channels - IMAGE, 0
         state = enlarge(state[..., : len(level.zero)], size)

@@ -5,12 +5,17 @@ from torch import Tensor, nn
 
 
 def half_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Elsewhere it is emulated, and slower than float32."""
+    """bfloat16 where the hardware has it. Elsewhere it is emulated, and slower than float32.
+
+    An exported graph stays in float32.
+    """
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(
+        device.type, torch.bfloat16, enabled=native and not torch.jit.is_tracing()
+    )
 
 
 class Float32Conv2d(nn.Conv2d):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from esp32_mock_bootloader import server
 from esptool.bin_image import LoadFirmwareImage
 from PIL import Image
 
+from capsulelib import engine
 from capsulelib.data import phantom
 from capsulelib.device.mock import mock_bootloader
 
@@ -53,6 +55,22 @@ def test_the_shipped_model_from_generate_to_a_board(capsule, xtensa, picture, tm
     for name in ("frames.csv", "masks/=1+1.png"):
         assert (board / name).read_bytes() == (desk / name).read_bytes()
     assert np.asarray(Image.open(board / "masks/=1+1.png")).any()
+
+
+def test_the_chapters_commands_print_what_it_says(capsule, xtensa, picture, monkeypatch, capfd):
+    """In the chapter, … stands for any text."""
+    chapter = (engine.firmware_dir().parent / "notebooks/07_firmware.py").read_text("utf-8")
+    sessions = re.findall(
+        r"```console\n\$ capsule (.*?)\n(.*?)```", re.sub("(?m)^# ", "", chapter), re.S
+    )
+    assert len(sessions) == 5
+    monkeypatch.chdir(picture.parent)
+    picture.rename("frame.png")
+    for command, shown in sessions:
+        assert capsule(*command.split()) == 0
+        out, err = capfd.readouterr()
+        pattern = ".*".join(map(re.escape, shown.replace("\n…\n", "…").split("…")))
+        assert re.search(pattern, err + out, re.S), err + out
 
 
 def test_emulate_takes_any_model_and_prints_only_json(
@@ -109,9 +127,8 @@ def test_idf_py_need_not_be_on_the_path(capsule, copy, tmp_path, monkeypatch, ca
     assert "Built for ESP-IDF" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("options", [[], ["--ram"]])
-def test_flash_with_no_board_writes_to_a_mock(capsule, xtensa, copy, capsys, options):
-    assert capsule("firmware", "flash", copy, "--bare-metal", "--mock", *options) == 0
+def test_the_mock_takes_an_image_for_ram_too(capsule, xtensa, copy, capsys):
+    assert capsule("firmware", "flash", copy, "--ram", "--mock") == 0
     assert "That was a mock" in capsys.readouterr().out
 
 

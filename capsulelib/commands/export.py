@@ -1,0 +1,31 @@
+"""capsule export: a model for other firmware, or for another runtime."""
+
+import argparse
+from pathlib import Path
+
+from capsulelib import commands
+
+WEIGHTS = "a .safetensors or .nca file, or the shipped bleeding (default), depth, triage, ..."
+NEXT = {
+    "c": "In that folder, `cc *.c && ./a.out` builds and runs the example.",
+    "arduino": "Put that folder in your sketchbook's libraries/, or in PlatformIO's lib/.",
+    "onnx": "It takes uint8 `frames` (n, side, side, 3), and gives `logits`.",
+}
+
+
+def register(subparsers: argparse._SubParsersAction) -> None:
+    summary = "write a model as C, as an Arduino library, or as ONNX"
+    add = commands.command(subparsers, "export", summary, run)
+    add("--weights", default="bleeding", help=WEIGHTS)
+    add("--format", choices=NEXT, required=True, help="c and arduino take only automata")
+    add("--out", type=Path, required=True, metavar="PATH", help="a file for onnx, else a folder")
+    add("--seed", type=int, default=0, help="of the cells' firing and noise")
+    add("--force", action="store_true", help="replace files that are yours, or that you edited")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from capsulelib.device.export import export
+
+    a = arguments
+    print(f"Wrote {export(a.weights, a.format, a.out, a.seed, a.force)}. {NEXT[a.format]}")
+    return 0

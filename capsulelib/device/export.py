@@ -1,0 +1,116 @@
+"""Write a model for use elsewhere: as C, as an Arduino library, or as ONNX."""
+
+import zlib
+from pathlib import Path
+from string import Template
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from capsulelib import aliases, engine
+from capsulelib.data.files import write_whole
+from capsulelib.device import project
+from capsulelib.device.generate import arena_bytes, c_array, self_check_frame
+from capsulelib.device.shipped import PATHS
+from capsulelib.engine.blob import ONE, Model
+from capsulelib.engine.sources import chip_sources
+from capsulelib.errors import CapsuleError
+from capsulelib.models.nca.weights import FORMAT
+from capsulelib.tasks.anomaly import shipped as anomaly
+
+FORMATS = ("c", "arduino", "onnx")
+SHIPPED = aliases.Keyed({**PATHS, "patch-classifier": anomaly.PATCH_CLASSIFIER})
+MANIFEST = "capsule-export.json"
+
+
+def export(
+    weights: str | Path, format: str, out: str | Path, seed: int = 0, force: bool = False
+) -> Path:
+    """Write `weights`, a file or one of SHIPPED, to `out`: a file for ONNX, else a folder.
+
+    `seed` is that of an automaton's firing and noise. Only `force` replaces a user's files.
+    """
+    path, out = SHIPPED.get(str(weights), Path(weights)), Path(out)
+    if format not in FORMATS:
+        raise CapsuleError(f"The formats are {', '.join(FORMATS)}, not {format!r}.")
+    if path.is_dir() or str(weights) == "ensemble":
+        raise CapsuleError(f"{weights} is not a model's file. An ensemble cannot be exported.")
+    if out.exists() and out.is_dir() == (format == "onnx"):
+        wanted = "a file" if format == "onnx" else "a folder"
+        raise CapsuleError(f"The format {format} writes {wanted}, and {out} is not one.")
+    if format == "onnx":
+        graph = _onnx(path, seed)
+        if out.exists() and not force and out.read_bytes() != graph:
+            raise CapsuleError(f"{out} exists. Choose another name, or replace it with --force.")
+        write_whole(out, graph)
+    elif _is_network(path):
+        raise CapsuleError(f"The C engine runs only automata. For {weights}, use --format onnx.")
+    else:
+        files = (_c if format == "c" else _arduino)(engine.load(path), seed % 2**32)
+        project.write(out, files, {"format": format}, force, MANIFEST)
+    return out
+
+
+def _is_network(path: Path) -> bool:
+    if path.suffix.lower() != ".safetensors":
+        return False
+    try:
+        with safe_open(path, "np") as file:
+            return (file.metadata() or {}).get("format") not in (FORMAT, None)
+    except (OSError, SafetensorError) as error:
+        raise CapsuleError(f"cannot read weights from {path}: {error}") from error
+
+
+def _onnx(path: Path, seed: int) -> bytes:
+    if _is_network(path):
+        from capsulelib.device import export_networks  # which imports torch
+
+        return export_networks.to_onnx(path)
+    from capsulelib.engine import graph
+
+    return graph.to_onnx(engine.load(path), seed)
+
+
+def _c(model: Model, seed: int) -> dict[str, bytes]:
+    return _library(model, seed) | _copies("example.c", "README.md") | _sample(model, seed)
+
+
+def _arduino(model: Model, seed: int) -> dict[str, bytes]:
+    """Only src/ is on a sketch's include path, so the engine's headers clash with no others."""
+    folders = {
+        "": _copies("library.properties", "README.md"),
+        "src/": _copies("CapsuleModel.h"),
+        "src/engine/": _library(model, seed),
+        "examples/RunFrame/": _copies("RunFrame.ino") | _sample(model, seed),
+    }
+    return {at + name: text for at, files in folders.items() for name, text in files.items()}
+
+
+def _library(model: Model, seed: int) -> dict[str, bytes]:
+    """The engine and the model, side by side. The PIE files are empty for other processors."""
+    root = engine.firmware_dir()
+    sources = [*chip_sources(), *root.glob("core/*.h"), *root.glob("kernels/pie*.h")]
+    files = {path.name: path.read_bytes() for path in sorted(sources)}
+    for name in files:
+        if name.startswith("pie"):
+            files[name] = b'#include "target.h"\n#ifdef NCA_PIE\n%s#endif\n' % files[name]
+    header = _filled(
+        "model.h", size=model.size, seed=seed, scale=model.logit_scale, arena=arena_bytes(model)
+    )
+    return files | _copies("target.h") | header | _filled("model.c", blob=c_array(model.blob))
+
+
+def _sample(model: Model, seed: int) -> dict[str, bytes]:
+    """A synthetic frame, and the checksum of its map on this computer."""
+    frame = self_check_frame(model.size)
+    cells = np.rint(engine.run(model, [frame], seed).logits * (ONE / model.logit_scale))
+    crc = zlib.crc32(cells.astype(np.int8).tobytes())
+    return _filled("sample.h", frame=c_array(frame.tobytes()), crc=crc)
+
+
+def _copies(*names: str) -> dict[str, bytes]:
+    return {name: (engine.firmware_dir() / "export" / name).read_bytes() for name in names}
+
+
+def _filled(name: str, **values: object) -> dict[str, bytes]:
+    return {name: Template(_copies(name)[name].decode()).substitute(values).encode()}

@@ -1,0 +1,26 @@
+"""A network as an ONNX graph."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def to_onnx(model: nn.Module, side: int, outputs: Sequence[str] = ("logits",)) -> bytes:
+    """The traced `model`, from uint8 `frames` (n, side, side, 3) to `outputs`, in float32."""
+    graph: Any = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # that a trace holds for one size of frame
+        torch.onnx.export(
+            model.cpu().eval(),
+            (torch.zeros(1, side, side, 3, dtype=torch.uint8),),
+            graph,
+            input_names=["frames"],
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "n"} for name in ("frames", *outputs)},
+            opset_version=17,
+            dynamo=False,
+        )
+    return graph.getvalue()
