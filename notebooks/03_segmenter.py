@@ -9,14 +9,12 @@
 # %% [markdown]
 # # Training and scoring the segmenter
 #
-# We train both automata to mark bleeding, and ask three questions. How well do they do on
-# patients that they have met? How well on new ones? And how often do they raise an alarm on a
-# healthy frame, which the paper never counts?
-#
-# By default the tables below are computed from stored per-frame results. `mode=evaluate` runs the
-# shipped weights on `dataset`, and `mode=train` starts from scratch.
-#
-# %% tags=["parameters"]
+# How does an automaton learn to mark bleeding, and how do we know that it has? We write the score
+# and the loss, and train a small automaton in a few seconds. Then we ask three things of the full
+# ones. How well do they do on patients that they have met? How well on new ones? And how often do
+# they raise an alarm on a healthy frame, which the paper never counts?
+
+# %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
 data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
 budget = "cpu"  # smoke, cpu or paper
@@ -26,198 +24,270 @@ out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
 borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 
-# %%
-import pandas as pd
+# %% tags=["hide-cell"]
+import matplotlib.pyplot as plt
+import numpy as np
 import torch
 
 from capsulelib.book import chapter
+from capsulelib.data import phantom
 from capsulelib.figures import colours, panels, segmentation
-from capsulelib.tasks.bleeding import batches, metrics, sets, tables
+from capsulelib.models.nca.config import Config, Level
+from capsulelib.models.nca.model import NCA
+from capsulelib.tasks.bleeding import metrics, tables
+from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, borrow)
 
 # %% [markdown]
-# ## The leak, first
+# ## The score and the loss
 #
-# Before we train anything, let us see what a score is worth. Here is a "model" that knows nothing
-# about blood. It finds the training frame that looks most like the test frame, and copies its
-# mask. Beside it is a colour rule: blood is where red is over 2.4 times green, and over 40.
+# Most pixels are not blood, so a model that marks nothing gets most pixels right. {term}`Dice` and
+# {term}`IoU` count only the pixels that the predicted mask $P$ or the true mask $T$ holds.
+#
+# $$\text{Dice} = \frac{2 \, |P \cap T|}{|P| + |T|} \qquad \text{IoU} = \frac{|P \cap T|}{|P \cup T|}$$
+#
+# A count has no gradient. So the loss puts each pixel's probability, the sigmoid of its
+# {term}`logit`, in place of the mask. Cross-entropy is added, which pulls at every pixel even where
+# nothing overlaps yet.
+
+# %% tags=["remove-input"]
+chapter.source(plain_dice_bce)
+
+# %% [markdown]
+# ## A training run
+#
+# We render 96 small scenes of the {term}`phantom`, and keep the last 24 for testing.
 
 # %%
+scenes = [phantom.render(1000 + i, size=32, category="blood") for i in range(96)]
+frames = torch.tensor(np.stack([scene.image for scene in scenes])).float()
+masks = torch.tensor(np.stack([scene.mask for scene in scenes])).float()
+
+# %% [markdown]
+# The {term}`NCA` takes eight steps, and the gradient flows back through all of them, as in a
+# recurrent network. Such gradients can leap, so each is scaled to length one, as
+# {cite:t}`mordvintsev` do.
+
+# %%
+torch.manual_seed(settings.seed)
+model = NCA(Config(levels=(Level(size=32, steps=8, channels=8, hidden=32),), colour="log"))
+optimiser = torch.optim.Adam(model.parameters(), lr=5e-3)
+
+losses, found = [], {}
+for batch in range(61):
+    if batch % 15 == 0:
+        found[batch] = (model(frames[72:]) > 0).numpy()  # the test scenes' masks so far
+    chosen = torch.randint(72, (8,))
+    loss = plain_dice_bce(model(frames[chosen], seeds=batch), masks[chosen])
+    optimiser.zero_grad()
+    loss.backward()
+    for weights in model.parameters():
+        weights.grad /= weights.grad.norm() + 1e-8
+    optimiser.step()
+    losses.append(loss.item())
+
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "The training loss falls over sixty batches, while the Dice of the test scenes rises."}}
+def mean_dice(predicted):
+    pairs = zip(predicted, scenes[72:], strict=True)
+    return np.nanmean([metrics.compare(mask, scene.mask)["dice"] for mask, scene in pairs])
+
+
+dice = [mean_dice(predicted) for predicted in found.values()]
+assert dice[-1] > dice[0] + 0.2
+figure, axis = plt.subplots(figsize=(6, 2.4))
+axis.plot(losses, label="training loss")
+axis.plot(list(found), dice, "o-", label="test Dice")
+axis.set(xlabel="batches", ylim=(0, None), title="Synthetic frames: the phantom")
+axis.legend()
+plt.show()
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Three synthetic test frames with their true masks, and the automaton's masks after 0, 15, 30, 45 and 60 batches."}}
+shown = scenes[72:75]
+columns = {"frame": [scene.image for scene in shown]}
+columns["true mask"] = [colours.overlay(scene.image, scene.mask) for scene in shown]
+for batch, predicted in found.items():
+    columns[f"{batch} batches"] = list(map(colours.overlay, columns["frame"], predicted))
+chapter.show_photos(panels.grid(columns, "Synthetic test frames: the phantom"))
+
+# %% [markdown]
+# That is the whole method. The phantom's blood is easy; the rest of this chapter is about real
+# frames. Its tables are computed from stored per-frame results. `mode=evaluate` runs the shipped
+# weights on `dataset`, and `mode=train` starts from scratch.
+#
+# ## What is a score worth?
+#
+# Here is a "model" that knows nothing about blood. It finds the training frame that looks most like
+# the test frame, and copies its mask. Beside it is a colour rule: blood is where red is over 2.4
+# times green, and over 40.
+
+# %% tags=["remove-input"]
 rows = {name: study.result(name) for name in ("nearest-frame", "colour-rule")}
 data = rows["colour-rule"].record["data"]
 chapter.glue("segmenter_data", data)
 tables.scores(tables.figures(rows)).rename_axis(columns=data)
 
 # %% [markdown]
-# These are scores on {glue:text}`segmenter_data`, at each frame's own size. Each is a mean over
-# sources, and in brackets is its 95% interval from resampling sources. A *false alarm* is a
-# healthy frame of an unseen source whose mask covers over 1% of it.
+# These are scores on {glue:text}`segmenter_data`, at each frame's own size. The first three columns
+# are means over {term}`sources <source>`, with 95% intervals from resampling sources. A
+# {term}`false alarm` is counted on unseen sources. The last two are means over frames, as the paper
+# reports: there a long video counts for more than a short one.
 #
-# On WCEBleedGen, copying beats the rule on seen sources, and fails on unseen ones. A test frame's
-# neighbours in the video are in the training set, and they are nearly the same picture. So a
-# held-out test set drawn frame by frame rewards memory. The rule has no memory, and scores alike
-# on both. **The unseen-source figure is the one to believe.**
+# On WCEBleedGen, copying beats the rule on {term}`seen sources <seen source>`, and fails on
+# {term}`unseen ones <unseen source>`. That is [the leak](01_data.ipynb#a-split-that-leaks) at work.
+# The rule has no memory, and scores alike on both. **The unseen-source figure is the one to
+# believe.**
 #
-# ## What the models learn from
+# ## The paper's design, and our departures
+#
+# We train eNCApsulateS as its text describes it: 18 channels, one scale, noise at the start, half
+# of the cells firing, each batch duplicated. Two cores cannot give it the paper's training, so our
+# results come from the {term}`budget` `cpu`. What the text leaves out is from its authors' code
+# {cite:p}`ncalab`.
+#
+# | | the paper | `budget=paper` | `budget=cpu`: our results |
+# |---|---|---|---|
+# | data | KID2's vascular frames | the frames of `dataset` that have a lesion | WCEBleedGen, and the mix below |
+# | validation | the held-out fold | the same | six frames of each training source |
+# | augmentation | quarter turns | the same | turns, zoom, colour, synthetic blood |
+# | length | 1,000 epochs | 48,500 batches of 4, or until 20 checks bring no gain | 2,400 batches of 8: a tenth as many samples |
+# | NCA: frames | not stated; their script runs a cascade up to 320 px | one scale, 64 px | 20×20 crops of 64 px |
+# | NCA: steps | about 100; their totals imply 80 | 80 | 10 to 80, the last 10 with gradients; 80 to score |
+# | NCA: Adam | 0.0016, × 0.9999 a batch | the same | 0.005, falling; gradients normalised |
+# | NCA: loss | Dice + cross-entropy | the same | the same |
+# | U-Nets: frames | the central 320 px | the whole view, at 320 px | the whole view, at 64 px |
+# | U-Nets: loss | Dice + cross-entropy | the same | our Tversky loss, below |
+# | U-Nets: Adam | 0.001, early stopping | the same | 0.002, falling; 1,200 batches of 16 |
+# | nnU-Net | the package | its plan, network, loss and optimiser, on the U-Nets' frames, 16 a batch; no mirroring at test time | the same at 64 px, for 1,240 of its 250,000 batches |
+#
+# **So our scores for this design are a floor, and no verdict on the authors' model.**
 #
 # Nine bleeding sources are few, and a network soon learns to tell the *patients* apart instead of
-# finding blood. So every model in this book draws the same mixed batches:
+# finding blood. So at `budget=cpu` every model draws the same mix, with {term}`auxiliary frames`:
 #
-# | kind | frames | masks |
+# | of 16 | frames | masks |
 # |---|---|---|
-# | bleeding, healthy | the data set's own training rows | its own |
-# | normal | Kvasir-Capsule and SEE-AI; the reddest are drawn most often | empty |
-# | reddest | SEE-AI's class "bleeding" | made by a rule: the reddest part of the frame |
-# | boxed | Kvasir-Capsule's angiectasias | made by a rule: an ellipse in the publisher's box |
-# | stained | normal frames with synthetic blood | the stain |
+# | 8 | the data set's own: six bleeding, two healthy | its own |
+# | 3 | normal frames of Kvasir-Capsule and SEE-AI; the reddest are drawn most often | empty |
+# | 2 | SEE-AI's class "bleeding" | made by a rule: the reddest part of the frame |
+# | 1 | Kvasir-Capsule's angiectasias | made by a rule: an ellipse in the publisher's box |
+# | 2 | normal frames with synthetic blood | the stain |
 #
-# No frame is borrowed from the two Kvasir-Capsule videos that WCEBleedGen's blood comes from.
-# SEE-AI names no patients, so we cannot rule out that it shares one with WCEBleedGen.
+# {term}`Pretraining <pretraining>` on the auxiliary frames comes first, once for all five
+# {term}`folds <fold>`. None is from the two Kvasir-Capsule videos that WCEBleedGen's blood comes
+# from. SEE-AI names no patients, so we cannot rule out that it shares one with WCEBleedGen.
 #
-# A row's five models start from one that learned from the borrowed frames alone. No fold holds
-# those out, so that work is done once.
+# ## Our recipe
+#
+# The {term}`multi-scale NCA` has a loss at every level. It is the Tversky loss, a Dice loss that
+# weighs missed blood above a false mark, with a term against any mark on a healthy frame.
 
-# %%
-pd.Series(batches.MIX, name="of 16 training frames").to_frame().T
+# %% tags=["remove-input"]
+chapter.source(tversky_bce)
 
 # %% [markdown]
-# Each frame is turned, mirrored and mildly recoloured. Here is a batch.
+# A closer fit to so few patients is a worse one to the next, so we regularise: a short schedule,
+# strong weight decay, dropout on the coarse levels, and a penalty on speckled logits. The Muon
+# optimiser trains the matrices at a constant rate, and we keep a running mean of the weights. A fold
+# takes minutes on one core.
+#
+# The pretrained model does better on new patients than one that went on to learn WCEBleedGen's few.
+# So we fine-tune gently, with {term}`distillation`: each batch also has some bleeds in strange
+# colours, with the masks that the pretrained model gives them. The result marks too little, so at
+# the end we raise its logits by a constant.
+#
+# ## The results
 
-# %%
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-with TemporaryDirectory() as scratch:
-    torch.manual_seed(settings.seed)
-    drawn = sets.load("phantom", settings.data_dir, Path(scratch))
-    frames, masks = batches.Batches(drawn, fold=0).draw(8)
-pairs = zip(frames.byte().numpy(), masks.numpy() > 0.5, strict=True)
-pictures = {str(i): [frame, colours.overlay(frame, mask)] for i, (frame, mask) in enumerate(pairs)}
-chapter.show_photos(
-    panels.grid(pictures, "Synthetic frames: a batch of the phantom, and its masks")
-)
-
-# %% [markdown]
-# ## Two automata
-#
-# Both learn from Dice loss plus binary cross-entropy, at 64×64. **"paper"** is eNCApsulateS as
-# described: 18 channels, noise at the start, half of the cells firing, each batch duplicated. Two
-# cores cannot give it the paper's training, so at `budget=cpu` it differs:
-#
-# | | the paper, and `budget=paper` | `budget=cpu` |
-# |---|---|---|
-# | batches | 48,500 of 4 frames: our reading of 1,000 epochs | 2,400 of 8 frames, the first 1,600 borrowed |
-# | a sample | the whole frame | a 20×20 crop |
-# | steps | 80, all with gradients | 10 to 80, the last 10 with gradients |
-# | Adam's rate | 0.0016, × 0.9999 a batch | 0.005, falling in a line |
-#
-# It is always scored on whole frames, for 80 steps, the number that the paper's totals imply.
-# **Its scores here are a floor for that design, and no verdict on the authors' model.**
-#
-# **"capsule"** adds a loss at each coarse level, and uses the Muon optimiser for its matrices. Its
-# Dice loss weighs missed blood above a false mark, and has a term against any mark on a healthy
-# frame. A fold takes minutes on one core.
-#
-# A closer fit to so few patients is a worse one to the next, so we hold it back: a short schedule,
-# strong weight decay, dropout on the coarse levels, and a penalty on speckled logits. The learning
-# rate never falls. What we keep is a running mean of the weights, over about a sixth of the run.
-#
-# It also *rehearses*. The shared start does better on new patients than a model that went on to
-# learn WCEBleedGen's few. So we learn those gently, and add to each batch some bleeds in strange
-# colours, with the masks that the start gives them. That leaves it timid, so at the end we raise
-# its logits by a constant.
-
-# %%
-rows |= {name: study.result(name) for name in ("paper", "capsule")}
+# %% tags=["remove-input"]
+rows = {name: study.result(name) for name in ("colour-rule", "encapsulate", "multiscale")}
 table = tables.figures(rows)
+clean = tables.by_tuning(rows)["clean"]
+for name, value in clean.items():
+    chapter.glue(f"segmenter_clean_{name}", value, ".3f")
+chapter.glue("segmenter_printed", table.loc["encapsulate", "printed_dice"], ".3f")
 tables.scores(table).rename_axis(columns=data)
 
-# %%
-ours = table.loc["capsule"]
-reached = {
-    "Dice on seen sources ≥ 0.65": (ours["seen_dice"] >= 0.65, f"{ours['seen_dice']:.3f}"),
-    "Dice on unseen sources ≥ 0.45": (ours["unseen_dice"] >= 0.45, f"{ours['unseen_dice']:.3f}"),
-    "false alarms ≤ 10%": (
-        ours["unseen_false_alarms"] <= 0.1,
-        f"{ours['unseen_false_alarms']:.1%}",
-    ),
-    "bytes at int8 ≤ 47,152": (ours["weights"] <= 47_152, f"{ours['weights']:,.0f}"),
-}
-chapter.glue("segmenter_printed", table.loc["paper", "printed_dice"], ".3f")
-pd.DataFrame(reached, index=["reached", f'"capsule" on {data}']).T.rename_axis(columns="our aim")
-
 # %% [markdown]
-# The paper's Dice is {glue:text}`segmenter_printed`, on KID2's vascular lesions, by a protocol
-# like our seen-source one. That is other data, so the two figures do not rank the two models.
+# The paper's Dice is {glue:text}`segmenter_printed`. It compares with our "by frame, seen", but on
+# other data, so the two figures do not rank the two models.
 #
-# The three aims pull against each other. In validation, training longer and without rehearsal
-# raised the seen-source Dice, lowered the unseen one and raised the false alarms. We kept the
-# recipe that serves a new patient.
+# **This table flatters the multi-scale NCA.** We chose its recipe and that constant, out of some
+# dozens of runs, by training on folds 0 to 2 and validating on the training rows of folds 3 and 4,
+# with a few more runs of model 4. We went back to that search after we had seen test scores. On the
+# unseen sources of folds 0 to 2, which validated no choice, its Dice is
+# {glue:text}`segmenter_clean_multiscale`. There the paper's design has
+# {glue:text}`segmenter_clean_encapsulate`, and **the colour rule
+# {glue:text}`segmenter_clean_colour-rule`**. [The next chapter](04_dice_against_size.ipynb#is-the-lead-real)
+# does this for every model.
 #
 # A mean over so few sources hides a great deal. Which of them are hard?
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars for each unseen source: the Dice of the colour rule and of both automata on the bleeding sources, and their false alarms on the healthy ones."}}
 sources = {
-    tables.TITLES[name]: metrics.by_source(rows[name].table.query("view == 'unseen'"))
-    for name in ("colour-rule", "paper", "capsule")
+    tables.TITLES[name]: metrics.by_source(row.table.query("view == 'unseen'"))
+    for name, row in rows.items()
 }
 figure = segmentation.by_source(sources, data)
 
 # %% [markdown]
 # WCEBleedGen's masks are coarse, and its sources differ in what counts as blood: one outlines a
-# whole reddened wall, another a single clot. Frames of a source that a model never saw cannot tell
-# it which is wanted.
-#
-# We chose the recipe and that constant, out of some dozens of runs, by training on folds 0 to 2 and
-# validating on the training rows of folds 3 and 4, with a few more runs of model 4. We went back to
-# that search after scorings that missed our aims. Those rows are part of the unseen-source figure,
-# so **the figure flatters "capsule"**. The next chapter
-# [takes them out](04_dice_against_size.ipynb#is-the-lead-real).
+# whole reddened wall, another a single clot. A model that never saw a source cannot tell which is
+# wanted. Each frame below is segmented now, by the model that did not train on its source. The
+# number is its Dice.
 
-# %% [markdown]
-# ## The masks
-#
-# Each frame below is segmented now, by the model that did not train on its source. The number is
-# its Dice.
-
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Four bleeding frames, from a small bleed to a large one, with the true mask and the masks of the colour rule and both automata."}}
 examples, caption = study.examples(4)
 columns, notes = {"frame": [example.image for example in examples]}, {}
 if examples[0].truth is not None:
     columns["true mask"] = [colours.overlay(e.image, e.truth) for e in examples]
-for name in ("colour-rule", "paper", "capsule"):
-    found = [(example, study.mask(name, example)) for example in examples]
-    columns[tables.TITLES[name]] = [colours.overlay(e.image, mask) for e, mask in found]
-    notes[tables.TITLES[name]] = [e.note(mask) for e, mask in found]
+for name in rows:
+    answers = [(example, study.mask(name, example)) for example in examples]
+    columns[tables.TITLES[name]] = [colours.overlay(e.image, mask) for e, mask in answers]
+    notes[tables.TITLES[name]] = [e.note(mask) for e, mask in answers]
 chapter.show_photos(panels.grid(columns, caption, notes))
 
 # %% [markdown]
 # ## On your own frames
 #
-# `capsule segment` uses a sixth "capsule" model, trained in the same way on all folds and on the
-# test rows too. No frame of WCEBleedGen is left to score it on, so take the unseen-source figures
-# above as its estimate.
+# A sixth multi-scale NCA ships too, trained in the same way on all folds and on the test rows. No
+# frame of WCEBleedGen is left to score it on, so take the figure of folds 0 to 2 as its estimate.
+# The second command trains on your own masks, and resumes if it is killed.
 #
 # ```bash
-# .venv/bin/capsule segment my-frames/ --out result/
+# .venv/bin/capsule segment my-frames/ --out result/ --weights multiscale
+# .venv/bin/papermill notebooks/03_segmenter.ipynb mine.ipynb -p mode train -p dataset my-set/
 # ```
 #
-# The same from Python, for an array:
+# ## Exercises
+#
+# **1.** From the per-frame table `rows["multiscale"].table`, compute the Dice on seen sources, by
+# frame and by source. Why do they differ?
 
-# %%
-from capsulelib.tasks.bleeding.segment import Segmenter
-
-found = Segmenter()(examples[-1].image)
-print(
-    f"{caption}. The last one has {found.bleeding_fraction:.0%} blood, after {found.steps} steps."
+# %% tags=["solution", "hide-cell"]
+seen = rows["multiscale"].table.query("view == 'seen'")
+by_frame, by_source = seen["dice"].mean(), seen.groupby("source")["dice"].mean().mean()
+# By frame, each source counts in proportion to its length.
+assert np.allclose(
+    [by_frame, by_source], table.loc["multiscale", ["seen_dice_by_frame", "seen_dice"]].tolist()
 )
 
 # %% [markdown]
-# To train on your own masks, rerun this chapter. A run that is killed resumes where it was.
-#
-# ```bash
-# .venv/bin/papermill notebooks/03_segmenter.ipynb mine.ipynb -p mode train -p dataset my-set/
-# ```
+# **2.** Let a model mark 1% of a healthy frame, and then 10%, with logits of ±5. How much does
+# each of the two losses mind? Leave out the cross-entropy, which they share.
+
+# %% tags=["solution", "hide-cell"]
+healthy = torch.zeros(1, 100, 100)
+
+
+def overlap_term(loss, percent):
+    logits = torch.where(torch.arange(100) < percent, 5.0, -5.0).expand(1, 100, 100)
+    shared = torch.nn.functional.binary_cross_entropy_with_logits(logits, healthy)
+    return loss(logits, healthy) - shared
+
+
+# With no true pixel, Dice loss is stuck near 1. Ours still says which mask is better.
+assert overlap_term(plain_dice_bce, 10) - overlap_term(plain_dice_bce, 1) < 0.01
+assert overlap_term(tversky_bce, 10) - overlap_term(tversky_bce, 1) > 0.5

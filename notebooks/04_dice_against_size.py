@@ -10,11 +10,11 @@
 # # Dice against size
 #
 # The central claim of {cite:t}`encapsulate` is their Table 1: an automaton of a few kilobytes
-# segments bleeding better than U-Nets that are hundreds of times its size, and nearly as well as
-# nnU-Net {cite:p}`nnunet`. Does that hold on open data? We had no KID2, the paper's own set, so
-# WCEBleedGen stands in.
-#
-# %% tags=["parameters"]
+# segments bleeding better than {term}`U-Nets <U-Net>` that are hundreds of times its size, and
+# nearly as well as nnU-Net {cite:p}`nnunet`. Does that hold on open data? We had no KID2, the
+# paper's own set, so WCEBleedGen stands in.
+
+# %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
 data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
 budget = "cpu"  # smoke, cpu or paper
@@ -23,12 +23,14 @@ seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
 borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
-models = ""  # such as capsule,resnet-18; empty: every row, or a few on the smoke budget
+models = ""  # such as multiscale,resnet-18; empty: every row, or a few on the smoke budget
 
-# %%
+# %% tags=["hide-cell"]
 import pandas as pd
 
+from capsulelib import aliases
 from capsulelib.book import chapter
+from capsulelib.experiment import results
 from capsulelib.figures import colours, panels, segmentation
 from capsulelib.tasks.bleeding import metrics, tables, unets
 from capsulelib.tasks.bleeding.study import Study
@@ -36,26 +38,9 @@ from capsulelib.tasks.bleeding.study import Study
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, borrow)
 
-# %% [markdown]
-# ## The rows
-#
-# Every row is five models, trained on the folds, the 64×64 input and the mixed batches of
-# [the last chapter](03_segmenter.ipynb).
-#
-# - **The U-Nets** are those of segmentation-models-pytorch, on timm's encoders. They get
-#   Dice-BCE, and the shared start and the rehearsal of "capsule", with early stopping: the weights
-#   that validate best are kept. An encoder is pretrained on ImageNet and frozen, as the paper says.
-#   If its weights do not download for you, it is trained whole from scratch, and its row gets a †.
-# - **nnU-Net** is nnunetv2 in 2D, with its own plan, network, loss and optimiser. It gets our
-#   batches in place of its augmentation, no mirroring at test time, and **a short schedule**:
-#   its own has 250,000 batches.
-# - The paper has no rival of its own size, so we add two: the **colour rule**, and a **tiny
-#   U-Net** with the log colour, about the weights and all the training frames of "capsule".
-
-# %%
-names = [name.strip() for name in models.split(",") if name.strip()] or tables.TABLE_1
+names = [aliases.current(name.strip()) for name in models.split(",") if name.strip()] or tables.ROWS
 if settings.mode == "train" and settings.budget == "smoke" and not models:
-    names = ["tiny-unet", "colour-rule", "capsule"]
+    names = ["tiny-unet", "colour-rule", "multiscale"]
 if settings.mode == "evaluate":
     names = [name for name in names if study.has_weights(name)]
 rows = {name: study.result(name) for name in names}
@@ -63,64 +48,89 @@ table = tables.figures(rows)
 data = rows[names[0]].record["data"]
 
 # %% [markdown]
+# ## The rivals
+#
+# A U-Net halves the picture several times, and doubles it again. On the way up, each block also
+# gets the maps of its size from the way down. The paper has no rival of its own size, so we add a
+# **tiny U-Net**, with about the weights and all the training of the {term}`multi-scale NCA`:
+
+# %% tags=["remove-input"]
+chapter.source(unets.TinyUNet.forward)
+
+# %% [markdown]
+# The paper's U-Nets are the same with a large encoder. They come from
+# segmentation-models-pytorch, and the encoder is pretrained on ImageNet and frozen, as the paper
+# says. If its weights do not download for you, it is trained whole from scratch, and its row gets
+# a †.
+#
+# Every row is five models, on the same {term}`folds <fold>` and batches. The U-Nets also get the
+# multi-scale NCA's {term}`pretraining` and {term}`distillation`.
+# [The last chapter](03_segmenter.ipynb#the-papers-design-and-our-departures) lists our departures
+# from the paper. The largest here: they see 64 pixels a side, where the authors' see 320.
+#
 # ## Table 1
 #
-# Our figures are means over sources; ± is the standard deviation over frames, as in the paper.
-# Its columns are its authors', on other data.
+# This is the paper's measure: {term}`Dice` and {term}`IoU` by frame, on
+# {term}`seen sources <seen source>`, with the standard deviation over frames. Bytes are those of one
+# model in float32. The first three columns are the authors', on other data.
 
-# %%
+# %% tags=["remove-input"]
 tables.accuracy(table, data)
 
 # %% [markdown]
-# The spread over frames does not say how sure a mean is. For that we resample sources. The last
-# column pairs each row with "capsule", source by source.
+# On WCEBleedGen the paper's order does not return: nnU-Net leads, and most U-Nets are level with or
+# above both automata. Remember that our training of the paper's design is a floor.
+#
+# ## How sure is a mean?
+#
+# The spread over frames does not say. Frames of one {term}`source` rise and fall together, so we
+# take each source's mean, and resample those.
 
-# %%
-shown = tables.scores(table).rename_axis(columns=data)
-if "capsule" in rows:
-    leads = pd.DataFrame([metrics.lead(rows["capsule"].table, row.table) for row in rows.values()])
-    texts = ["{:+.3f} ({:+.2f} to {:+.2f})".format(*lead) for lead in leads.to_numpy()]
-    shown['lead of "capsule", unseen'] = texts
-    shown.iloc[names.index("capsule"), -1] = tables.BLANK
-shown
-
-# %%
-for view in ("seen", "unseen"):
-    ranked = table.sort_values(f"{view}_dice", ascending=False)
-    best = [f"{row['title']} {row[f'{view}_dice']:.3f}" for _, row in ranked.head(3).iterrows()]
-    print(f"Best on {view} sources of {data}: {', '.join(best)}")
+# %% tags=["remove-input"]
+chapter.source(metrics.interval)
 
 # %% [markdown]
-# Where an interval of the lead includes zero, these few sources cannot tell the two models apart.
-# Our aim for "capsule" was to lead every row but nnU-Net on unseen sources, and to come within 0.02
-# of that one.
+# What if we resampled frames instead? Here are both, for the stored multi-scale NCA on WCEBleedGen's
+# {term}`unseen sources <unseen source>`.
 
 # %%
-if set(names) >= set(tables.TABLE_1):
-    dice = table["unseen_dice"]
-    for rival, slack in ((dice.drop(["capsule", "nnunet"]).idxmax(), 0), ("nnunet", 0.02)):
-        lead = dice["capsule"] - dice[rival]
-        verdict = "reached" if lead >= -slack else "missed"
-        print(f"Against {table.loc[rival, 'title']} on {data}: {lead:+.3f}, {verdict}")
+unseen = results.shipped("bleeding/multiscale").table.query("view == 'unseen'")
+samples = {"frames": unseen["dice"], "sources": unseen.groupby("source")["dice"].mean()}
+for name, values in samples.items():
+    low, high = metrics.interval(values)
+    print(f"{values.count():>5} {name}: {low:.2f} to {high:.2f}")
+
+# %% [markdown]
+# The narrow interval is false comfort: we have nine bleeding sources, however many frames. So here
+# is every row by source. The last column is the multi-scale NCA's lead on unseen sources, paired
+# source by source. Where its interval includes zero, these sources cannot tell the two apart.
+
+# %% tags=["remove-input"]
+shown = tables.scores(table).rename_axis(columns=data)
+if "multiscale" in rows:
+    ours = rows["multiscale"].table
+    leads = [metrics.lead(ours, row.table) for row in rows.values()]
+    shown["multi-scale NCA's lead"] = ["{:+.3f} ({:+.2f} to {:+.2f})".format(*x) for x in leads]
+    shown.iloc[names.index("multiscale"), -1] = tables.BLANK
+shown
 
 # %% [markdown]
 # ## Is the lead real?
 #
-# The recipe of "capsule" was chosen on the training rows of WCEBleedGen's folds 3 and 4. Of its
+# The multi-scale NCA's recipe was chosen on the training rows of WCEBleedGen's folds 3 and 4. Of its
 # rivals, only the tiny U-Net had its schedule chosen there. None has its dropout or its penalty on
-# speckle, and the U-Nets' Dice-BCE weighs a false alarm more. So here is the unseen-source Dice
-# again, on those folds and on the three that took no part in the choice.
+# speckle, and the U-Nets' loss weighs a {term}`false alarm` more. So here is the unseen-source Dice
+# again, on those folds and on the three that validated no choice.
 
-# %%
+# %% tags=["remove-input"]
 parts = tables.by_tuning(rows).sort_values("clean", ascending=False)
 parts = parts.rename(index=table["title"]).rename_axis(columns=f"Dice, unseen sources of {data}")
 parts.rename(columns={"tuning": "folds 3 and 4", "clean": "folds 0 to 2"}).round(3)
 
 # %% [markdown]
 # **On WCEBleedGen the lead comes from the folds that we chose on.** On the other four bleeding
-# sources, nnU-Net and most U-Nets are ahead, and "capsule" is level with the colour rule. So
-# Table 1 does not show that it beats them on new patients. Four sources cannot settle that either
-# way; it needs more patients.
+# sources, nnU-Net and most U-Nets are ahead, and the multi-scale NCA is level with the colour rule.
+# Four sources cannot settle the order either way; that needs more patients.
 #
 # If you want to do better, these did not raise its validation Dice at equal false alarms: learning
 # from ResNet-18's answers or its features; wider masks; more cross-entropy; a loss on each frame's
@@ -129,32 +139,25 @@ parts.rename(columns={"tuning": "folds 3 and 4", "clean": "folds 0 to 2"}).round
 #
 # ## Size and cost
 #
-# What did each row cost? The paper gives the size of one model beside the Dice of five, so we give
-# both. Bytes are float32, as theirs are.
+# The paper gives the size of one model beside the Dice of five, so we give both.
 
-# %%
+# %% tags=["remove-input"]
 tables.cost(table)
 
 # %% [markdown]
 # Our EfficientNets and MobileNetV2 are smaller than the paper's because timm's encoders leave out
-# the last wide layer of the classifier.
+# the last wide layer of the classifier, and our nnU-Net because it planned for small frames.
 #
-# Is the comparison fair? The tiny U-Net gets as many training frames as "capsule". A large U-Net
-# costs far more for each, so it gets fewer frames, and still more arithmetic:
+# Is the comparison fair? A large U-Net costs far more for each sample, so it gets fewer samples, and
+# still more arithmetic. The curves show who was still improving when the {term}`budget` ended.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "A line for each model: its validation score against the share of its training budget."}}
 large = table[table.index.isin(unets.ENCODERS)]
-if "capsule" in rows and len(large):
-    frames = large["frames"] / table.loc["capsule", "frames"]
-    work = frames * large["macs"] / table.loc["capsule", "macs"]
-    print(f'The large U-Nets got {frames.mean():.0%} of the training frames of "capsule",')
-    print(f"and {work.min():.1f} to {work.max():.1f} times its forward multiply-adds.")
-
-# %% [markdown]
-# That is far less than the paper gave them. The curves show who was still improving when the budget
-# ended. `budget=paper` on a GPU lifts that limit.
-
-# %%
+if "multiscale" in rows and len(large):
+    share = large["frames"] / table.loc["multiscale", "frames"]
+    work = share * large["macs"] / table.loc["multiscale", "macs"]
+    print(f"The large U-Nets drew {share.mean():.0%} as many samples as the multi-scale NCA,")
+    print(f"with {work.min():.1f} to {work.max():.1f} times its forward multiply-adds.")
 curves = {
     table.loc[n, "title"]: r.record["validation"] for n, r in rows.items() if "weights" in r.record
 }
@@ -163,25 +166,31 @@ figure = segmentation.learning(curves, data)
 # %% [markdown]
 # ## Fig. 3
 #
-# Automata are green. The pale bars are 95% intervals.
+# The paper's figure plots Table 1: its automaton stands alone at the top left, the smallest model
+# and nearly the best. On WCEBleedGen ours agrees about the size, and not about the Dice. Automata
+# are green. Mind the scales: our models lie far closer together than theirs, and the intervals above
+# are wider than our panels.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Three scatter plots of Dice against model size on a log axis: the paper's, ours on seen sources, and ours on unseen sources. The automata lie at the far left, and the large U-Nets at the right."}}
 figure = segmentation.dice_against_size(table, data)
 
 # %% [markdown]
 # ## Fig. 4
 #
-# From a tiny bleed to a very large one, each segmented now by the model that did not train on its
-# source. The frames are picked by size alone, and the last row is the one of twenty on which our
-# model does worst. Of the U-Nets only the tiny one ships. The others appear here once you have
-# trained them into `out_dir`.
+# The paper's figure shows masks side by side, to say that the automaton does well on tiny and on
+# very large bleeds. On WCEBleedGen ours agrees for the large ones. Tiny ones are hard for every
+# model, and [the scoreboard](13_scoreboard.ipynb) has the figures.
+#
+# Each frame is segmented now, by the model that did not train on its source. They are picked by size
+# alone, and the last is the one of twenty on which our model does worst. Of the U-Nets only the tiny
+# one ships. The others appear here once you have trained them into `out_dir`.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bleeding frames from a tiny bleed to a very large one, and a failure, with the true mask and each model's mask in cyan."}}
 candidates, caption = study.examples(20)
 examples = [candidates[i] for i in (0, 4, 9, 14, 19)]
 columns, notes = {}, {}
 if examples[0].truth is not None:
-    ours = "capsule" if "capsule" in rows else names[-1]
+    ours = "multiscale" if "multiscale" in rows else names[-1]
     scores = [metrics.compare(study.mask(ours, e), e.truth)["dice"] for e in candidates]
     examples.append(candidates[scores.index(min(scores))])
     columns["true mask"] = [colours.overlay(e.image, e.truth) for e in examples]
@@ -195,8 +204,8 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes)
 # %% [markdown]
 # ## The table on KID2, or on your frames
 #
-# One command reruns it all. A fifth of the frames are held out, five models are trained on the
-# rest, and the "seen" columns are their ensemble on the held-out frames: the paper's protocol.
+# One command reruns it all by the paper's recipe; we have not run it. A fifth of the frames are held
+# out, five models are trained on the rest, and Table 1 is their ensemble on the held-out frames.
 # Models that are done are not trained again, so you may stop it and start it anew.
 #
 # ```bash
@@ -205,11 +214,29 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes)
 #     -p mode train -p dataset kid2 -p borrow False -p budget paper -p device cuda
 # ```
 #
+# With `borrow=False` our own two rows get the paper's batches too. At this budget fold $k$ decides
+# when model $k$ stops, as in the paper, so only the held-out frames are a test.
+#
 # For your own frames, give their folder as `dataset`. KID2 names no patients, and your folder may
-# not either. The folds then split frames, and the "unseen" columns are no test on new patients.
-# This is the count for the table above:
+# not either. The folds then split frames, and say nothing about new patients. This is the count for
+# the table above:
 
-# %%
-unseen = rows[names[0]].table.query("view == 'unseen'")
-shared = (unseen.groupby("source")["fold"].nunique() > 1).sum()
-print(f"{shared} of the {unseen['source'].nunique()} sources of {data} are in more than one fold.")
+# %% tags=["remove-input"]
+alone = rows[names[0]].table.query("view != 'seen'")
+shared = (alone.groupby("source")["fold"].nunique() > 1).sum()
+print(f"{shared} of the {alone['source'].nunique()} sources of {data} are in more than one fold.")
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Take the stored results of the multi-scale NCA and of ResNet-18 on unseen sources. Leave out
+# one source at a time. Can a single source decide which of the two is better?
+
+# %% tags=["solution", "hide-cell"]
+pair = {name: results.shipped(f"bleeding/{name}").table for name in ("multiscale", "resnet-18")}
+dice = pd.DataFrame(
+    {name: metrics.by_source(t.query("view == 'unseen'"))["dice"] for name, t in pair.items()}
+).dropna()
+lead = dice["multiscale"] - dice["resnet-18"]
+without = [lead.drop(source).mean() for source in lead.index]
+assert min(without) < 0 < max(without)  # it can

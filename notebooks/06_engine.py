@@ -10,14 +10,11 @@
 # # An engine in eight bits
 #
 # The automata so far ran in PyTorch, in float. A capsule's processor has a few hundred kilobytes,
-# and its vector unit multiplies only integers. In this chapter we turn a trained automaton into
-# bytes, see what that changes, and run those bytes on one small C engine: the one that
+# and its vector unit multiplies only integers. Can an automaton do without floats, and what does it
+# lose? We turn a trained one into bytes, and run those on one small C engine: the one that
 # `capsule segment` uses, and that the next chapter puts on a chip.
-#
-# With `mode` other than `stored`, and `budget` other than `smoke`, the benchmark at the end runs on
-# your machine, which takes about a minute.
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
 data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
 budget = "cpu"  # smoke, cpu or paper
@@ -25,9 +22,9 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
-weights = ""  # a .safetensors file of yours; empty: the shipped model
+weights = ""  # a .safetensors file of yours; empty: the shipped multi-scale NCA
 
-# %%
+# %% tags=["hide-cell"]
 import json
 
 import matplotlib.pyplot as plt
@@ -48,37 +45,8 @@ from capsulelib.tasks.bleeding import metrics, shipped, tables
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
+trained = load(str(weights) or shipped.MULTISCALE)
 
-# %% [markdown]
-# ## From floats to bytes
-#
-# To hold a number in eight bits we must know its range. `quantise` runs the float automaton on a
-# few synthetic frames, notes the range of every activation, and folds those scales into the
-# weights. What is left for the chip is to multiply bytes, add, shift and clip. There is no
-# further training.
-
-# %%
-trained = load(str(weights) or shipped.DEFAULT)
-model = engine.quantise(trained)
-
-chapter.glue("engine_float_bytes", sum(t.nbytes for t in trained.tensors.values()), ",")
-chapter.glue("engine_blob_bytes", len(model.blob), ",")
-pd.DataFrame(
-    {
-        "grid": level.size,
-        "steps": level.steps,
-        "channels": level.channels,
-        "hidden units": len(level.hidden.bias),
-        "int8 weights": sum(v.weights.size for v in (level.banks, level.hidden, level.update)),
-    }
-    for level in model.levels
-).rename_axis("level")
-
-# %% [markdown]
-# The float weights take {glue:text}`engine_float_bytes` bytes. The integer model, with its biases,
-# tables and checksum, is a *blob* of {glue:text}`engine_blob_bytes`. Does it still see the same?
-
-# %%
 if paths.has_files(settings.data_dir / "wcebleedgen"):
     rows = wcebleedgen.read(settings.data_dir / "wcebleedgen")
     rows = rows.sample(frac=1, random_state=settings.seed).sort_values("bleeding", kind="stable")
@@ -87,13 +55,73 @@ if paths.has_files(settings.data_dir / "wcebleedgen"):
 else:
     images = [phantom.render(settings.seed + 100 + i, category="blood").image for i in range(16)]
     credit = "synthetic frames of the phantom"
-frames = np.stack([view.shrink(image, model.size) for image in images])
+frames = np.stack([view.shrink(image, trained.config.size) for image in images])
 
+# %% [markdown]
+# ## One layer by hand
+#
+# {term}`Quantisation <quantisation>` writes a number as a scale times a small integer. Take the
+# first layer of a rule's MLP, $y = \text{ReLU}(Wx + b)$, with made-up inputs between −1 and 1. We
+# count $x$ in steps of $s_x$, and want $y$ in steps of $s_y$. All scales can go into the weights,
+# with a power of two that keeps them from rounding to nothing:
+#
+# $$W' = \text{round}\left(2^n \frac{s_x}{s_y} W\right) \qquad y' = \frac{W' x' + b'}{2^n}$$
+#
+# The division is a shift.
+
+# %%
+W, b = (trained.tensors[f"rules.0.hidden.{part}"].astype(float) for part in ("weight", "bias"))
+x = np.random.default_rng(0).uniform(-1, 1, (1000, W.shape[1]))
+y = np.maximum(x @ W.T + b, 0)
+
+s_x, s_y = 1 / 127, y.max() / 127
+n = int(np.log2(127 / np.abs(W * s_x / s_y).max()))  # the largest at which W' fits a byte
+x_int = np.rint(x / s_x).astype(int)
+W_int = np.rint(2**n * s_x / s_y * W).astype(int)
+b_int = np.rint(2**n * (b / s_y + 0.5)).astype(int)  # the half makes the shift round
+
+y_int = ((x_int @ W_int.T + b_int) >> n).clip(0, 127)
+print(f"The mean error is {np.abs(y_int - y / s_y).mean():.2f} of one step.")
+
+# %% [markdown]
+# That last line is all that the chip must do: multiply bytes, add, shift and clip. Here it is in the
+# engine. `EACH` loops over a block of outputs, so that a compiler can use vector instructions.
+
+# %% tags=["remove-input"]
+chapter.source("kernels/portable.c", "static void think(")
+
+# %% [markdown]
+# ## From floats to bytes
+#
+# `quantise` does this for every layer. To learn the ranges, it runs the float automaton on a few
+# synthetic frames ({term}`calibration`). There is no further training.
+
+# %%
+model = engine.quantise(trained)
+
+# %% tags=["remove-input"]
+count = sum(tensor.size for tensor in trained.tensors.values())
+layers = [layer for level in model.levels for layer in (level.banks, level.hidden, level.update)]
+sizes = {
+    "weights and biases of the float model": count,
+    "their bytes in float32": 4 * count,
+    "int8 weights, a byte each; the biases become 32-bit integers": sum(
+        layer.weights.size for layer in layers
+    ),
+    "bytes of the blob: those, the biases, tables and a checksum": len(model.blob),
+}
+pd.Series(sizes).map("{:,}".format).to_frame("count")
+
+# %% [markdown]
+# The *blob* is what a chip stores, and its size is the one that this book gives for a model in
+# int8. Does it still see the same?
+
+# %%
 in_int8 = engine.run(model, frames, settings.seed).logits
 with torch.no_grad():
-    in_float = NCA.from_weights(trained)(torch.from_numpy(frames).float(), settings.seed).numpy()
+    in_float = NCA.from_weights(trained)(torch.tensor(frames).float(), settings.seed).numpy()
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Six frames. Below each are its logits in float, its logits in int8, and their difference, which is nearly blank."}}
 limit = np.abs(in_float).max()
 maps = {"float": in_float, "int8": in_int8, "int8 − float": in_int8 - in_float}
 figure, axes = plt.subplots(4, 6, figsize=(8, 5.4), subplot_kw={"xticks": [], "yticks": []})
@@ -106,23 +134,23 @@ for row, (name, logits) in zip(axes[1:], maps.items(), strict=True):
 figure.colorbar(shown, ax=axes[1:], label="logit: above 0 is blood", shrink=0.7)
 figure.suptitle(f"Float and int8 on {credit}", fontsize=10)
 chapter.show_photos(figure)
-
 chapter.glue("engine_frames", f"{len(frames)} {credit}")
 chapter.glue("engine_same_pixels", np.mean((in_int8 > 0) == (in_float > 0)), ".1%")
 
 # %% [markdown]
 # On {glue:text}`engine_frames`, the two masks agree at {glue:text}`engine_same_pixels` of the
-# pixels. Both models draw their noise and their firing cells from the same integer hash, so the
-# bottom row is rounding and saturation alone. What does that cost over the whole protocol?
+# pixels. Both models draw their noise and their firing {term}`cells <cell>` from the same integer
+# hash, so the bottom row is rounding and saturation alone. What does that cost over the whole
+# protocol?
 
-# %%
+# %% tags=["remove-input"]
 study, scores = Study(settings, dataset), {}
-for name in ("paper", "capsule"):
-    for kind, result in (("float", study.result(name)), ("int8", study.quantised(name))):
+for name in ("encapsulate", "multiscale"):
+    for kind, result in (("float", study.result(name)), ("int8", study.result(f"{name}-int8"))):
         scores[tables.TITLES[name], kind] = metrics.summarise(result.table)
 names = {
-    "seen_dice": "Dice, seen",
-    "unseen_dice": "Dice, unseen",
+    "seen_dice": "Dice, seen sources",
+    "unseen_dice": "Dice, unseen sources",
     "unseen_false_alarms": "false alarms",
 }
 scores = pd.DataFrame(scores).T[list(names)].rename(columns=names)
@@ -131,24 +159,20 @@ chapter.glue("engine_change", change.filter(like="Dice").min().min(), "+.3f")
 scores.round(3).rename_axis(columns=result.record["data"])
 
 # %% [markdown]
-# At worst, eight bits change a Dice by {glue:text}`engine_change`. We aimed at losing at most 0.01.
+# At worst, eight bits change a {term}`Dice` by {glue:text}`engine_change`.
 #
 # ## Updates smaller than one step
 #
-# Our cascade keeps its state between −1 and 1 and takes a few large steps, which suits eight bits.
-# The paper's automaton has no bound, and takes many small steps. Say a cell wants to grow by 0.3
-# of an integer step, forty times. What does rounding make of that?
+# The {term}`multi-scale NCA` keeps its state between −1 and 1 and takes a few large steps, which
+# suits eight bits. The paper's automaton has no bound, and takes many small steps. Say a cell wants
+# to grow by 0.3 of an integer step, forty times. What does rounding make of that?
 
 # %%
 wish, steps = 0.3, 40
 dither = np.random.default_rng(settings.seed).random((1000, steps))
-pd.Series(
-    {
-        "exact": wish * steps,
-        "rounded to the nearest": round(wish) * steps,
-        "rounded at random, mean of 1,000 cells": np.floor(wish + dither).sum(1).mean(),
-    }
-).round(1).to_frame("growth")
+print("exact:", wish * steps)
+print("rounded to the nearest:", round(wish) * steps)
+print("rounded at random, mean of 1,000 cells:", np.floor(wish + dither).sum(1).mean().round(1))
 
 # %% [markdown]
 # Rounded to the nearest, the cell never moves. So for an unbounded state the engine adds a random
@@ -157,42 +181,35 @@ pd.Series(
 #
 # ## One answer on every processor
 #
-# Integer sums do not depend on the order of their terms. So we can ask more than "close": plain
-# C, two kinds of x86 vector code and the chip's own must each give the very bytes of a short
-# definition in numpy. The next cell checks those that this computer runs.
+# This is the whole integer step, in numpy. Compare it with
+# [the float one](02_automaton.ipynb#one-step).
+
+# %% tags=["remove-input"]
+chapter.source(reference.step)
+
+# %% [markdown]
+# Integer sums do not depend on the order of their terms. So we can ask more than "close": plain C,
+# the vector code for x86 and Arm, and the chip's own must each give the very bytes of that
+# definition. Let us check those that this computer runs.
 
 # %%
 expected = reference.run(model, frames, settings.seed).logits
-differing = sum(
-    np.count_nonzero(engine.run(model, frames, settings.seed, kernels=name).logits != expected)
-    for name in engine.KERNELS
-)
-print(f"{differing} of {expected.size:,} outputs differ from the reference.")
+for kernels in engine.KERNELS:
+    assert (engine.run(model, frames, settings.seed, kernels=kernels).logits == expected).all()
 
 # %% [markdown]
-# The tests do the same for the chip's kernels under an emulator, and for random models of odd
-# sizes. This is what lets us score the engine on a desktop and quote the score for the chip.
+# The tests do the same for the other kernels under an emulator, and for random models of odd sizes.
+# This is what lets us score the engine on a desktop and quote the score for the chip.
 #
-# A blob travels over a serial line and lies in flash, so the engine checks it before it runs.
-# Let us flip one bit.
-
-# %%
-damaged = bytearray(model.blob)
-damaged[len(damaged) // 2] ^= 1
-try:
-    blob.parse(bytes(damaged))
-except CapsuleError as error:
-    print(error)
-
-# %% [markdown]
 # ## How fast is it on a desktop?
 #
 # `capsule bench` times one frame of the paper's automaton on one thread. A slow rival would make
 # any engine look good, so PyTorch, `torch.compile` and ONNX Runtime each try three ways to write a
 # step. `dense` computes every cell and masks the result. `gather` sends only the cells that fire
-# through the MLP, and `taps` also perceives only those. The rivals run in float32.
+# through the MLP, and `taps` also perceives only those. The rivals run in float32. With `mode` other
+# than `stored`, and `budget` other than `smoke`, this runs on your machine, for about a minute.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of milliseconds a frame, for each way to write a step in PyTorch, torch.compile and ONNX Runtime, and for each of the engine's sets of kernels."}}
 if settings.mode == "stored" or settings.budget == "smoke":
     record = json.loads((chapter.ASSETS / "engine" / "bench.json").read_bytes())
 else:
@@ -201,8 +218,7 @@ else:
 assert record["format_version"] == bench.VERSION
 print(f"{record['command']}\n{record['processor']}, one thread; {record['data']}")
 
-# %% tags=["hide-input"]
-figure, axis = plt.subplots(figsize=(7, 3.8))
+figure, axis = plt.subplots(figsize=(6, 3.8))
 for owner, times in record["variants"].items():
     names = [f"{owner}: {name}" for name in times]
     bars = axis.barh(names, [1000 * seconds for seconds in times.values()])
@@ -227,8 +243,31 @@ chapter.glue("engine_share", f"{share:.0%}" if share else "an unmeasured share")
 #
 # Part of the gain is the format: one instruction multiplies four times as many bytes as floats.
 # The rest is that a cell goes through perception, MLP and update in one pass, and that a cell
-# which does not fire costs little more than a hash. The portable kernels, which Arm and macOS get,
-# leave the vector code to the compiler, and the chart shows what that costs.
-#
+# which does not fire costs little more than a hash. The portable kernels leave the vector code to
+# the compiler, and the chart shows what that costs.
 # [The reference page](../book/reference/engine.md) has the arithmetic, the blob's format and the C
 # interface.
+#
+# ## Exercises
+#
+# **1.** Quantise the layer above with four-bit weights, from −7 to 7. How much larger is the error?
+
+# %% tags=["solution", "hide-cell"]
+m = int(np.log2(7 / np.abs(W * s_x / s_y).max()))
+sums = x_int @ np.rint(2**m * s_x / s_y * W).T + 2**m * (b / s_y + 0.5)
+coarse = np.floor(sums / 2**m).clip(0, 127)
+assert np.abs(coarse - y / s_y).mean() > 2 * np.abs(y_int - y / s_y).mean()
+
+# %% [markdown]
+# **2.** A blob travels over a serial line and lies in flash. Flip one bit of `model.blob`, and give it
+# to `blob.parse`. What happens?
+
+# %% tags=["solution", "hide-cell"]
+damaged, refusal = bytearray(model.blob), None
+damaged[len(damaged) // 2] ^= 1
+try:
+    blob.parse(bytes(damaged))
+except CapsuleError as error:
+    refusal = error
+assert refusal
+print(refusal)

@@ -11,9 +11,10 @@
 #
 # A capsule that knew how far away the wall is could tell how far it has moved. No real frame comes
 # with its depth, so {cite:t}`encapsulate` let a large model label frames, and teach an automaton
-# to copy it. They show the result in pictures. We repeat their pipeline, and then measure it.
-#
-# %% tags=["parameters"]
+# to copy it ({term}`distillation`). They show the result in pictures. Is it better than the rule
+# "darker is farther"?
+
+# %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
 data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
 budget = "cpu"  # smoke, cpu or paper
@@ -23,17 +24,17 @@ out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, kid2, phantom, or your folder of frames; it needs no labels
 teacher = "auto"  # dinov2-phantom, or a Depth Anything model on the hub or in a folder
 
-# %%
+# %% tags=["hide-cell"]
 import numpy as np
 import pandas as pd
 from IPython.display import HTML
 
 from capsulelib import engine
 from capsulelib.book import chapter
-from capsulelib.data import view
+from capsulelib.data import phantom, view
 from capsulelib.figures import clouds as cloud_figures
 from capsulelib.figures import colours, panels
-from capsulelib.tasks.depth import clouds, maps, metrics, scoring
+from capsulelib.tasks.depth import clouds, losses, maps, metrics, scoring
 from capsulelib.tasks.depth.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
@@ -46,7 +47,8 @@ study = Study(settings, dataset, teacher)
 # too, if its weights download or `teacher` names a folder that holds them. **We could not download
 # them**, so that path is tested only with random weights, and the shipped models had a
 # **substitute teacher**, `dinov2-phantom`. It is a frozen DINOv2-small under a small head. The head
-# learned the phantom's true depth, on frames whose light, colour and crop were changed at random.
+# learned the {term}`phantom`'s true depth, on frames whose light, colour and crop were changed at
+# random.
 #
 # Teachers and students give *disparity*, the inverse of depth: large where the wall is near. We
 # turn it into depth only at the end, and that depth has no unit.
@@ -54,15 +56,12 @@ study = Study(settings, dataset, teacher)
 # ## The flatness filter
 #
 # A teacher that is lost gives a flat map, so the paper keeps a map only if its normalised gradient
-# is over 1.1. We count both axes, and leave out the black border, whose step would let even a
-# constant map pass. Our unit is the map's maximum for each width of the frame.
+# is over 1.1. Ours is:
 
-# %%
-ramp = np.linspace(0, 1, 64) * np.ones((64, 1))
-shapes = {"constant": 0 * ramp + 1, "tilted plane": ramp, "tube": maps.centre_is_farther(ramp)}
-pd.Series({name: maps.roughness(shape) for name, shape in shapes.items()}).round(2).to_frame("ours")
+# %% tags=["remove-input"]
+chapter.source(maps.roughness)
 
-# %%
+# %% tags=["remove-input"]
 labelled = study.flatness()
 chapter.glue("depth_data", labelled.record["data"])
 chapter.glue("depth_teacher", labelled.record["teacher"])
@@ -70,11 +69,11 @@ verdicts = labelled.table["kept"].map({True: "kept", False: "dropped"}).rename(N
 pd.crosstab(labelled.table["part"].rename(None), verdicts).rename_axis(index=None, columns=None)
 
 # %% [markdown]
-# These are frames of {glue:text}`depth_data`, model-labelled by {glue:text}`depth_teacher`. The
-# filter cannot tell a lost teacher from a wall that is truly flat, so the students see few such
+# These are frames of {glue:text}`depth_data`, {term}`model-labelled` by {glue:text}`depth_teacher`.
+# The filter cannot tell a lost teacher from a wall that is truly flat, so the students see few such
 # walls. Here are the flattest and the roughest of the frames that we show in this chapter.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "The three flattest and the three roughest frames, each above its depth map, and titled with its score and whether the filter keeps it."}}
 frames, caption = study.benchmark()
 if "disparity" in frames:
     reference, taught = "true depth", list(frames["disparity"])
@@ -96,25 +95,72 @@ if columns:
 # %% [markdown]
 # ## Two students
 #
-# **"paper"** is eNCApsulateD: 22 channels, 64×64 crops in batches of 8, each duplicated, and a loss
-# of MSE + SSIM + 0.1 × the gradients' error. It learns from the teacher's labels alone. At
-# `budget=cpu` it takes the short cuts of [the paper's segmenter](03_segmenter.ipynb), on 28×28
-# windows, so **its scores are a floor for that design**.
+# **eNCApsulate's design** is [the same automaton](02_automaton.ipynb) with 22 channels, and its
+# output channel now holds disparity. It trains as [the segmenter does](03_segmenter.ipynb#a-training-run).
+# Only the loss is new: the squared error, the structural similarity (SSIM) of small windows, and the
+# error of the slopes.
+
+# %% tags=["remove-input"]
+chapter.source(losses.as_printed)
+
+# %% [markdown]
+# | | the paper | `budget=paper` | `budget=cpu`: our results |
+# |---|---|---|---|
+# | teacher | Depth Anything V2 | the same, if it downloads | the substitute |
+# | frames | 727 of KID2 | those of `dataset` | Kvasir-Capsule and SEE-AI |
+# | flatness, in their code | the vertical gradient, with the black border | both axes, without the border | the same |
+# | a sample | a crop at 64×64, duplicated | the same | a 28×28 window of that |
+# | length | not stated | 91,000 batches of 8 | 1,200 batches of 8 |
+# | steps | about 100 | 80 | 10 to 80, the last 10 with gradients |
 #
-# **"capsule"** is a cascade that spends half of its steps on an 8×8 grid, where it sees the whole
+# **So our scores for this design are a floor.**
+#
+# Our **{term}`multi-scale NCA`** spends half of its steps on an 8×8 grid, where it sees the whole
 # scene. Half of each batch is the teacher's labels, and half is the phantom with its true depth.
 # Its loss is on the logarithm, so that far walls count. And a quarter of its frames get synthetic
 # blood *after* they were labelled, which teaches it that a dark stain is no hole.
 #
-# ## How good are they?
+# ## How do we score a map with no unit?
 #
-# Near walls are bright and the lumen is in the middle, so two rules that know nothing get far:
-# "darker is farther" and "the centre is farther". Each map is first given the scale and shift that
-# fit its disparity best. AbsRel is then the mean relative error of the depth, and δ1 the share of
-# pixels within a factor of 1.25. The rank correlation needs no fit.
+# We first give it the scale and shift that fit the true disparity best.
+
+# %% tags=["remove-input"]
+chapter.source(metrics.aligned)
+
+# %% [markdown]
+# Near walls are bright, so a rule that knows nothing gets far. Let us try it and our student on one
+# synthetic frame with blood.
 
 # %%
-result = study.scores()
+scene = phantom.render(seed=108, size=64, category="blood")
+student = engine.load(study.weights["multiscale"])
+guesses = {
+    "darker is farther": maps.darker_is_farther(scene.image),
+    "multi-scale NCA": engine.run(student, [scene.image]).logits[0],
+}
+seen = view.inside(scene.image)
+fitted = {name: metrics.aligned(guess[seen], scene.depth[seen]) for name, guess in guesses.items()}
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "A synthetic frame with blood, its true depth, and the depth from brightness and from the automaton, each with its mean relative error."}}
+truth = scene.depth[seen]
+columns, notes = {"frame": [scene.image]}, {}
+for name, values in ({"true depth": truth} | fitted).items():
+    whole = np.full(seen.shape, np.nan)
+    whole[seen] = values / truth.min()
+    columns[name] = [colours.nearness(whole)]
+    notes[name] = [f"AbsRel {np.abs(values / truth - 1).mean():.2f}"] if name in fitted else []
+chapter.show_photos(panels.grid(columns, "Synthetic: the phantom. Bright is near.", notes))
+
+# %% [markdown]
+# AbsRel is the mean relative error of the depth, and δ1 the share of pixels within a factor of 1.25.
+# The {term}`rank correlation` needs no fit. *Holes* are counted on the phantom's dark blood: pixels
+# on the nearer half of the wall that are darker than the far half. The figure is the share of them
+# that a model puts over 1.5 times too far.
+#
+# ## How good are they?
+
+# %% tags=["remove-input"]
+result = study.result("scores")
 figures = metrics.summarise(result.table)
 DATA = {
     "phantom": "phantom: synthetic, unseen scenes",
@@ -125,45 +171,37 @@ MODELS = {
     "darker": "darker is farther",
     "centre": "the centre is farther",
     "teacher": f"teacher: {result.record['teacher']}",
-    "paper": 'NCA "paper"',
-    "paper-int8": 'NCA "paper", int8',
-    "capsule": 'NCA "capsule"',
-    "capsule-int8": 'NCA "capsule", int8',
+    "encapsulate": "eNCApsulate's",
+    "encapsulate-int8": "eNCApsulate's, int8",
+    "multiscale": "multi-scale",
+    "multiscale-int8": "multi-scale, int8",
 }
-shown = figures.set_axis(["AbsRel", "δ1", "Spearman", "holes", "correlation with float"], axis=1)
+titles = ["AbsRel", "δ1", "rank correlation", "holes", "correlation with float"]
+shown = figures.set_axis(titles, axis=1)
 shown = shown.rename(index=DATA, level=0).rename(index=MODELS, level=1).rename_axis([None, None])
+chapter.glue("depth_bytes", len(student.blob), ",")
 shown.map("{:.3f}".format).replace("nan", "–")
 
 # %% [markdown]
-# *Holes* are counted on the phantom's dark blood: pixels on the nearer half of the wall that are
-# darker than the far half. The figure is the share of them that a model puts over 1.5 times too far.
+# The three sets answer different questions. The phantom's scenes are new, but the multi-scale NCA
+# and the teacher know its style. SimCol3D {cite:p}`simcol` is the outside check: nothing trained or
+# was chosen on it. There "darker is farther" is a strong rival: in the stored results it has a lower
+# AbsRel than eNCApsulate's design. But we have only ten consecutive frames of it, which is nearly
+# one picture. And on real frames there is only agreement with the teacher. **No figure here is an
+# error on a patient.**
 #
-# The three sets answer different questions. The phantom's scenes are new, but "capsule" and the
-# teacher know its style. SimCol3D {cite:p}`simcol` is the outside check: nothing trained or was
-# chosen on it. But we have only ten consecutive frames of it, which is nearly one picture. And on
-# real frames there is only agreement with the teacher. **No figure here is an error on a patient.**
-
-# %%
-ours, model = figures.xs("capsule-int8", level="model"), engine.load(study.students["capsule"])
-trivial = figures.loc["phantom"].loc[list(scoring.BASELINES), "spearman"].max()
-outside, home = ours["spearman"].get("simcol3d", np.nan), ours.loc["phantom", "spearman"]
-agreement = ours["float_correlation"].min()
-aims = {
-    "Spearman on SimCol3D ≥ 0.92": (outside >= 0.92, f"{outside:.3f}"),
-    "above both baselines on the phantom": (home > trivial, f"{home:.3f} against {trivial:.3f}"),
-    "under 70,000 bytes": (len(model.blob) < 70_000, f"{len(model.blob):,}"),
-    "int8 agrees with float at 0.99": (agreement >= 0.99, f"{agreement:.4f}"),
-}
-pd.DataFrame(aims, index=["reached", '"capsule", int8']).T.rename_axis(columns="our aim")
-
-# %% [markdown]
 # ## Fig. 5
 #
-# Five frames of each of the paper's five categories. Bright is near. The students run on the int8
-# engine, as they would [on the chip](07_firmware.ipynb).
+# The paper's figure sets its automaton beside foundation models on five kinds of hard frames. It
+# finds the automaton's maps convincing, at times more so than theirs. We can check only that the
+# students follow their teacher, which they do; our teacher is another, and no real frame has a true
+# depth.
+#
+# Here are five frames of each kind. Bright is near. The students run on the int8 engine, as they
+# would [on the chip](07_firmware.ipynb), where ours takes {glue:text}`depth_bytes` bytes.
 
-# %%
-rounded = {f"{name}-int8": engine.load(path) for name, path in study.students.items()}
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Five frames of one of the paper's categories, each beside its depth by two trivial rules, by the teacher or the truth, and by both automata."}}
+rounded = {f"{name}-int8": engine.load(path) for name, path in study.weights.items()}
 models = {k: scoring.at_frame_size(engine.predictor(m), m.size) for k, m in rounded.items()}
 answers = {MODELS[name]: list(map(f, frames["image"])) for name, f in scoring.BASELINES.items()}
 answers |= {reference: taught} if taught else {}
@@ -171,21 +209,22 @@ answers |= {MODELS[name]: list(map(f, frames["image"])) for name, f in models.it
 lit = [np.where(view.inside(image), 1, np.nan) for image in frames["image"]]
 depths = {k: [maps.depth(x * lit[i]) for i, x in enumerate(found)] for k, found in answers.items()}
 
+title = f"{caption}. Students of {result.record['teacher']}."
 for category, rows in frames.groupby("category"):
     columns = {category.replace("_", " "): list(rows["image"])}
     columns |= {k: [colours.nearness(found[i]) for i in rows.index] for k, found in depths.items()}
-    title = f"{caption}. Students of {result.record['teacher']}."
     chapter.show_photos(panels.grid(columns, title))
 
 # %% [markdown]
 # ## Fig. 6
 #
-# Open3D lifts each pixel into space, through a pinhole camera with a field of view of
-# {glue:text}`depth_angle`° and its axis in the middle of the frame. The black border is left out.
-# A real capsule's lens is not a pinhole, and we assume that the nearest wall is
+# The paper's figure lifts a frame of each kind into space, to show that the shapes are plausible.
+# Ours does the same, and can say no more than that either. Open3D uses a pinhole camera with a field
+# of view of {glue:text}`depth_angle`° and its axis in the middle of the frame. The black border is
+# left out. A real capsule's lens is not a pinhole, and we assume that the nearest wall is
 # {glue:text}`depth_nearest` mm away, so these are shapes and not measurements.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Point clouds seen from the side: a row for each of the five categories, and a column for each way to estimate depth."}}
 chapter.glue("depth_angle", clouds.FIELD_OF_VIEW, ".0f")
 chapter.glue("depth_nearest", clouds.NEAREST_MM, ".0f")
 first = frames.drop_duplicates("category")
@@ -201,12 +240,11 @@ columns = {name: lifted(name, 1) for name in depths if name != MODELS["centre"]}
 chapter.show_photos(cloud_figures.projections(columns, names, title))
 
 # %% [markdown]
-# The last column again, for you to turn:
+# The multi-scale NCA's clouds again, for you to turn:
 
-# %%
-HTML(
-    cloud_figures.viewer(dict(zip(names, lifted(MODELS["capsule-int8"], 2), strict=True)), caption)
-)
+# %% tags=["remove-input"]
+turning = dict(zip(names, lifted(MODELS["multiscale-int8"], 2), strict=True))
+HTML(cloud_figures.viewer(turning, caption, dict(zip(names, first["image"], strict=True))))
 
 # %% [markdown]
 # ## On your own frames
@@ -215,3 +253,22 @@ HTML(
 # .venv/bin/capsule depth my-frames/ --out result/ --ply
 # .venv/bin/papermill notebooks/08_depth.ipynb mine.ipynb -p mode train -p dataset my-frames/
 # ```
+#
+# ## Exercises
+#
+# **1.** Light falls with the square of the distance, so the square root of the brightness may be a
+# better disparity than the brightness. Which of AbsRel and the rank correlation can notice the change?
+
+# %% tags=["solution", "hide-cell"]
+light, blood = guesses["darker is farther"][seen], scene.mask[seen]
+plain, rooted = (metrics.compare(guess, truth, blood) for guess in (light, np.sqrt(light)))
+assert np.isclose(plain["spearman"], rooted["spearman"], atol=1e-4)  # the order is the same
+assert not np.isclose(plain["absrel"], rooted["absrel"], atol=1e-4)
+
+# %% [markdown]
+# **2.** Does the flatness filter keep a plane that tilts from the nearest wall to infinity? And a
+# tube, `maps.centre_is_farther`?
+
+# %% tags=["solution", "hide-cell"]
+plane = np.linspace(0, 1, 64) * np.ones((64, 1))
+assert maps.roughness(plane) < maps.FLAT < maps.roughness(maps.centre_is_farther(plane))

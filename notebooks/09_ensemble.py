@@ -7,13 +7,13 @@
 # ---
 
 # %% [markdown]
-# # Three networks and a judge
+# # An ensemble of three networks
 #
 # Blood is only one thing that can be wrong. {cite:t}`ensemble` ask of each frame whether it shows
 # *any* anomaly. They train one small architecture in three ways, and let a random forest or an SVM
 # join the three answers. Is the whole better than its best part?
-#
-# %% tags=["parameters"]
+
+# %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
 data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
 budget = "cpu"  # smoke, cpu or paper
@@ -23,13 +23,16 @@ out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of class folders
 unlabelled = ""  # a folder or a video of unlabelled frames, from no test patient
 
-# %%
+# %% tags=["hide-cell"]
+import numpy as np
 import pandas as pd
+import torch
 
 from capsulelib.book import chapter
+from capsulelib.data import samples, view
 from capsulelib.experiment import results
-from capsulelib.figures import detection, diagrams
-from capsulelib.tasks.anomaly import metrics, sets, tables
+from capsulelib.figures import detection, diagrams, panels
+from capsulelib.tasks.anomaly import base_models, ensemble, metrics, sets, shipped, tables
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
@@ -37,42 +40,96 @@ study = Study(settings, dataset, [str(unlabelled)] if unlabelled else [])
 
 # %% [markdown]
 # ## Fig. 1: the system
+#
+# The paper's figure has these four parts, and ours agrees with it: three
+# {term}`base models <base model>`, and a {term}`meta-model` on their outputs. This is called
+# stacking.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "A frame goes into three MobileNetV3 networks: unsupervised, supervised and semi-supervised. A random forest or an SVM joins their three outputs into normal or anomaly."}}
 figure = diagrams.ensemble()
 
 # %% [markdown]
-# All three see 224×224 frames, turned, flipped and partly erased. The classifier learns by
-# cross-entropy and Adam, from a sampler that draws as many anomalies as normal frames. The
-# autoencoder learns to redraw normal and unlabelled frames, so that an anomaly should come out
-# badly. The third does both at once. A random search tunes the forest and the SVM, on validation
-# frames that no network trained on.
-#
-# The encoders start from ImageNet's weights, as the paper's do. If those do not download for you,
-# the encoder first learns to copy DINOv2-small's features, on the training frames alone. That
-# start is much weaker, and its rows get a †.
-#
-# Ours differs from the paper's in two ways, and both count against it:
-#
-# - The paper trains each network for 15 epochs, as `budget=paper` does. `budget=cpu` gives them
-#   six at most, and the decoders learn on a 96×96 window of each frame.
-# - We had none of Kvasir-Capsule's 4.7 million unlabelled frames. Pass yours as `unlabelled`.
-#
-# ## Fig. 2: the frames
+# The **classifier** is an ImageNet MobileNetV3-Small with two outputs. It learns by cross-entropy,
+# from batches that hold as many anomalies as normal frames. Its score is the difference of its two
+# {term}`logits <logit>`.
+
+# %% tags=["remove-input"]
+chapter.source(base_models.Classifier)
+
+# %% [markdown]
+# The **autoencoder** learns to redraw normal and unlabelled frames, with the mean squared error
+# (MSE) as its loss. An anomaly should then come out badly, so the error is its score.
+
+# %% tags=["remove-input"]
+chapter.source(base_models.Autoencoder)
+
+# %% [markdown]
+# The **semi-supervised** network has one encoder under both a decoder and a linear head, and the sum
+# of the two losses. The meta-model then sees three numbers a frame, and a random search tunes it:
+
+# %% tags=["remove-input"]
+chapter.source(ensemble.search, 'if name == "forest"')
+
+# %% [markdown]
+# Let us run the shipped ensemble on one frame of each class.
 
 # %%
+images, caption = samples.of_each_class(settings.data_dir, settings.seed)
+frames = np.stack([view.shrink(image, 224) for image in images.values()])
+
+whole = ensemble.load(shipped.ENSEMBLE)
+outputs = ensemble.outputs(whole.base_models, frames)  # (frames, 3)
+votes = whole.meta_models["forest"].predict_proba(outputs)[:, 1]
+
+autoencoder = whole.base_models[1]
+with torch.no_grad():
+    redrawn = autoencoder.decoder(autoencoder.encoder(torch.from_numpy(frames)))
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "One frame of each class with the forest's score, above the autoencoder's blurred copy of it with the logarithm of its error."}}
+copies = (redrawn.permute(0, 2, 3, 1).numpy() + 1) / 2
+columns = dict(zip(images, zip(frames, copies, strict=True), strict=True))
+notes = {
+    name: [f"forest {vote:.2f}", f"log MSE {error:.1f}"]
+    for name, vote, error in zip(images, votes, outputs[:, 1], strict=True)
+}
+chapter.show_photos(panels.grid(columns, f"{caption}. Over 0.5 is an anomaly.", notes))
+
+# %% [markdown]
+# The copies are blurred, so the error measures detail of any kind, not only disease. (The ensemble
+# never saw the {term}`phantom`, so its scores there mean little.)
+#
+# ## Our departures
+#
+# | | the paper | `budget=paper` | `budget=cpu`: our results |
+# |---|---|---|---|
+# | data | all of Kvasir-Capsule; Galar | what you have of `dataset` | a sample of Kvasir-Capsule; 1,796 frames of SEE-AI |
+# | unlabelled frames | Kvasir-Capsule's 4.7 million | up to 500,000 from `unlabelled` | none |
+# | length | 15 epochs | the same | up to six for the classifier, and three for the others |
+# | the decoders learn on | the whole frame | the same | a 96×96 window |
+# | Adam's rate and batch | not stated | 0.0005, and 0.001 for the autoencoder, falling; 16 | the same |
+# | meta-models learn on | a random subset of the training and validation frames | the same | validation frames only |
+# | test frames | their own size | 224×224 | 224×224 |
+#
+# The start from ImageNet, the weighted sampler and the augmentation (turns, flips and erasing) are
+# the paper's.
+#
+# ## Fig. 2: the frames
+#
+# The paper's figure shows how uneven Kvasir-Capsule is: 4.7 million unlabelled frames, 47,000
+# labelled ones, and about 9% of those anomalies. Ours looks far more even, because it is a sample. It
+# has the paper's six anomalies whole, and one frame in five of the normal mucosa. We weight each such
+# frame by five, so {term}`precision`, accuracy, F1 and {term}`MCC` are those of the publisher's mix
+# of these classes.
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for our samples of Kvasir-Capsule and SEE-AI. Normal is blue, and anomalies are red."}}
 first, second = (study.result("ensemble", name) for name in ("kvasir-capsule", "see-ai"))
 data = first.record["data"]
 counts = {
-    f"{r.record['data']}, as we have it": pd.Series(r.record["labels"]) for r in (first, second)
+    f"{r.record['data']}, as we used it": pd.Series(r.record["labels"]) for r in (first, second)
 }
 figure = detection.class_counts(counts, normal=[*sets.NORMAL, *sets.KVASIR_NORMAL])
 
 # %% [markdown]
-# Our sample of Kvasir-Capsule has the paper's six anomalies whole, and one frame in five of the
-# normal mucosa. We weight each such frame by five, so precision, accuracy, F1 and MCC are those of
-# the publisher's mix of these classes.
-#
 # ```{warning}
 # The sample has no pylorus, ileocecal valve or reduced mucosal view. Those are the paper's hardest
 # normal classes, so **our test is easier than theirs**.
@@ -80,28 +137,30 @@ figure = detection.class_counts(counts, normal=[*sets.NORMAL, *sets.KVASIR_NORMA
 #
 # ## Table I
 #
-# What the paper calls AUC is the mean of recall and specificity at one threshold: balanced
-# accuracy. [The scoreboard](13_scoreboard.ipynb) has the arithmetic. We print it beside the true
-# area under the ROC curve. All is in percent; in brackets are 95% intervals from resampling videos.
+# What the paper calls AUC is the mean of {term}`recall` and {term}`specificity` at one threshold:
+# {term}`balanced accuracy`. [The scoreboard](13_scoreboard.ipynb#auc-is-balanced-accuracy) has the
+# arithmetic. We print it beside the true {term}`AUROC`. All is in percent; in brackets are 95%
+# intervals from resampling videos.
 
-# %%
+# %% tags=["remove-input"]
 ours = tables.heading(first)
 pd.concat([tables.printed("table1", "the paper's: kvasir-capsule"), tables.scores({ours: first})])
 
 # %% [markdown]
-# That is the official split, in which some videos are on both sides. Here is the same table on the
-# test videos that are not in training.
+# That is the official split, in which [seven videos are on both sides](01_data.ipynb#the-books-split).
+# Here is the same table without those that are so in our sample. On Kvasir-Capsule it is *higher*:
+# the shared videos happen to hold the hardest lesions. So the whole test above is our headline.
 
-# %%
+# %% tags=["remove-input"]
 videos = first.table.groupby("source")["unseen"].all()
-print(f"{(~videos).sum()} of the {len(videos)} test sources of {data} are also in training.")
+print(f"{(~videos).sum()} of the {len(videos)} test sources in our sample of {data} also train.")
 tables.scores({f"{ours}, unseen": first}, where="unseen")
 
 # %% [markdown]
 # The intervals are wide because a few videos hold most of the anomalies. The curves show every
-# threshold at once.
+# {term}`threshold` at once.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "ROC curves and precision-recall curves of the three base models and both ensembles. A dot marks each model's own threshold."}}
 shown = ("classifier", "autoencoder", "semi", "svm", "forest")
 figure = detection.curves({tables.TITLES[m]: first.table[m] for m in shown}, first.table, data)
 
@@ -118,7 +177,7 @@ figure = detection.curves({tables.TITLES[m]: first.table[m] for m in shown}, fir
 # .venv/bin/capsule train-anomaly ensemble --dataset galar --budget paper --device cuda
 # ```
 
-# %%
+# %% tags=["remove-input"]
 theirs, galar = tables.printed("table2", "the paper's: galar"), study.galar()
 not_run = theirs.rename(index={"the paper's: galar": "ours: galar"}).map(lambda _: "not run")
 pd.concat([theirs, tables.scores({tables.heading(galar): galar}) if galar else not_run])
@@ -128,13 +187,27 @@ pd.concat([theirs, tables.scores({tables.heading(galar): galar}) if galar else n
 # {cite:p}`seeai`. It names no patients, so we split by blocks of a thousand file numbers, and
 # resample those. Most of our sample of it is abnormal, which flatters precision.
 
-# %%
+# %% tags=["remove-input"]
+apart = 100 * tables.figures(second)["balanced"]
+chapter.glue("ensemble_second_lead", apart["forest"] - apart["classifier"], "+.1f")
 tables.scores({tables.heading(second): second})
 
 # %% [markdown]
+# **On SEE-AI the ensemble does not help.** The forest's lead over the classifier is
+# {glue:text}`ensemble_second_lead` points, and the autoencoder is at chance. The paper's Table II has
+# much the same on Galar, where only its SVM gains.
+#
 # ## Figs. 3 and 4: which classes are found?
+#
+# The paper's Fig. 3, on Kvasir-Capsule, finds lymphangiectasia and erosion missed most, and the
+# pylorus the hardest normal class. Ours agrees on lymphangiectasia. Our next hardest is angiectasia,
+# and we have no pylorus.
+#
+# Its Fig. 4, on Galar, finds blood and angiectasia well, and misses most polyps and erosions. On
+# SEE-AI, our stand-in, blood is the easiest and polyps the hardest too, but angiectasia is found
+# less often than erosion.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the share of each class that is called rightly, by the forest on Kvasir-Capsule and by the SVM on the second data set."}}
 by_class = {
     f"{result.record['data']}: {tables.TITLES[model]}": metrics.correct_by_class(
         result.table, model
@@ -146,20 +219,24 @@ figure = detection.correct_by_class(by_class)
 # %% [markdown]
 # ## Fig. 5: what does the forest look at?
 #
-# If the autoencoder helps, the edge of the blue region leans. If the forest only trusts the
-# classifier, it is level. (The forest has a third input. For the region we take the semi-supervised
-# output of the same rank as the classifier's.)
+# In the paper's figure the anomalies lie to the right, where the autoencoder's error is larger, and
+# the forest makes use of that. On Kvasir-Capsule ours agrees with the first: the autoencoder's AUROC
+# is well above a half. It hardly agrees with the second. The edge of the blue region would lean if
+# the error counted for much, and is level where the forest trusts the classifier alone. (For the
+# region, the third input is the semi-supervised output of the same rank as the classifier's.)
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Test frames as points, the classifier's score against the autoencoder's error, coloured by true and false positives and negatives, over the region in which the forest says anomaly."}}
 figure = detection.plane(first.table, first.record)
 
 # %% [markdown]
 # ## Fig. 6: score against size
 #
-# The paper's text gives a size only for its ensembles and for some baselines. Our ensembles count
-# all three networks, without the semi-supervised one's decoder, which only training needs.
+# The paper's figure shows its models with a higher score than the baselines, at a fraction of their
+# size. Its text gives a size only for its ensembles and for some baselines. Our sizes agree; we did
+# not retrain the baselines. Our ensembles count all three networks, without the semi-supervised one's
+# decoder, which only training needs.
 
-# %%
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Four panels of balanced accuracy against parameters on a log axis: the paper's on Kvasir-Capsule and Galar, and ours on Kvasir-Capsule and SEE-AI."}}
 points = {
     f"the paper's: {name}": results.printed(f"ensemble-{table}")
     for table, name in (("table1", "kvasir-capsule"), ("table2", "galar"))
@@ -173,12 +250,12 @@ figure = detection.against_parameters(points[["balanced", "parameters"]].dropna(
 # %% [markdown]
 # ## Does the ensemble beat a tuned threshold?
 #
-# The paper's classifier cuts at a logit of zero, while its ensembles are tuned. Balanced accuracy
-# rewards a lower cut, so some of their gain may be no more than that. The control is the classifier
-# with its threshold tuned on the same validation frames. This is the ensembles' lead over it, in
-# points of balanced accuracy, with its interval:
+# The paper's classifier has its threshold at a logit of zero, while its ensembles are tuned. Balanced
+# accuracy rewards a lower threshold, so some of their gain may be no more than that. The control is
+# the classifier with its threshold tuned on the validation frames. This is the ensembles' lead over
+# it, in points of balanced accuracy, with its interval:
 
-# %%
+# %% tags=["remove-input"]
 leads = {
     (result.record["data"], tables.TITLES[model]): metrics.lead(result.table, model, "tuned")
     for result in (first, second)
@@ -194,4 +271,27 @@ leads.round(1).assign(**{"beats it": verdict})
 
 # %% [markdown]
 # `capsule score --weights ensemble` runs the Kvasir-Capsule ensemble on your frames.
-# [The next chapter](10_spotter.ipynb) builds a better default.
+# [The next chapter](10_spotter.ipynb) tries another design.
+#
+# ## Exercises
+#
+# **1.** In the table `first.table`, the forest says "anomaly" where its column is above zero. Compute
+# its balanced accuracy from that. Then give the same yes-or-no answers to scikit-learn's
+# `roc_auc_score`.
+
+# %% tags=["solution", "hide-cell"]
+from sklearn.metrics import roc_auc_score
+
+true, said = first.table["anomaly"], first.table["forest"] > 0
+balanced = (said[true].mean() + (~said[~true]).mean()) / 2
+assert np.isclose(balanced, roc_auc_score(true, said))  # how an "AUC" comes to be this
+
+# %% [markdown]
+# **2.** On the stored Kvasir-Capsule test, what accuracy does always answering "normal" get? Use the
+# `weight` column. Does the forest beat it?
+
+# %% tags=["solution", "hide-cell"]
+rows = results.shipped("anomaly/kvasir-capsule/ensemble/scores").table
+always_normal = np.average(~rows["anomaly"], weights=rows["weight"])
+forest = np.average((rows["forest"] > 0) == rows["anomaly"], weights=rows["weight"])
+assert always_normal > forest  # which is why nobody leads with accuracy

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,6 +17,15 @@ from bs4 import BeautifulSoup
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
+FAULTS = """() => {
+  const root = document.documentElement, faults = [];
+  if (root.scrollWidth > root.clientWidth) faults.push("the page scrolls sideways");
+  for (const cell of document.querySelectorAll("article :is(th, td)"))
+    if (cell.scrollWidth > cell.clientWidth + 1) faults.push(`${cell.innerText} leaves its cell`);
+  for (const { alt } of document.querySelectorAll("article img"))
+    if (alt.split(" ").length < 3) faults.push(`an image has the alt text "${alt}"`);
+  return faults;
+}"""
 
 
 def test_jupyter_book_1_is_pinned_and_installed():
@@ -61,3 +71,25 @@ def test_make_book_writes_every_page(frames, request, tmp_path):
     data = BeautifulSoup((html / "notebooks/01_data.html").read_bytes(), "html.parser")
     shown = "".join(output.get_text() for output in data.select(".cell_output"))
     assert ("Real frames: Kvasir-Capsule" in shown) == (frames == "real")
+    if frames == "phantom":
+        check_pages(request.getfixturevalue("browser_page"), html)
+
+
+def check_pages(page, html):
+    """Offline, on a phone and on a desktop, light and dark."""
+    errors = []
+    page.on("console", lambda said: said.type == "error" and errors.append(said.text))
+    for path in sorted([*html.glob("book/**/*.html"), *html.glob("notebooks/*.html")]):
+        page.goto(path.as_uri())
+        for width, theme in product((1280, 390), ("light", "dark")):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.evaluate("theme => document.documentElement.dataset.theme = theme", theme)
+            assert not page.evaluate(FAULTS) + errors, (path.name, width, theme)
+
+    page.goto((html / "notebooks/03_segmenter.html").as_uri())
+    assert page.locator("math mfrac").first.is_visible()
+    page.goto((html / "book/live.html").as_uri())
+    live = page.frame_locator("#live")
+    live.get_by_role("status").filter(has_text="Done").wait_for()
+    height = live.locator("html").evaluate("root => root.offsetHeight")
+    page.wait_for_function(f"document.getElementById('live').offsetHeight == {height + 2}")

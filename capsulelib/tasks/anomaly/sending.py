@@ -55,3 +55,10 @@ def threshold(rows: pd.DataFrame, share: float) -> int:
     curve = sweep(rows, 200)
     within = curve.index[curve["normal_sent"] <= share]
     return int(within.min() if len(within) else curve.index.max())
+
+
+def of_stills(rows: pd.DataFrame, rule: Policy) -> dict[str, float]:
+    """The `outcome` for frames that are no video: each anomaly is a lesion, with no context."""
+    sent = rows["triage"] >= rule.threshold
+    shares = sent.groupby(rows["anomaly"]).mean()
+    return {"normal_sent": shares[False], "lesions_kept": shares[True]}
