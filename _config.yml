@@ -25,12 +25,14 @@ sphinx:
       - myst_nb
       - jupyter_book
       - sphinx_external_toc
+      - sphinx_comments
       - sphinx_design
       - sphinx_book_theme
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
       - capsulelib.book.live
       - capsulelib.book.mathml
+    html_context: {default_mode: auto} # unset, the theme logs an error
     html_math_renderer: mathml
     html_static_path: [book/static]
     html_css_files: [book.css]

@@ -31,6 +31,7 @@ import torch
 
 from capsulelib.book import chapter
 from capsulelib.data import phantom
+from capsulelib.experiment import results
 from capsulelib.figures import colours, panels, segmentation
 from capsulelib.models.nca.config import Config, Level
 from capsulelib.models.nca.model import NCA
@@ -47,7 +48,7 @@ study = Study(settings, dataset, borrow)
 # Most pixels are not blood, so a model that marks nothing gets most pixels right. {term}`Dice` and
 # {term}`IoU` count only the pixels that the predicted mask $P$ or the true mask $T$ holds.
 #
-# $$\text{Dice} = \frac{2 \, |P \cap T|}{|P| + |T|} \qquad \text{IoU} = \frac{|P \cap T|}{|P \cup T|}$$
+# $$\text{Dice} = \frac{2 \lvert P \cap T \rvert}{\lvert P \rvert + \lvert T \rvert} \qquad \text{IoU} = \frac{\lvert P \cap T \rvert}{\lvert P \cup T \rvert}$$
 #
 # A count has no gradient. So the loss puts each pixel's probability, the sigmoid of its
 # {term}`logit`, in place of the mask. Cross-entropy is added, which pulls at every pixel even where
@@ -138,6 +139,7 @@ tables.scores(tables.figures(rows)).rename_axis(columns=data)
 #
 # On WCEBleedGen, copying beats the rule on {term}`seen sources <seen source>`, and fails on
 # {term}`unseen ones <unseen source>`. That is [the leak](01_data.ipynb#a-split-that-leaks) at work.
+# By the paper's own measure, copying would even beat both of our automata.
 # The rule has no memory, and scores alike on both. **The unseen-source figure is the one to
 # believe.**
 #
@@ -230,7 +232,8 @@ sources = {
     tables.TITLES[name]: metrics.by_source(row.table.query("view == 'unseen'"))
     for name, row in rows.items()
 }
-figure = segmentation.by_source(sources, data)
+if len(sources["colour rule"]):  # your own split may have no unseen source
+    figure = segmentation.by_source(sources, data)
 
 # %% [markdown]
 # WCEBleedGen's masks are coarse, and its sources differ in what counts as blood: one outlines a
@@ -263,15 +266,16 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 #
 # ## Exercises
 #
-# **1.** From the per-frame table `rows["multiscale"].table`, compute the Dice on seen sources, by
-# frame and by source. Why do they differ?
+# **1.** From the per-frame table `results.shipped("bleeding/multiscale").table`, compute the
+# Dice on seen sources, by frame and by source. Why do they differ?
 
 # %% tags=["solution", "hide-cell"]
-seen = rows["multiscale"].table.query("view == 'seen'")
+stored = results.shipped("bleeding/multiscale").table
+seen = stored.query("view == 'seen'")
 by_frame, by_source = seen["dice"].mean(), seen.groupby("source")["dice"].mean().mean()
 # By frame, each source counts in proportion to its length.
 assert np.allclose(
-    [by_frame, by_source], table.loc["multiscale", ["seen_dice_by_frame", "seen_dice"]].tolist()
+    [by_frame, by_source], metrics.summarise(stored)[["seen_dice_by_frame", "seen_dice"]]
 )
 
 # %% [markdown]

@@ -78,8 +78,9 @@ chapter.source(unets.TinyUNet.forward)
 tables.accuracy(table, data)
 
 # %% [markdown]
-# On WCEBleedGen the paper's order does not return: nnU-Net leads, and most U-Nets are level with or
-# above both automata. Remember that our training of the paper's design is a floor.
+# On WCEBleedGen, nnU-Net leads clearly. Both automata are level with U-Nets that are far larger,
+# but not above them, and the colour rule is not far behind. Remember that our training of the
+# paper's design is a floor.
 #
 # ## How sure is a mean?
 #
@@ -167,8 +168,10 @@ figure = segmentation.learning(curves, data)
 # ## Fig. 3
 #
 # The paper's figure plots Table 1: its automaton stands alone at the top left, the smallest model
-# and nearly the best. On WCEBleedGen ours agrees about the size, and not about the Dice. Automata
-# are green. Mind the scales: our models lie far closer together than theirs, and the intervals above
+# and nearly the best. On WCEBleedGen ours agrees that size buys little Dice, but its automata
+# are among the U-Nets, and not above them. Automata are green.
+#
+# Mind the scales: our models lie far closer together than theirs, and the intervals above
 # are wider than our panels.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Three scatter plots of Dice against model size on a log axis: the paper's, ours on seen sources, and ours on unseen sources. The automata lie at the far left, and the large U-Nets at the right."}}
@@ -178,8 +181,8 @@ figure = segmentation.dice_against_size(table, data)
 # ## Fig. 4
 #
 # The paper's figure shows masks side by side, to say that the automaton does well on tiny and on
-# very large bleeds. On WCEBleedGen ours agrees for the large ones. Tiny ones are hard for every
-# model, and [the scoreboard](13_scoreboard.ipynb) has the figures.
+# very large bleeds. On WCEBleedGen large ones are easy and tiny ones hard for every model, and the
+# automaton is behind the median U-Net at both ends. [The scoreboard](13_scoreboard.ipynb) has the figures.
 #
 # Each frame is segmented now, by the model that did not train on its source. They are picked by size
 # alone, and the last is the one of twenty on which our model does worst. Of the U-Nets only the tiny
@@ -218,13 +221,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes)
 # when model $k$ stops, as in the paper, so only the held-out frames are a test.
 #
 # For your own frames, give their folder as `dataset`. KID2 names no patients, and your folder may
-# not either. The folds then split frames, and say nothing about new patients. This is the count for
-# the table above:
-
-# %% tags=["remove-input"]
-alone = rows[names[0]].table.query("view != 'seen'")
-shared = (alone.groupby("source")["fold"].nunique() > 1).sum()
-print(f"{shared} of the {alone['source'].nunique()} sources of {data} are in more than one fold.")
+# not either. Then no source is unseen, and those columns stay empty.
 
 # %% [markdown]
 # ## Exercises

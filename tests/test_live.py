@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from capsulelib.book import live
-from capsulelib.data import phantom, view
+from capsulelib.data import phantom, surround, view
 from capsulelib.data.images import png, read_image
 from capsulelib.figures import clouds
 from capsulelib.figures.colours import overlay
@@ -92,7 +92,13 @@ def test_what_a_browser_would_misread_is_refused_and_leaves_no_mask(page, tmp_pa
 
     Image.fromarray(BLOOD).convert("CMYK").save(tmp_path / "print.jpg")
     Image.fromarray(BLOOD).save(tmp_path / "whole.jpg")
+    white = np.pad(BLOOD, ((20, 20), (20, 20), (0, 0)), constant_values=255)
+    named = Image.fromarray(np.pad(BLOOD, ((40, 0), (0, 0), (0, 0))))
+    ImageDraw.Draw(named).text((4, 4), "Patient 12345, 00:41:07", "white", font_size=16)
+    assert all(surround.remove(np.array(each))[0] != (0, 0) for each in (white, named))
     files = {
+        "white.png": (png(white), "border"),
+        "named.png": (png(np.array(named)), "text"),
         "twelve-bits.png": (png(BLOOD[..., 0].astype(np.uint16) * 16), "over 8 bits"),
         "no-alpha.png": (rgba(0), "transparent"),
         "faint.png": (rgba(9), "transparent"),

@@ -17,7 +17,7 @@ def source(thing: Any, first: str = "", last: str = "") -> Markdown:
     Python runs to the end of `thing`, and C to the end of the function or struct.
     """
     if isinstance(thing, str):
-        name, language = f"firmware/{thing}", "c"
+        name, language = f"firmware/{thing}", "text" if thing.endswith(".S") else "c"
         lines = (firmware_dir() / thing).read_text("utf-8").splitlines()
     else:
         path = Path(inspect.getfile(inspect.unwrap(thing)))

@@ -60,7 +60,7 @@ def page() -> str:
     }
     html, *scripts = (
         files(__name__).joinpath(name).read_text("utf-8")
-        for name in ("live.html", "decode.js", "view.js", "live.js")
+        for name in ("live.html", "decode.js", "surround.js", "view.js", "live.js")
     )
     return html.replace("$script", "\n".join(scripts)).replace("$data", json.dumps(data))
 

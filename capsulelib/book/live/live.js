@@ -13,8 +13,10 @@ async function take(file, name) {
   byId("result").hidden = byId("controls").disabled = true;
   byId("status").textContent = `Reading ${name}…`;
   try {
-    const image = await decode(file), view = survey(image);
+    const image = await decode(file);
     if (mine !== latest) return;
+    refuseSurround(image);
+    const view = survey(image);
     frame = { image, view, small: shrink(image, view) };
   } catch (error) {
     if (mine === latest) byId("status").textContent = `Cannot use ${name}: ${error.message}.`;

@@ -1,5 +1,5 @@
 // capsulelib/data/view.py in JavaScript, down to Pillow's rounding.
-const SIZE = 64, BLACK = 16;
+const SIZE = 64;
 
 // For each of `to` places: the first of the `from` places that it mixes, and their weights.
 function taps(from, to, support, filter) {
