@@ -211,7 +211,7 @@ else:
 # %%
 with TemporaryDirectory() as scratch:
     root = own_folder or phantom.write(scratch, scenes=10, frames=5, seed=settings.seed, size=64)
-    own = folder.read(Path(str(root)).expanduser())
+    own = folder.read(Path(str(root)).expanduser(), quiet=not own_folder)
 own = splits.assign_folds(own, settings.seed)
 own[["frame", "source", "bleeding", "fold", "test"]].iloc[3:8]
 

@@ -126,7 +126,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Below, the logit: red is b
 # What do the hidden channels hold? No loss tells them. Here they are after the last step, each
 # around its own median.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "The fourteen hidden channels after the last step, in red and blue. Many echo the shape of the bleed or the edge of the view."}}
+# %% tags=["remove-input"] mystnb={"image": {"alt": "The fourteen hidden channels after the last step, in red and blue. Some echo the shape of the bleed, others the folds or the edge of the view."}}
 hidden = np.moveaxis(run[-1][..., OUTPUT + 1 :], 2, 0)
 hidden = hidden - np.median(hidden, (1, 2), keepdims=True)
 tiles = [colours.channel(values, np.quantile(np.abs(values), 0.99)) for values in hidden]
@@ -134,7 +134,7 @@ columns = {f"{4 + i} and {11 + i}": tiles[i::7] for i in range(7)}
 chapter.show_photos(panels.grid(columns, f"{caption}. Channels 4 to 17."))
 
 # %% [markdown]
-# Many repeat the answer, with either sign; others follow the light or the edge of the view. They
+# Some repeat the answer, with either sign; others follow the folds or the edge of the view. They
 # are a cell's memory, and its only way to tell a neighbour more than its colour.
 #
 # ## Coarse to fine

@@ -94,13 +94,13 @@ for threshold, steps in ends.items():
     axis.axhline(threshold, color="0.6", linestyle=":")
     axis.plot(steps, changes[steps - 1, [0, 1]], "ko")
 axis.set(xlabel="step", ylabel="change", yscale="log")
-axis.set_title("Synthetic frames: the phantom. Dots: the rule stops, at 0.1 and at 0.01")
+axis.set_title("Synthetic frames: the phantom. Dots: where the run ends, at 0.1 and at 0.01")
 axis.legend()
 plt.show()
 
 # %% [markdown]
 # Where the change is under 0.1 by step 10, the rule stops as early as it can, whatever the frame
-# shows. The paper's own totals suggest the same.
+# shows. At 0.01 it may never stop. The paper's own totals suggest the former.
 
 # %% tags=["remove-input"]
 full = runs.query("model == 'encapsulate' and policy == 'full'")

@@ -221,8 +221,8 @@ figure = detection.correct_by_class(by_class)
 #
 # In the paper's figure the anomalies lie to the right, where the autoencoder's error is larger, and
 # the forest makes use of that. On Kvasir-Capsule ours agrees with the first: the autoencoder's AUROC
-# is well above a half. It hardly agrees with the second. The edge of the blue region would lean if
-# the error counted for much, and is level where the forest trusts the classifier alone. (For the
+# is well above a half. It does not agree with the second. The edge of the blue region would lean
+# if the error counted. It is level: our forest all but ignores the autoencoder. (For the
 # region, the third input is the semi-supervised output of the same rank as the classifier's.)
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Test frames as points, the classifier's score against the autoencoder's error, coloured by true and false positives and negatives, over the region in which the forest says anomaly."}}

@@ -262,7 +262,7 @@ second = [
         "an AUROC of " + " and ".join(f"{x:.2f} on {title}" for title, x in auroc.items()),
         both,
         (auroc > 0.5).all(),
-        "Chance is 0.5. In their Table II it is at chance too",
+        "Chance is 0.5. In their Table II it is no better than chance either",
         "Section III-B, and IV on Fig. 5",
     ),
     Claim(

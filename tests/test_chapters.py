@@ -1,6 +1,7 @@
 """What holds for every chapter in notebooks/."""
 
 import ast
+import inspect
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ import jupytext
 import nbformat
 import pytest
 
+from capsulelib.book import chapter
 from capsulelib.book.chapter import ASSETS
 from capsulelib.book.notebooks import refresh
 
@@ -26,7 +28,15 @@ def committed(source):
 
 
 def content(notebook):
-    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
+    return [(cell.cell_type, cell.source, tags(cell), alt_text(cell)) for cell in notebook.cells]
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def alt_text(cell):
+    return cell.metadata.get("mystnb", {}).get("image", {}).get("alt", "")
 
 
 def run(module, *arguments, cwd):
@@ -83,9 +93,30 @@ def test_committed_outputs_are_clean(source):
 
 
 @every_chapter
+def test_pictures_are_described_and_exercises_have_tested_solutions(source):
+    cells = committed(source).cells
+    for cell in cells:
+        kinds = [kind for output in cell.get("outputs", []) for kind in output.get("data", {})]
+        assert alt_text(cell) or not any(kind.startswith("image/") for kind in kinds), cell.source
+    solutions = [cell.source for cell in cells if "solution" in tags(cell)]
+    assert solutions or source.stem == "13_scoreboard"
+    assert all("assert" in solution for solution in solutions)
+
+
+def test_a_listing_is_the_real_source_or_an_error():
+    assert f"```python\n{inspect.getsource(refresh)}```" in chapter.source(refresh).data
+    part = chapter.source(refresh, "for number", "cell.id").data.splitlines()[3:-1]
+    assert len(part) == 2 and part[0].startswith("for number")
+    in_c = chapter.source("kernels/portable.c", "static void think(").data
+    assert in_c.endswith("\n}\n```") and in_c.count("static ") == 1
+    with pytest.raises(LookupError, match="notebooks.py"):
+        chapter.source(refresh, "no such line")
+
+
+@every_chapter
 def test_parameters_are_listed_and_used(source, tmp_path):
     cells = [cell for cell in committed(source).cells if cell.cell_type == "code"]
-    (at,) = [i for i, cell in enumerate(cells) if "parameters" in cell.metadata.get("tags", [])]
+    (at,) = [i for i, cell in enumerate(cells) if "parameters" in tags(cell)]
     declared = names(cells[at].source, ast.Store)
     shown = run("papermill", "--help-notebook", source.with_suffix(".ipynb"), cwd=tmp_path).stdout
     assert COMMON <= declared

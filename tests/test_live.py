@@ -152,3 +152,11 @@ def test_the_cloud_viewer_shows_its_frame_and_resets(browser_page):
     assert (pixels(browser_page, "canvas") != first).any()
     browser_page.get_by_role("button", name="Reset").click()
     np.testing.assert_array_equal(pixels(browser_page, "canvas"), first)
+
+
+def test_the_command_says_when_its_stop_threshold_has_no_effect(capsule, tmp_path, capsys):
+    (frame := tmp_path / "frame.png").write_bytes(png(BLOOD))
+    for number, (name, idle) in enumerate([("bleeding", True), (THEIRS, False)]):
+        options = ["--weights", live.MODELS[name], "--stop-threshold", 0.1]
+        assert capsule("segment", frame, "--out", tmp_path / str(number), *options) == 0
+        assert ("has no effect" in capsys.readouterr().err) == idle

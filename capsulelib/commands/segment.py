@@ -3,6 +3,7 @@
 import argparse
 
 from capsulelib import commands
+from capsulelib.errors import note
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -14,7 +15,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--stop-threshold",
         type=float,
         metavar="CHANGE",
-        help="the paper's rule: stop when the hidden channels change less than this",
+        help="the paper's rule, for its design: stop when hidden channels change less than this",
     )
     add(
         "--healthy-below",
@@ -30,5 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     stop = Stop(arguments.stop_threshold, healthy_below=arguments.healthy_below)
     segmenter = Segmenter(arguments.weights, stop, arguments.seed)
+    if stop.threshold and max(level.steps for level in segmenter.model.levels) <= stop.earliest:
+        note(
+            f"--stop-threshold has no effect: this model's levels end by step {stop.earliest}, "
+            "the earliest at which the rule can stop. Try --healthy-below."
+        )
     done = segment_files(arguments.input, arguments.out, segmenter, arguments.overwrite)
     return commands.report("Segmented", *done, arguments.out)

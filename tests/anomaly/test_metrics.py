@@ -50,4 +50,7 @@ def test_a_lesion_is_a_run_of_labelled_frames_and_context_ends_at_a_gap():
     sent = sending.replay(rows, Policy(5))
     assert sent.tolist() == [False, True, True, False, False, False]
     assert sending.outcome(rows, sent) == {"normal_sent": 0, "lesions_kept": 0.5}
+    assert sending.outcome(rows.set_axis(rows.index + 50), sent)["lesions_kept"] == 0.5
+    stills = pd.DataFrame({"triage": [5, 4, 9, 0, 0, 0], "anomaly": [True] * 2 + [False] * 4})
+    assert sending.of_stills(stills, Policy(5)) == {"normal_sent": 0.25, "lesions_kept": 0.5}
     assert sending.every_nth(rows, [3]).loc[3].tolist() == pytest.approx([1 / 3, 5 / 6])

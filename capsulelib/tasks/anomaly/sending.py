@@ -32,7 +32,7 @@ def replay(rows: pd.DataFrame, rule: Policy) -> np.ndarray:
 
 
 def outcome(rows: pd.DataFrame, sent: np.ndarray) -> dict[str, float]:
-    kept = pd.Series(sent).groupby(rows["lesion"]).any()
+    kept = pd.Series(sent, rows.index).groupby(rows["lesion"]).any()
     return {"normal_sent": sent[~rows["anomaly"]].mean(), "lesions_kept": kept.mean()}
 
 
