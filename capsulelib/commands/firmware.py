@@ -134,6 +134,7 @@ def emulate(arguments: argparse.Namespace) -> int:
     models = [engine.load(_path(name)) for name in a.weights or ["bleeding"]]
     runs = [emulate(m, view.shrink(picture, m.size), a.kernels, a.seed, _stop(a)) for m in models]
     instructions, ram = together(runs)
+    marked = round(float((view.enlarge(runs[0].logits, picture) > 0).mean()), 6)
     figures = {
         "format_version": 1,
         "kernels": a.kernels,
@@ -141,7 +142,7 @@ def emulate(arguments: argparse.Namespace) -> int:
         "ram_bytes": sum(ram.values()),
         "ram": ram,
         "steps": sum(run.steps for run in runs),
-        "marked_fraction": round(float((view.enlarge(runs[0].logits, picture) > 0).mean()), 6),
+        "marked_fraction": None if models[0].task == "depth" else marked,
         "estimated_seconds": round(seconds(instructions), 4),
         "estimate_assumes": ASSUMPTION,
     }
@@ -195,7 +196,8 @@ def send(arguments: argparse.Namespace) -> int:
         print(report(board))
         if out is None:
             return int(any(model.status for model in board.models))
-        segmenter = BoardSegmenter(board, arguments.model, _stop(arguments), arguments.seed)
+        if not arguments.triage:
+            segmenter = BoardSegmenter(board, arguments.model, _stop(arguments), arguments.seed)
         source = source or capture(board, arguments.capture, out / "camera")
         if arguments.triage:
             return commands.report("Triaged", *triage_files(board, source, out), out)

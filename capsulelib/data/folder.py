@@ -5,7 +5,9 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import pages, sources
+from capsulelib.data import sources
+from capsulelib.data.frames import check_single
+from capsulelib.data.images import image_shape
 from capsulelib.data.masks import Census, Label, read_labels
 from capsulelib.data.pairs import HOW, is_mask, pair
 from capsulelib.data.paths import name_of
@@ -22,16 +24,12 @@ def read(root: Path, label: Label = None, quiet: bool = False) -> pd.DataFrame:
     """
     root, census = Path(root), Census()
     pairs, others = pair(root)
+    check_single(pairs)
     found = []
     for image, mask in tqdm(pairs.items(), "Reading masks", delay=2, leave=False):
-        with pages.first(image) as page:
-            if page.total > 1:
-                raise CapsuleError(f"{image} has {page.total} pages. Save one frame a file.")
         labels, numbers = read_labels(mask) if mask else (None, {})
-        if labels is not None and labels.shape != page.shape:
-            raise CapsuleError(
-                f"{mask} has the shape {labels.shape}, but {image} has {page.shape}."
-            )
+        if labels is not None and labels.shape != (shape := image_shape(image)):
+            raise CapsuleError(f"{mask} has the shape {labels.shape}, but {image} has {shape}.")
         found.append(set() if labels is None else census.add(labels, numbers))
     legend = census.legend(label, f"the masks in {root}")
     if not census.pixels.keys() >= set(legend.marked):

@@ -82,7 +82,8 @@ def image_files(input: Path) -> dict[str, Path] | None:
             images.sort(key=lambda path: (folders[path.parent], dicom.position(path)))
         return {name_of(path.relative_to(input)): path for path in images}
     if not input.is_file():
-        raise CapsuleError(f"There is no file or folder {input}.")
+        hint = " To papermill, pass a name such as 003 with -r." * input.name.isdecimal()
+        raise CapsuleError(f"There is no file or folder {input}.{hint}")
     return {name_of(input.name): input} if _has_pages(input) else None
 
 
@@ -107,6 +108,24 @@ def say_skipped(input: Path) -> None:
         note(f"Skipped the videos beside the images in {input}: {some(videos)}. Name each.")
     if others:
         note(f"Skipped what is no image or video in {input}: {some(others)}.")
+
+
+def stills(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
+    """The images of a user's training folder. It tells what else is there, or is to `skip`."""
+    files = find_files(root)
+    images = [path for path in files if _has_pages(path) and not skip(path.relative_to(root))]
+    check_single(images)
+    left = set(files) - set(images)
+    if names := [name_of(p.relative_to(root)) for p in files if p in left and p.suffix != ".csv"]:
+        note(f"Skipped what is no single frame in {root}: {some(names)}.")
+    return images
+
+
+def check_single(images: Iterable[Path]) -> None:
+    """Refuse a file of several frames, where each file is to be one."""
+    for path in images:
+        if _count(path) != 1:
+            raise CapsuleError(f"{path} holds several frames. To train, save one frame a file.")
 
 
 def _is_video(path: Path) -> bool:

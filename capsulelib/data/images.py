@@ -8,7 +8,7 @@ from PIL import Image
 
 from capsulelib.data import pages
 from capsulelib.data.masks import read_mask
-from capsulelib.data.pixels import LIMIT, MAX_PIXELS, as_rgb, check_size
+from capsulelib.data.pixels import LIMIT, MAX_PIXELS, ORIENTATION, as_rgb, check_size
 from capsulelib.errors import note
 
 __all__ = [
@@ -34,6 +34,9 @@ def read_image(path: str | Path) -> np.ndarray:
 def image_shape(path: str | Path) -> tuple[int, int]:
     """Upright (H, W), from the header."""
     with pages.first(path) as page:
+        if page.image and page.image.format == "PNG":  # its EXIF may follow the pixels
+            sideways = page.image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
+            return page.image.size if sideways else (page.image.height, page.image.width)
         return page.shape
 
 

@@ -3,12 +3,13 @@
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import pooch
 
 from capsulelib.data.dicom import is_dicom
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import CapsuleError, note
 
 IMAGE_SUFFIXES = set(
     ".avif .bmp .gif .jfif .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
@@ -22,6 +23,30 @@ def data_dir(given: str | Path | None = None) -> Path:
     """The folder that holds one sub-folder a data set: `given`, CAPSULE_DATA, or the cache."""
     chosen = given or os.environ.get("CAPSULE_DATA") or pooch.os_cache("capsulelib")
     return Path(chosen).expanduser().resolve()
+
+
+def typed(value: object, new: bool = False) -> str:
+    """A path parameter as it was typed: `papermill -p` turns the name 003 into the number 3.
+
+    With `new`, it need not exist.
+    """
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    names = sorted(name for name in os.listdir() if _number(name) == value)
+    advice = "Pass it to papermill with -r in place of -p, or begin it with ./"
+    if len(names) > 1 or not (names or new):
+        found = f"could be {' or '.join(names)}" if names else "names no file or folder here"
+        raise CapsuleError(f"A path came as the number {value}, which {found}. {advice}")
+    if not names:
+        note(f"A path came as the number {value}, and is spelt so. {advice}")
+    return names[0] if names else str(value)
+
+
+def _number(name: str) -> float | None:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(name)
+    return None
 
 
 def natural_key(path: str | Path) -> list[str | int]:

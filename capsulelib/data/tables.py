@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,16 +10,20 @@ import pandas as pd
 
 from capsulelib.errors import CapsuleError
 
+INVISIBLE = re.compile(r"[\0\u200b\ufeff]|\x1b\[[\d;]*m")  # it would make one name two
+
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """The named columns as text, indexed by line number. Only `optional` ones may have gaps."""
     try:
-        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
+        text = INVISIBLE.sub("", path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
         header, rows = _split(text, [*columns, *optional], path)
     except UnicodeDecodeError as error:
         raise CapsuleError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except (OSError, csv.Error) as error:
         raise CapsuleError(f"Cannot read {path}: {error}.") from error
+    if not rows:
+        raise CapsuleError(f"{path} has no rows below its header.")
     for line, row in rows.items():
         if any(row[len(header) :]):
             raise CapsuleError(f"{path}, line {line}: more cells than the header has.")

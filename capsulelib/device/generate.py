@@ -12,6 +12,7 @@ from capsulelib.data import phantom, view
 from capsulelib.device import project
 from capsulelib.engine.blob import Model
 from capsulelib.engine.policy import Policy
+from capsulelib.engine.purpose import named
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
 
@@ -126,7 +127,7 @@ def _models_c(models: Sequence[tuple[str, Model]], policy: Policy | None) -> str
     )
     entries = "".join(
         f"    {{.name = {_string(name)}, .blob = blob_{i}, .bytes = sizeof blob_{i}}},\n"
-        for i, (name, _) in enumerate(models)
+        for i, name in enumerate(named(name, model.task) for name, model in models)
     )
     return f"""/* Written by `capsule firmware generate`. */
 #include "app.h"

@@ -12,6 +12,7 @@ from tqdm import trange
 from capsulelib.data import view
 from capsulelib.data.images import as_rgb
 from capsulelib.device.board import Board
+from capsulelib.engine import purpose
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import NEVER, Stop
 from capsulelib.pipeline import folder
@@ -30,6 +31,8 @@ class BoardSegmenter(Segmenter):
 
     def __init__(self, board: Board, index: int = 0, stop: Stop = NEVER, seed: int = 0) -> None:
         board.check(index)
+        name = board.models[index].name
+        purpose.check(purpose.in_name(name), "bleeding", f"Model {index} of the board, {name!r},")
         self.board, self.index, self.stop, self.seed = board, index, stop, seed
 
     def many(self, images: Sequence[ArrayLike]) -> list[Segmentation]:

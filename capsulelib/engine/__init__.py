@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from capsulelib.engine import blob
+from capsulelib.engine import blob, purpose
 from capsulelib.engine.blob import Model
 from capsulelib.engine.calls import Result
 from capsulelib.engine.native import KERNELS, run
@@ -17,10 +17,16 @@ from capsulelib.models.nca import weights
 __all__ = ["KERNELS", "Model", "Result", "firmware_dir", "load", "predictor", "quantise", "run"]
 
 
-def load(path: str | Path) -> Model:
-    """Read a blob, or read a .safetensors file and quantise it."""
-    if Path(path).suffix.lower() == ".safetensors":
-        return quantise(weights.load(path))
+def load(path: str | Path, task: str | None = None) -> Model:
+    """Read a blob, or read a .safetensors file and quantise it. Another `task`'s is refused."""
+    model = (
+        quantise(weights.load(path)) if Path(path).suffix.lower() == ".safetensors" else _read(path)
+    )
+    purpose.check(model.task, task, path)
+    return model
+
+
+def _read(path: str | Path) -> Model:
     try:
         with open(path, "rb") as file:
             return blob.parse(file.read(blob.MAX_BYTES + 1))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from capsulelib.data.files import write_whole
-from capsulelib.engine import _native
+from capsulelib.engine import _native, purpose
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import IMAGE
 
@@ -62,6 +62,7 @@ class Model:
     mix: np.ndarray  # int32 (3, 4): weights of R, G and B, then a bias
     curve: np.ndarray  # int16 (256,)
     noise: np.ndarray  # int32 (stride of level 0, 2): gain and offset
+    task: str | None = None  # as `purpose.of` tells it; no part of the blob
 
     @cached_property
     def blob(self) -> bytes:
@@ -122,4 +123,6 @@ def parse(blob: bytes) -> Model:
         levels.append(Stage(size, steps, channels, fire, bits, zero, unit, *layers))
     noise = take("<i4", len(levels[0].zero), 2)
     scale = int.from_bytes(blob[20:24], "little")
-    return Model(size, tuple(levels), bool(reflect), scale, mix, curve, noise)
+    return Model(
+        size, tuple(levels), bool(reflect), scale, mix, curve, noise, purpose.of(levels, {})
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib.engine import blob, calls, reference
+from capsulelib.engine import blob, calls, purpose, reference
 from capsulelib.engine.blob import LANES, LIMITS, MAX_SUM, ONE, TOP, Layer, Model, Stage
 from capsulelib.engine.calibration import Ranges, Rule, observe, rule, shipped_frames
 from capsulelib.errors import CapsuleError
@@ -58,7 +58,8 @@ def quantise(weights: Weights, calibration: ArrayLike | None = None) -> Model:
     noise = np.rint(np.c_[gain, offset] * ONE)
     noise = np.pad(noise, ((0, len(levels[0].zero) - len(noise)), (0, 0)))
     scale = max(1, round(config.gain * free.scale[0] * ONE))
-    return blob.parse(replace(model, levels=tuple(levels), noise=noise, logit_scale=scale).blob)
+    model = blob.parse(replace(model, levels=tuple(levels), noise=noise, logit_scale=scale).blob)
+    return replace(model, task=purpose.of(config.levels, weights.record))
 
 
 def _check_limits(config: Config) -> None:

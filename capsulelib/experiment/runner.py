@@ -16,6 +16,7 @@ from torch import nn
 
 from capsulelib import aliases
 from capsulelib.data.files import ASSETS, digest, locked, sha256
+from capsulelib.data.paths import typed
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import ranks, results
 from capsulelib.experiment.fingerprint import fingerprint
@@ -51,7 +52,7 @@ class Runner:
     frames_of: str | Path | None = None
 
     def __init__(self, settings: Settings, dataset: str = "auto") -> None:
-        self.settings, self.mode, self.dataset = settings, settings.mode, str(dataset)
+        self.settings, self.mode, self.dataset = settings, settings.mode, typed(dataset)
         self._loaded: dict[str, Any] = {}
 
     def load(self, stored: str, only: pd.DataFrame | None) -> Any:

@@ -57,6 +57,8 @@ def load(path: str | Path, *kinds: type[nn.Module]) -> tuple[Any, dict[str, Any]
                 raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
             model = known[metadata["kind"]](**json.loads(metadata["arguments"]))
             model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})
+        if not all(value.isfinite().all() for value in model.state_dict().values()):
+            raise CapsuleError(f"{path} holds weights that are not finite")
         return model.eval(), json.loads(metadata["record"])
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise CapsuleError(f"cannot read weights from {path}: {error}") from error

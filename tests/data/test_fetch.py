@@ -22,7 +22,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.server.files.get(self.path)
         if body is None:
             return self.send_error(404)
-        self.send_response(200)
+        self.server.agent = self.headers["User-Agent"]
+        self.send_response(self.server.status)
         if self.server.tells_length:
             self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -35,6 +36,7 @@ def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.asked, server.cut, server.tells_length = [], None, True
+        server.status = 200
         server.files = {"/t": b"table", "/z": zipped({"ulcer.tar.gz": tarred("Ulcer/a.jpg")})}
         files = [
             fetch.File("t.csv", f"{server.url}/t", hashlib.sha256(b"table").hexdigest()),
@@ -99,6 +101,14 @@ def test_a_wrong_or_missing_file(body, cause, server, tmp_path):
     with pytest.raises(CapsuleError, match=cause):
         fetch.fetch("toy", tmp_path)
     assert files_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("status, advice", [(202, "browser"), (403, "browser"), (429, "later")])
+def test_a_publisher_that_turns_programs_away(status, advice, server, tmp_path):
+    server.status, server.files["/t"] = status, b""
+    with pytest.raises(CapsuleError, match=f"{status}.*{advice}"):
+        fetch.fetch("toy", tmp_path)
+    assert server.agent.startswith("capsulelib") and files_in(tmp_path) == []
 
 
 @pytest.mark.parametrize("kind", ["zip parent", "zip absolute", "tar parent", "tar link"])

@@ -135,6 +135,17 @@ def test_class_folders(places, unseen, tmp_path):
         assert data.table["frame"].str.contains("test").equals(data.table["part"] == "test")
 
 
+def test_training_overlooks_no_video_and_no_page(tmp_path, capsys):
+    (write(tmp_path, ["normal", "ulcer"]) / "ulcer/a.mp4").touch()
+    anomaly.load(str(tmp_path), tmp_path, tmp_path)
+    assert "ulcer/a.mp4" in capsys.readouterr().err
+    page = Image.new("RGB", (4, 4))
+    page.save(tmp_path / "ulcer/b.tif", save_all=True, append_images=[page])
+    for task in (anomaly, depth):
+        with pytest.raises(CapsuleError, match="b.tif holds several"):
+            task.load(str(tmp_path), tmp_path, tmp_path)
+
+
 def test_the_user_says_which_classes_are_normal(tmp_path):
     def normal(names):
         rows = anomaly.load(str(tmp_path), tmp_path, tmp_path, normal=names).table

@@ -115,6 +115,7 @@ def test_kvasir(text, tmp_path):
         (METADATA.replace("video_id", "film").encode(), "no header"),
         (METADATA.replace("-", "–").encode(), "line 4.*known class"),
         (METADATA.encode("utf-16"), "UTF-8"),
+        (METADATA.splitlines()[0].encode(), "no rows"),
     ],
 )
 def test_a_bad_table_names_the_cause(data, cause, tmp_path):
@@ -145,7 +146,7 @@ def test_folder_layouts(image, mask, source, tmp_path):
 def test_groups_stay_text(tmp_path):
     touch(tmp_path, "images/a.png", "images/b.png", "images/c.1.png", "masks/a.png")
     groups = tmp_path / "Groups.csv"
-    groups.write_text("Study\nSource; Frame\n007;A.png\nNA;images\\b.png\n\n1e3;c.1\n")
+    groups.write_text("Study\nSource; Frame\n007\0;A.png\u200b\nNA;images\\b.png\n\n1e3;c.1\n")
     assert list(folder.read(tmp_path)["source"]) == ["007", "NA", "1e3"]
     for text, cause in [("a,1\nb,1\n", "no row for images/c"), ("a,1\na,2\n", "line 3")]:
         groups.write_text("frame,source\n" + text)
@@ -196,3 +197,13 @@ def test_real_kvasir_folds_share_videos(real_data):
     table = kvasir.read(real_data / "kvasir-capsule")
     assert table["frame"].is_unique and {kvasir.NORMAL, kvasir.BLOOD} <= set(table["label"])
     assert not splits.overlap(table[table["split"] >= 0], "split", "video").empty
+
+
+def test_a_path_that_papermill_made_a_number(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    touch(tmp_path, "003/a.png", "1.50/a.png", "0/a.png", "7/a.png", "07/a.png")
+    assert [paths.typed(value) for value in (3, 1.5, 0, "3", None)] == ["003", "1.50", "0", "3", ""]
+    assert paths.typed(2024, new=True) == "2024"
+    for value, cause in [(7, "07 or 7.*-r"), (8, "no file.*-r")]:
+        with pytest.raises(CapsuleError, match=cause):
+            paths.typed(value)

@@ -77,10 +77,35 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(
             assert far.read_bytes() == near.read_bytes()
 
 
-def test_several_inputs_run_here_and_one_may_fail(capsule, recordings, tmp_path, capsys):
+def test_a_lost_scheduler_is_named(capsule, recordings, tmp_path, capsys):
+    found = tmp_path / "scheduler.json"
+    command = [sys.executable, "-m", "dask", "scheduler", "--host=127.0.0.1", "--port=0"]
+    options = "--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--scheduler-file={found}"
+    with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        scheduler = stack.enter_context(subprocess.Popen([*command, *options]))
+        stack.callback(scheduler.kill)
+        wait_for(lambda: found.exists() and found.read_text().endswith("}"))
+        address = json.loads(found.read_text())["address"]
+        arguments = "score", *recordings, "--out", tmp_path / "out", "--scheduler", address
+        status = pool.submit(capsule, *arguments)
+        with Client(address, set_as_default=False) as client:
+            wait_for(
+                lambda: (
+                    client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+                    or status.done()
+                )
+            )
+        scheduler.kill()
+        assert status.result(timeout=600) == 1
+    assert "scheduler was lost" in capsys.readouterr().err
+
+
+def test_a_folders_videos_run_here_and_one_may_fail(capsule, recordings, tmp_path, capsys):
     (tmp_path / "notes.mp4").write_text("no video")
-    inputs = recordings[0], tmp_path / "notes.mp4"
-    assert capsule("score", *inputs, "--out", tmp_path / "out", "--workers", 1) == 1
+    for path in recordings[1:]:
+        path.unlink()
+    assert capsule("score", tmp_path, "--out", tmp_path / "out", "--workers", 1) == 1
     said = capsys.readouterr()
     assert "Scored 80 of 80" in said.out and "notes.mp4 is not an image or a video" in said.err
     assert [path.parent.name for path in tmp_path.glob("out/*/frames.csv")] == ["healthy"]

@@ -85,8 +85,6 @@ def save_meta_models(folder: Path, meta_models: dict[str, Any], record: dict[str
 
 
 def load(folder: Path) -> Ensemble:
-    from zipfile import BadZipFile
-
     import skops.io
 
     *paths, path = files(folder)
@@ -95,10 +93,15 @@ def load(folder: Path) -> Ensemble:
         content = skops.io.load(path, trusted=TRUSTED)
         if content["format_version"] > VERSION:
             raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
+        for name in META_MODELS:
+            if not np.isfinite(decide(content[name], np.zeros((1, len(paths))))).all():
+                raise ValueError(f"its {name} gives no finite score")
         return Ensemble(
             base_models, {n: content[n] for n in META_MODELS}, json.loads(content["record"])
         )
-    except (OSError, BadZipFile, KeyError, TypeError, ValueError) as error:
+    except CapsuleError:
+        raise
+    except Exception as error:  # a damaged archive raises every kind
         raise CapsuleError(f"cannot read a forest and an SVM from {path}: {error}") from error
 
 

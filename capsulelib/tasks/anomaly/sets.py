@@ -8,7 +8,8 @@ import pandas as pd
 from PIL import Image
 
 from capsulelib.data import depth_benchmark, galar, kvasir, leaks, phantom, seeai, sources
-from capsulelib.data.paths import find_images, folded, has_files, name_of
+from capsulelib.data.frames import stills
+from capsulelib.data.paths import folded, has_files, name_of
 from capsulelib.data.splits import assign_parts, thin
 from capsulelib.errors import CapsuleError, note, some
 
@@ -139,7 +140,7 @@ def _galar(root: Path) -> pd.DataFrame:
 
 def _folder(root: Path, normal: str = "") -> pd.DataFrame:
     """<class>/<source>/<frame>, perhaps within train/ and test/."""
-    paths = find_images(root)
+    paths = stills(root)
     if loose := {path for path in paths if not sources.place(path.relative_to(root))[1]}:
         note(f"Skipped what is in no class folder: {some(sorted(path.name for path in loose))}.")
     how = f"{root} needs a folder normal/, or those of --normal, beside a folder for each anomaly."

@@ -27,7 +27,8 @@ class Segmenter:
     """`weights` is a .safetensors or .nca file; by default the shipped model."""
 
     def __init__(self, weights: str | Path | None = None, stop: Stop = NEVER, seed: int = 0):
-        self.model, self.stop, self.seed = engine.load(weights or shipped.DEFAULT), stop, seed
+        self.model = engine.load(weights or shipped.DEFAULT, "bleeding")
+        self.stop, self.seed = stop, seed
 
     def __call__(self, image: ArrayLike) -> Segmentation:
         """One frame of any size: RGB, RGBA or grey, in 8 or 16 bits."""

@@ -20,7 +20,7 @@ class DepthEstimator:
     """`weights` is a .safetensors or .nca file; by default the shipped model."""
 
     def __init__(self, weights: str | Path | None = None, seed: int = 0) -> None:
-        self.model, self.seed = engine.load(weights or shipped.DEFAULT), seed
+        self.model, self.seed = engine.load(weights or shipped.DEFAULT, "depth"), seed
 
     def __call__(self, image: ArrayLike) -> np.ndarray:
         """Depth at the frame's size, where the nearest wall is 1. It is NaN outside the view."""

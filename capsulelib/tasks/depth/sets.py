@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.data import depth_benchmark, folder, kvasir, leaks, phantom, seeai, sources
-from capsulelib.data.paths import find_images, has_files, name_of
+from capsulelib.data.frames import stills
+from capsulelib.data.paths import has_files, name_of
 from capsulelib.data.splits import assign_parts, thin
 from capsulelib.errors import CapsuleError
 
@@ -31,11 +32,12 @@ def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = N
     if name in ("kvasir-capsule", "kvasir-capsule+see-ai"):
         return Dataset(*_public(data_dir, only))
     if name == "phantom":
-        return Dataset(name, _folder(phantom.write(out_dir / name, 10, 5, size=96)))
+        root = phantom.write(out_dir / name, 10, 5, size=96)
+        return Dataset(name, _folder(root, sorted(root.glob("*/images/*.png"))))
     root = data_dir / name if name == "kid2" else Path(name).expanduser().resolve()
     if not root.is_dir():
         raise CapsuleError(f"dataset is auto, phantom, kvasir-capsule, kid2 or a folder: no {root}")
-    rows = _folder(root)
+    rows = _folder(root, stills(root, _is_mask))
     leaks.report(rows, rows["part"].replace({"seen": "test", "unseen": "test"}))
     return Dataset(name_of(root.name), rows)
 
@@ -56,9 +58,8 @@ def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFram
     return name, pd.concat(parts, ignore_index=True)[["frame", "image", "source", "part"]]
 
 
-def _folder(root: Path) -> pd.DataFrame:
+def _folder(root: Path, paths: list[Path]) -> pd.DataFrame:
     """A sub-folder is a source."""
-    paths = [path for path in find_images(root) if not _is_mask(path.relative_to(root))]
     if len(paths) < 10:
         raise CapsuleError(f"Training needs 10 frames, and {root} has {len(paths)}.")
     rows = sources.describe(root, paths[:: 1 + len(paths) // MOST])
