@@ -26,7 +26,7 @@ def is_avi(path: Path) -> bool:
 
 def is_short(container: InputContainer) -> bool:
     """Whether the file ends before the byte at which its own structure says that it does."""
-    name, size = container.format.name, container.size
+    name, size = container.format.name, container.size or 0
     if name == MP4:
         entries = (entry for stream in container.streams.video for entry in stream.index_entries)
         return any(entry.pos + entry.size > size for entry in entries)
@@ -59,7 +59,9 @@ def is_cut(container: InputContainer, stream: Any, end: float, period: float) ->
         return is_short(container)
     if name == "avi":  # FFmpeg shortens its duration to fit the file's size
         early = end < stream.frames * float(stream.time_base) - period / 2
-        return is_short(container) or (early and container.size > 2**30)  # then it has more parts
+        return is_short(container) or (
+            early and (container.size or 0) > 2**30
+        )  # then it has more parts
     # Sound may outlast the pictures, and its last packet may be of any length.
     margin = period / 2 if len(container.streams) == 1 else max(period, 0.1)
     return is_short(container) or end < (container.duration or 0) / av.time_base - margin

@@ -153,7 +153,7 @@ def _array(path: str | Path) -> np.ndarray:
     pictured = array.ndim == 3 and array.shape[2] in (1, 3)
     if not (array.ndim == 2 or pictured) or array.dtype.kind not in "biuf" or not array.size:
         raise CapsuleError(f"{path} is {array.dtype} {array.shape}; a mask is numbers (H, W).")
-    check_size(*array.shape[1::-1], name=path)
+    check_size(array.shape[1], array.shape[0], path)
     return np.array(array)
 
 

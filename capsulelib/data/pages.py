@@ -92,8 +92,8 @@ def _pillow(path: Path) -> Iterator[Page]:
 
 def _decode(image: Image.Image, path: Path) -> np.ndarray:
     """Pillow keeps 8 bits of deep colour, and misses the transparent level of 2- and 4-bit grey."""
-    _, _, offset, layout = image.tile[0] if getattr(image, "tile", None) else [None] * 4
-    if image.format == "PPM" and layout == ("RGB", 65535) and image.tile[0][0] == "ppm":
+    decoder, _, offset, layout = (getattr(image, "tile", None) or [("", None, 0, None)])[0]
+    if decoder == "ppm" and layout == ("RGB", 65535):
         samples = np.fromfile(path, ">u2", 3 * image.width * image.height, offset=offset)
         return samples.reshape(image.height, image.width, 3)
     if image.format == "PNG" and str(layout).startswith(("RGB;16", "RGBA;16", "LA;16", "L;")):

@@ -75,8 +75,8 @@ def pair(root: Path) -> tuple[dict[Path, Path | None], list[Path]]:
     if not images or not masks:
         raise CapsuleError(f"There are no {'masks' if images else 'images'} in {root}. {HOW}")
     if not _looks_like_a_mask(next(image for image, mask in pairs.items() if mask)):
-        for image, mask in pairs.items():
-            if not mask and _looks_like_a_mask(image):
+        for image in pairs:
+            if not pairs[image] and _looks_like_a_mask(image):
                 raise CapsuleError(f"{image} looks like a mask, but is not named as one. {HOW}")
     return pairs, others
 
@@ -98,6 +98,6 @@ def _looks_like_a_mask(path: Path) -> bool:
     colours, counts = np.unique(pixels @ [2**16, 2**8, 1], return_counts=True)
     pure = (np.ptp(pixels, axis=1) == 0) | (pixels.min(axis=1) == 0)
     drawn = len(colours) <= 8 or pixels.max(axis=0).min() > 224  # and not just a dark frame
-    return (
+    return bool(
         len(colours) > 1 and drawn and pure.all() and np.sort(counts)[-3:].sum() > 0.8 * len(pixels)
     )

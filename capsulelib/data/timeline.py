@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.container import InputContainer
 from av.video.frame import PictureType
 
 from capsulelib.data import containers
@@ -26,7 +25,7 @@ class Placed(NamedTuple):
 class Timeline:
     """Decodes, and matches the frames that come out to the packets that went in."""
 
-    def __init__(self, container: InputContainer, stream: Any) -> None:
+    def __init__(self, container: Any, stream: Any) -> None:
         self.container, self.stream, self.name = container, stream, container.format.name
         self.tick, self.period = float(stream.time_base), 1 / float(stream.guessed_rate or 25)
         self.start = None if self.name in containers.DECODING_ORDER else stream.start_time
