@@ -24,6 +24,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 own_folder = ""  # your images with masks; empty: a small phantom set
+label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 
 # %% tags=["hide-cell"]
 from pathlib import Path
@@ -210,8 +211,9 @@ else:
 
 # %%
 with TemporaryDirectory() as scratch:
-    root = own_folder or phantom.write(scratch, scenes=10, frames=5, seed=settings.seed, size=64)
-    own = folder.read(Path(str(root)).expanduser(), quiet=not own_folder)
+    mine = paths.typed(own_folder)
+    root = mine or phantom.write(scratch, scenes=10, frames=5, seed=settings.seed, size=64)
+    own = folder.read(Path(root).expanduser(), label, quiet=not mine)
 own = splits.assign_folds(own, settings.seed)
 own[["frame", "source", "bleeding", "fold", "test"]].iloc[3:8]
 

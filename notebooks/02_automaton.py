@@ -22,6 +22,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
+label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 
 # %% tags=["hide-cell"]
 import numpy as np
@@ -39,7 +40,7 @@ from capsulelib.tasks.bleeding import models
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset)
+study = Study(settings, dataset, label=label)
 examples, caption = study.examples(5)
 image, _, fold = examples[3]
 frame = view.shrink(image)

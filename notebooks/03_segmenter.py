@@ -22,6 +22,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
+label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 
 # %% tags=["hide-cell"]
@@ -40,7 +41,7 @@ from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, borrow)
+study = Study(settings, dataset, borrow, label)
 
 # %% [markdown]
 # ## The score and the loss

@@ -22,6 +22,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
+label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 models = ""  # such as multiscale,resnet-18; empty: every row, or a few on the smoke budget
 
@@ -36,7 +37,7 @@ from capsulelib.tasks.bleeding import metrics, tables, unets
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, borrow)
+study = Study(settings, dataset, borrow, label)
 
 names = [aliases.current(name.strip()) for name in models.split(",") if name.strip()] or tables.ROWS
 if settings.mode == "train" and settings.budget == "smoke" and not models:

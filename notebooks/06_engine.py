@@ -22,6 +22,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
+label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 weights = ""  # a .safetensors file of yours; empty: the shipped multi-scale NCA
 
 # %% tags=["hide-cell"]
@@ -144,7 +145,7 @@ chapter.glue("engine_same_pixels", np.mean((in_int8 > 0) == (in_float > 0)), ".1
 # protocol?
 
 # %% tags=["remove-input"]
-study, scores = Study(settings, dataset), {}
+study, scores = Study(settings, dataset, label=label), {}
 for name in ("encapsulate", "multiscale"):
     for kind, result in (("float", study.result(name)), ("int8", study.result(f"{name}-int8"))):
         scores[tables.TITLES[name], kind] = metrics.summarise(result.table)

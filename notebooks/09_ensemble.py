@@ -21,6 +21,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of class folders
+normal = ""  # your normal classes, with commas; empty: normal and healthy
 unlabelled = ""  # a folder or a video of unlabelled frames, from no test patient
 
 # %% tags=["hide-cell"]
@@ -36,7 +37,7 @@ from capsulelib.tasks.anomaly import base_models, ensemble, metrics, sets, shipp
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, [str(unlabelled)] if unlabelled else [])
+study = Study(settings, dataset, [unlabelled] if unlabelled != "" else [], normal)
 
 # %% [markdown]
 # ## Fig. 1: the system

@@ -22,6 +22,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of class folders
+normal = ""  # your normal classes, with commas; empty: normal and healthy
 
 # %%
 import numpy as np
@@ -36,7 +37,7 @@ from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset)
+study = Study(settings, dataset, normal=normal)
 
 # %% [markdown]
 # ## The recipe

@@ -22,6 +22,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of class folders
+normal = ""  # your normal classes, with commas; empty: normal and healthy
 
 # %% tags=["hide-cell"]
 import numpy as np
@@ -38,7 +39,7 @@ from capsulelib.tasks.anomaly import metrics, sending, shipped, triage
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-result = Study(settings, dataset).result("triage", shipped.BOTH)
+result = Study(settings, dataset, normal=normal).result("triage", shipped.BOTH)
 data = result.table["set"].iloc[0]
 rows = sending.in_order(result.table.query("set == @data"))
 

@@ -35,7 +35,7 @@ from pathlib import Path
 import pandas as pd
 
 from capsulelib.book import chapter
-from capsulelib.data import phantom
+from capsulelib.data import paths, phantom
 from capsulelib.data.files import write_whole
 from capsulelib.data.images import png
 from capsulelib.pipeline import folder
@@ -52,8 +52,8 @@ settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 # picked a calm flight: the spotter learned on real frames, and flags many healthy synthetic ones.
 
 # %%
-source = Path(str(recording)).expanduser()
-if not recording:
+source = Path(paths.typed(recording)).expanduser()
+if recording == "":
     source = settings.out_dir / f"flight-{settings.seed}"
     for number in range(30):
         image = phantom.render(

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from capsulelib.data.paths import typed
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
@@ -35,7 +36,7 @@ class Study(Runner):
         normal: str | None = None,
     ) -> None:
         super().__init__(settings, dataset)
-        self.unlabelled = tuple(str(Path(input).resolve()) for input in unlabelled)
+        self.unlabelled = tuple(str(Path(typed(input)).resolve()) for input in unlabelled)
         self.normal = "" if normal is None else str(normal)
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
