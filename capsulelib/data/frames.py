@@ -26,14 +26,21 @@ class Frame(NamedTuple):
     seconds: float | None = None  # from the start of a video
 
 
+class Scaled(Frame):
+    """A frame of a video that was decoded `scale` times smaller than it is."""
+
+    scale: float
+
+
 def iter_frames(
-    input: str | Path, wanted: Callable[[int], bool] = lambda _: True
+    input: str | Path, wanted: Callable[[int], bool] = lambda _: True, side: int | None = None
 ) -> Iterator[Frame]:
     """The frames in order, one in memory at a time; only those whose number is `wanted`.
 
     A file is named by its path below `input`. The frames of a video, and the pages of a file,
     are 000000.png and up; in a folder, they stand below their file's name.
     An input with no frames raises here, before the first frame is asked for.
+    A video whose shorter side is over `side` gives `Scaled` frames of that size.
     """
     input = Path(input)
     if (files := image_files(input)) is None:
@@ -41,7 +48,7 @@ def iter_frames(
     found = (
         named
         for name, path in (files or {"": input}).items()
-        for named in _slots(name, path, f"{name}/" if input.is_dir() else "")
+        for named in _slots(name, path, f"{name}/" if input.is_dir() else "", side)
     )
     return (_frame(*named) for number, named in enumerate(found) if wanted(number))
 
@@ -150,7 +157,7 @@ def _count(path: Path) -> int | None:
         return 1
 
 
-def _slots(name: str, path: Path, prefix: str) -> Iterator[tuple[str, Slot]]:
+def _slots(name: str, path: Path, prefix: str, side: int | None) -> Iterator[tuple[str, Slot]]:
     if path.suffix.lower() in ONE_PAGE:
         yield name, Slot(partial(read_image, path), None)
         return
@@ -161,7 +168,7 @@ def _slots(name: str, path: Path, prefix: str) -> Iterator[tuple[str, Slot]]:
                 slot = Slot(partial(pages.rgb, page, path), page.seconds)
                 yield f"{prefix}{number - 1:06d}.png" if max(page.total, number) > 1 else name, slot
         else:
-            for number, slot in enumerate(video.slots(path), 1):
+            for number, slot in enumerate(video.slots(path, side), 1):
                 yield f"{prefix}{number - 1:06d}.png", slot
     except CapsuleError as error:
         yield f"{prefix}{number:06d}.png" if number else name, Slot(str(error), None)
@@ -171,6 +178,10 @@ def _frame(name: str, slot: Slot) -> Frame:
     if isinstance(slot.content, str):
         return Frame(name, None, slot.content, slot.seconds)
     try:
-        return Frame(name, slot.content(), None, slot.seconds)
+        frame = Frame(name, slot.content(), None, slot.seconds)
     except CapsuleError as error:
         return Frame(name, None, str(error), slot.seconds)
+    if slot.scale > 1:
+        frame = Scaled(*frame)
+        frame.scale = slot.scale
+    return frame

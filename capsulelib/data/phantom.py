@@ -9,10 +9,10 @@ from tqdm import tqdm
 
 from capsulelib.data import tissue
 from capsulelib.data.tube import Tube, trace_ellipsoid
+from capsulelib.data.view import FIELD_OF_VIEW
 from capsulelib.errors import CapsuleError
 
 CATEGORIES = ("healthy", "blood", "bubbles", "complex_folds", "debris", "foreign_body", "lesion")
-FIELD_OF_VIEW = 110.0  # degrees, from edge to edge of a pinhole camera
 MAX_SIZE = 2048
 
 

@@ -25,6 +25,7 @@ class Slot(NamedTuple):
 
     content: Callable[[], np.ndarray] | str
     seconds: float | None
+    scale: float = 1  # pixels of the source for each that the function gives
 
 
 @contextmanager
@@ -65,8 +66,11 @@ def count(path: Path) -> int | None:
         return shown or stream.frames
 
 
-def slots(path: Path) -> Iterator[Slot]:
-    """Every frame in order. A file that is cut off ends with one more, which says so."""
+def slots(path: Path, side: int | None = None) -> Iterator[Slot]:
+    """Every frame in order. A file that is cut off ends with one more, which says so.
+
+    A frame whose shorter side is over `side` is scaled down to that, as it is turned into RGB.
+    """
     with opened(path) as container:
         stream = _stream(container)
         timeline, reformatter, orientation = Timeline(container, stream), VideoReformatter(), 0
@@ -83,7 +87,9 @@ def slots(path: Path) -> Iterator[Slot]:
                 yield Slot(damaged, frame.seconds)
                 continue
             orientation, good = orientation or _orientation(frame.picture), good + 1
-            yield Slot(partial(_rgb, frame.picture, reformatter, orientation, path), frame.seconds)
+            scale = max(1, min(frame.picture.width, frame.picture.height) / side) if side else 1
+            pixels = partial(_rgb, frame.picture, reformatter, orientation, path, scale)
+            yield Slot(pixels, frame.seconds, scale)
         if lost := timeline.rest():
             yield from (Slot(damaged, time) for time in lost)
         elif timeline.unplaced:
@@ -110,8 +116,11 @@ def _orientation(frame: av.VideoFrame) -> int:
 
 
 def _rgb(
-    frame: av.VideoFrame, reformatter: VideoReformatter, orientation: int, path: Path
+    frame: av.VideoFrame, reformatter: VideoReformatter, orientation: int, path: Path, scale: float
 ) -> np.ndarray:
     check_size(frame.width, frame.height, path)
-    pixels = reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    width, height = round(frame.width / scale), round(frame.height / scale)
+    method = "AREA" if scale > 1 else None
+    rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation=method, threads=1)
+    pixels = rgb.to_ndarray()
     return np.ascontiguousarray(upright(pixels, orientation))

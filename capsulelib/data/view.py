@@ -8,6 +8,8 @@ from capsulelib.data.surround import BLACK, filled, lit
 
 __all__ = ["BLACK", "enlarge", "inside", "shrink", "unrounded", "window"]
 
+FIELD_OF_VIEW = 110.0  # degrees, from edge to edge of a pinhole camera
+
 
 def window(image: np.ndarray) -> tuple[slice, slice]:
     """The rows and columns of the picture, without the bars, borders and text around it."""

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+BOX = ["left", "top", "right", "bottom"]  # columns in a frame's pixels
+
 
 class Output(NamedTuple):
     cells: Sequence[object]  # one for each column
@@ -32,6 +34,10 @@ class Analysis:
     def released(self) -> "Analysis":
         """This analysis with the first release's default weights, to resume that one's folders."""
         return self
+
+    def side(self) -> int | None:
+        """The shorter side that a video's frames need. The decoder scales larger ones down."""
+        return None
 
     def folders(self) -> dict[str, str]:
         """The folders in which each frame gets a file, and the suffix of those files."""

@@ -17,12 +17,12 @@ import numpy as np
 from tqdm import tqdm
 
 from capsulelib.data.files import as_text, locked, write_whole
-from capsulelib.data.frames import Frame, batches, count_frames, iter_frames, say_skipped
+from capsulelib.data.frames import Frame, Scaled, batches, count_frames, iter_frames, say_skipped
 from capsulelib.data.images import png
 from capsulelib.engine.native import cores
 from capsulelib.errors import note
 from capsulelib.pipeline import manifest
-from capsulelib.pipeline.analysis import Analysis, complete, row
+from capsulelib.pipeline.analysis import BOX, Analysis, complete, row
 from capsulelib.pipeline.manifest import LOCK, MANIFEST, OUTPUTS, PIECES
 
 __all__ = ["LOCK", "MANIFEST", "OUTPUTS", "PIECES", "Analysis", "Summary", "png", "run"]
@@ -91,7 +91,7 @@ def _write_pieces(
 ) -> None:
     number = len(list((out / PIECES).glob("*.csv")))
     start, quiet = number * PIECE, None if progress else True
-    frames = iter_frames(input, lambda i: i >= start)
+    frames = iter_frames(input, lambda i: i >= start, analysis.side())
     if analysis.folders():
         frames = _without_clashes(frames, manifest.analysed(out))
     done = _analysed(_aligned(frames), analysis, out, threads)
@@ -145,6 +145,8 @@ def _rows(batch: list[Frame], analysis: Analysis, out: Path) -> list[list[object
     rows: list[list[object]] = []
     for frame in batch:
         cells, files = ([""] * len(analysis.COLUMNS), ()) if frame.image is None else next(found)
+        if isinstance(frame, Scaled):
+            cells = _in_source_pixels(cells, analysis.COLUMNS, frame.scale)
         for path, content in zip(
             manifest.files(out, analysis.folders(), frame.name), files, strict=False
         ):
@@ -153,6 +155,15 @@ def _rows(batch: list[Frame], analysis: Analysis, out: Path) -> list[list[object
         time = "" if frame.seconds is None else f"{frame.seconds:.3f}"
         rows.append(row(analysis, as_text(frame.name), time, cells, as_text(frame.error or "")))
     return rows
+
+
+def _in_source_pixels(
+    cells: Sequence[object], columns: Sequence[str], scale: float
+) -> list[object]:
+    return [
+        round(cell * scale) if name in BOX and isinstance(cell, int) else cell
+        for name, cell in zip(columns, cells, strict=True)
+    ]
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> bytes:

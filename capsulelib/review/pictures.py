@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from capsulelib.data.frames import Frame, batches, iter_frames
 from capsulelib.figures.colours import MARK, nearness
+from capsulelib.pipeline.analysis import BOX
 from capsulelib.pipeline.folder import ahead, default_threads
-from capsulelib.review import table
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
@@ -62,7 +62,7 @@ def _picture(
         picture["mask"] = _url(mask, "PNG", transparency=0)
     if deep:
         picture["depth"] = _url(Image.fromarray(nearness(estimator(image))), "JPEG", quality=60)
-    box = np.array([row.get(side, np.nan) for side in table.BOX])
+    box = np.array([row.get(side, np.nan) for side in BOX])
     if np.isfinite(box).all():
         left, top, right, bottom = 100 * box / np.tile(image.shape[1::-1], 2)
         picture["box"] = f"{top:.1f}% {100 - right:.1f}% {100 - bottom:.1f}% {left:.1f}%"  # inset

@@ -9,7 +9,6 @@ import pandas as pd
 from capsulelib.errors import CapsuleError
 
 TEXT = ("frame", "error", "finding", "colour_layout")
-BOX = ["left", "top", "right", "bottom"]
 
 
 def read(path: Path | TextIO) -> pd.DataFrame:

@@ -170,6 +170,19 @@ def test_a_released_folder_keeps_its_models_and_its_columns_their_places(
     assert header == "frame,seconds,brightness,error,new" and first.endswith(",,x")
 
 
+def test_the_decoder_scales_a_large_video_and_boxes_stay_in_its_pixels(write_video, tmp_path):
+    class Corner(Analysis):
+        COLUMNS, identity, side = ("height", "left", "top"), list, lambda _: 32
+
+        def cells(self, images):
+            return [[len(x), *np.argwhere(x[..., 1] > 128)[0].tolist()[::-1]] for x in images]
+
+    image = np.zeros((96, 192, 3), np.uint8)
+    image[30:, 120:] = 255
+    folder.run(write_video(tmp_path / "a.avi", [image]), tmp_path / "out", Corner())
+    assert pd.read_csv(tmp_path / "out" / "frames.csv").iloc[0, 2:5].tolist() == [32, 120, 30]
+
+
 def test_two_runs_never_write_together(recording, tmp_path, monkeypatch):
     monkeypatch.setattr(folder, "PATIENCE", 0)
     with FileLock(tmp_path / folder.LOCK), pytest.raises(CapsuleError, match="Another run"):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from capsulelib.data import view
-from capsulelib.data.phantom import FIELD_OF_VIEW
+from capsulelib.data.view import FIELD_OF_VIEW
 from capsulelib.errors import CapsuleError
 
 NEAREST_MM = 5.0  # assumed: a depth map has no scale
