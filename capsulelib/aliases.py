@@ -41,11 +41,13 @@ MODULES = {
     "tasks.anomaly.members": "tasks.anomaly.base_models",
     "tasks.anomaly.screen": "tasks.anomaly.triage",
     "tasks.anomaly.spotter": "tasks.anomaly.patch_classifier",
+    "tasks.bleeding.loss": "models.losses",
     "tasks.bleeding.borrowing": "tasks.bleeding.auxiliary",
 }
 # Attributes of modules. A module that has one of these sets `__getattr__ = attributes(__name__)`.
 ATTRIBUTES = {
     "CAPSULE": "MULTISCALE",
+    "DEFAULT": "PATCH_CLASSIFIER",
     "JUDGES": "META_MODELS",
     "MEMBERS": "BASE_MODELS",
     "PAPER": "ENCAPSULATE",

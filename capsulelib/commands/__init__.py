@@ -6,8 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from capsulelib import aliases
+
 Run = Callable[[argparse.Namespace], int]
 Add = Callable[..., Any]  # a parser's `add_argument`
+NAMES = ("mobilenet", "teacher", "patch-classifier", "ensemble", "distilled", "multiscale")
 
 
 def command(subparsers: argparse._SubParsersAction, name: str, summary: str, run: Run) -> Add:
@@ -30,9 +33,29 @@ def on_frames(
     return add
 
 
+def thresholds(add: Add, metavar: str, default: float) -> None:
+    add("--calibration", type=Path, metavar="FILE", help="thresholds from `capsule calibrate`")
+    add("--threshold", type=float, metavar=metavar, help=f"set by hand; default: {default}")
+
+
+def threshold(
+    arguments: argparse.Namespace, role: str, weights: Callable[[], list[str]], default: float
+) -> float:
+    """From --threshold, else from --calibration, which must be that of these `weights`."""
+    from capsulelib.pipeline import calibration
+
+    if arguments.threshold is not None:
+        return arguments.threshold
+    return (
+        calibration.threshold(arguments.calibration, role, weights())
+        if arguments.calibration
+        else default
+    )
+
+
 def anywhere(weights: str) -> str:
     """A path that a worker in another folder finds too. The name of shipped weights stays."""
-    return weights if weights == "ensemble" else str(Path(weights).absolute())
+    return weights if aliases.current(weights) in NAMES else str(Path(weights).absolute())
 
 
 def analyse(did: str, arguments: argparse.Namespace, analysis: Any) -> int:

@@ -44,6 +44,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         metavar="SCORE",
         help="of an alarm; default: the triage model's own",
     )
+    add("--calibration", type=Path, metavar="FILE", help="thresholds from `capsule calibrate`")
     add("--before", type=int, metavar="N", help="frames sent before an alarm; default: 1")
     add("--after", type=int, metavar="N", help="frames sent after an alarm; default: 1")
     add("--heartbeat", type=int, metavar="N", help="send at least every N-th frame; default: 100")
@@ -101,6 +102,7 @@ def generate(arguments: argparse.Namespace) -> int:
     from capsulelib import engine
     from capsulelib.device.generate import generate
     from capsulelib.engine.policy import Policy
+    from capsulelib.pipeline import calibration
 
     a, names = arguments, arguments.weights or ["bleeding", "depth"]
     if not a.triage and (not a.weights or aliases.current(names[-1]) == "triage"):
@@ -111,6 +113,13 @@ def generate(arguments: argparse.Namespace) -> int:
         raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage triage.")
     policy = replace(Policy.of(_path(a.triage)), **changes) if a.triage else None
     models = [(Path(n).stem, engine.load(_path(n))) for n in filter(None, [*names, a.triage])]
+    if a.calibration and names:
+        name, model = models[0]
+        fitted = calibration.threshold(a.calibration, "bleeding", [model.fingerprint])
+        models[0] = name, model.with_threshold(fitted)
+    if a.calibration and policy and a.threshold is None:
+        fitted = calibration.threshold(a.calibration, "triage", [models[-1][1].fingerprint])
+        policy = replace(policy, threshold=int(fitted))
     generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal)
     print(f"Wrote a project to {arguments.out}. Next: `capsule firmware build` or `flash` on it.")
     return 0

@@ -9,7 +9,8 @@ from capsulelib.errors import note
 def register(subparsers: argparse._SubParsersAction) -> None:
     summary = "write a bleeding mask for each frame, and frames.csv"
     add = commands.on_frames(subparsers, "segment", summary, run)
-    add("--weights", help="a .safetensors or .nca file; default: the shipped model")
+    add("--weights", help="distilled (default), multiscale, or a .safetensors or .nca file")
+    commands.thresholds(add, "LOGIT", 0)
     add("--seed", type=int, default=0, help="of the cells' firing and noise")
     add(
         "--stop-threshold",
@@ -36,5 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"--stop-threshold has no effect: this model's levels end by step {stop.earliest}, "
             "the earliest at which the rule can stop. Try --healthy-below."
         )
+    weights = [segmenter.model.fingerprint]
+    segmenter.threshold = commands.threshold(arguments, "bleeding", lambda: weights, 0)
     done = segment_files(arguments.input, arguments.out, segmenter, arguments.overwrite)
     return commands.report("Segmented", *done, arguments.out)

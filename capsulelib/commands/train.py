@@ -56,6 +56,12 @@ TASKS = {
             },
         },
     ),
+    "train-transfer": Task(
+        "transfer",
+        "train the default models, on all sets or on one hospital's, and test them on each",
+        "mobilenet, distilled, dino, teacher, colour-rule",
+        "all, see-ai, kvasir-capsule, phantom, or class folders",
+    ),
 }
 
 

@@ -23,6 +23,11 @@ FINDINGS = [
     "polyp",
     "ulcer",
 ]
+# Videos of split_0 on which our own models are tuned. Between them they have every anomaly.
+VALIDATION = [
+    *("04a78ef00c5245e0", "0728084c8da942d9", "2fc3db471f9d44c0", "48579eec79784294"),
+    *("3c8d5f0b90d7475d", "4560e83f9afc4685", "6cb700585c4f4070"),
+]
 SIDE = 336  # of the publisher's frames, in which the boxes are given
 CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 

@@ -19,7 +19,13 @@ from capsulelib.models.nca.weights import FORMAT
 from capsulelib.tasks.anomaly import shipped as anomaly
 
 FORMATS = ("c", "arduino", "onnx")
-SHIPPED = aliases.Keyed({**PATHS, "patch-classifier": anomaly.PATCH_CLASSIFIER})
+SHIPPED = aliases.Keyed(
+    {
+        **PATHS,
+        "mobilenet": anomaly.DETECTORS["mobilenet"].with_suffix(".safetensors"),
+        "patch-classifier": anomaly.PATCH_CLASSIFIER,
+    }
+)
 MANIFEST = "capsule-export.json"
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from capsulelib.data import view
 from capsulelib.models import graph, networks
+from capsulelib.models.detectors import MobileNet
 from capsulelib.tasks.anomaly.patch_classifier import PatchClassifier
 from capsulelib.tasks.bleeding.batches import SIZE
 from capsulelib.tasks.bleeding.nnunet import NnUNet
@@ -46,7 +47,9 @@ class Unrounded(Float):
 
 def to_onnx(path: Path) -> bytes:
     """The graph of the network in a .safetensors file."""
-    model = networks.load(path, PatchClassifier, UNet, TinyUNet, NnUNet)[0]
+    model = networks.load(path, MobileNet, PatchClassifier, UNet, TinyUNet, NnUNet)[0]
+    if isinstance(model, MobileNet):
+        return graph.to_onnx(model, model.side, ("logits", "maps"))
     if isinstance(model, PatchClassifier):
         return graph.to_onnx(nn.Sequential(Unrounded(model.side), model), model.side)
     return graph.to_onnx(nn.Sequential(Float(), model), SIZE)

@@ -7,14 +7,24 @@ import numpy as np
 
 from capsulelib.engine import blob, purpose
 from capsulelib.engine.blob import Model
-from capsulelib.engine.calls import Result
+from capsulelib.engine.calls import Result, alarm_logits
 from capsulelib.engine.native import KERNELS, run
 from capsulelib.engine.quantiser import quantise
 from capsulelib.engine.sources import firmware_dir
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import weights
 
-__all__ = ["KERNELS", "Model", "Result", "firmware_dir", "load", "predictor", "quantise", "run"]
+__all__ = [
+    "KERNELS",
+    "Model",
+    "Result",
+    "alarm_logits",
+    "firmware_dir",
+    "load",
+    "predictor",
+    "quantise",
+    "run",
+]
 
 
 def load(path: str | Path, task: str | None = None) -> Model:

@@ -60,3 +60,9 @@ def checked_frames(frames: ArrayLike, size: int) -> NDArray[np.uint8]:
 
 def logits(maps: np.ndarray, logit_scale: int) -> NDArray[np.float32]:
     return maps.astype(np.float32) * np.float32(logit_scale / ONE)
+
+
+def alarm_logits(maps: np.ndarray) -> np.ndarray:
+    """For each map, the lowest threshold at which its mask covers at most 1%, and is no alarm."""
+    cells = np.nan_to_num(maps, nan=-100).reshape(len(maps), -1)  # NaN is out of view
+    return np.sort(cells)[:, -1 - cells.shape[1] // 100]

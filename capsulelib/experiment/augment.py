@@ -12,15 +12,22 @@ def uniform(n: int, low: float, high: float, channels: int = 1) -> Tensor:
 
 
 def move(batch: Tensor, size: int, least_view: float = 0.8) -> Tensor:
-    """Mirror, turn, zoom and shift, down to `size`. Half of the frames only turn by quarters."""
-    n = len(batch)
+    """Mirror, turn, zoom and shift each frame at random, down to `size`."""
+    return warp(batch, moves(len(batch), least_view), size)
+
+
+def moves(n: int, least_view: float) -> Tensor:
+    """Random affine maps (n, 2, 3). Half of them only turn by quarters."""
     gentle, quarters = torch.rand(n) < 0.5, 4 * torch.rand(n)
     angle = math.pi / 2 * torch.where(gentle, quarters.floor(), quarters)
     view = torch.where(gentle, 1.0, least_view + (1.05 - least_view) * torch.rand(n))
     cos, sin, mirror = view * angle.cos(), view * angle.sin(), torch.randint(2, (n,)) * 2 - 1
     x, y = torch.where(gentle, 0.02, 0.06) * torch.randn(2, n)
-    theta = torch.stack([mirror * cos, -sin, x, mirror * sin, cos, y], 1).view(n, 2, 3)
-    grid = F.affine_grid(theta, [n, 1, size, size], align_corners=False)
+    return torch.stack([mirror * cos, -sin, x, mirror * sin, cos, y], 1).view(n, 2, 3)
+
+
+def warp(batch: Tensor, theta: Tensor, size: int) -> Tensor:
+    grid = F.affine_grid(theta, [len(batch), 1, size, size], align_corners=False)
     return F.grid_sample(batch, grid, align_corners=False)
 
 

@@ -22,6 +22,7 @@ def cascade(
     device: str,
     decay: float = 0.05,
     dropout: float = 0.0,
+    channels: int | slice = OUTPUT,
 ) -> Learner:
     """For a multi-scale automaton. `loss` takes each level's logits, then a batch's targets.
 
@@ -37,7 +38,7 @@ def cascade(
 
     def of_batch(frames: Tensor, *targets: Tensor) -> Tensor:
         with half_precision(frames.device):
-            answers = model.answers(frames, _seeds(1))
+            answers = model.answers(frames, _seeds(1), channels)
         return loss(answers, *targets)
 
     matrices = [p for p in model.parameters() if p.ndim == 2]

@@ -29,6 +29,7 @@ class Review(Scoring):
     bleeding_weights: str | Path | None = None
     depth_weights: str | Path | None = None
     segment_all: bool = False
+    bleeding_threshold: float = 0.0
 
     @property
     def COLUMNS(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -38,7 +39,7 @@ class Review(Scoring):
 
     @cached_property
     def segmenter(self) -> Segmenter:
-        return Segmenter(self.bleeding_weights)
+        return Segmenter(self.bleeding_weights, threshold=self.bleeding_threshold)
 
     @cached_property
     def estimator(self) -> DepthEstimator:
@@ -49,11 +50,13 @@ class Review(Scoring):
         return super().identity() + [model.fingerprint for model in models]
 
     def options(self) -> dict[str, Any]:
-        return super().options() | ({"segment_from": SEGMENT_FROM} if self._gated() else {})
+        moved = {"bleeding_threshold": self.bleeding_threshold} if self.bleeding_threshold else {}
+        return super().options() | moved | ({"segment_from": SEGMENT_FROM} if self._gated() else {})
 
     def released(self) -> "Review":
-        first = bleeding.FOLDER / "capsule" / "all.safetensors"
-        return replace(super().released(), bleeding_weights=self.bleeding_weights or first)  # type: ignore[type-var]
+        return replace(
+            super().released(), bleeding_weights=self.bleeding_weights or bleeding.MULTISCALE
+        )  # type: ignore[type-var]
 
     def cells(self, images: list[np.ndarray]) -> list[list[object]]:
         scored, bloody = super().cells(images), list(range(len(images)))
@@ -77,7 +80,7 @@ class Review(Scoring):
         }
         if self._gated():
             models["Bleeding"] += f", on frames with p_blood from {SEGMENT_FROM} up"
-        threshold = getattr(self.detector, "threshold", 0.5)
+        threshold = self.threshold
         report.write(input, out, self.segmenter, self.estimator, threshold, models)
 
     def _gated(self) -> bool:

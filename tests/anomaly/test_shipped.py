@@ -44,8 +44,15 @@ def test_the_shipped_models_keep_their_sizes():
 
 
 def test_the_command_gives_the_stored_scores(real_data, capsule, tmp_path):
-    stored = results.load(shipped.DEFAULT.with_name("scores")).table.set_index("frame")["spotter"]
-    assert capsule("score", real_data / "see-ai" / "Bleeding", "--out", tmp_path) == 0
+    stored = results.load(shipped.PATCH_CLASSIFIER.with_name("scores")).table.set_index("frame")[
+        "spotter"
+    ]
+    assert (
+        capsule(
+            "score", real_data / "see-ai" / "Bleeding", "--out", tmp_path, "--weights", "spotter"
+        )
+        == 0
+    )
     rows = pd.read_csv(tmp_path / "frames.csv")
     rows = rows.join(stored, on="Bleeding/" + rows["frame"], how="inner")
     assert len(rows) > 20 and (rows["anomaly"] == (rows["spotter"] > 0)).all()
@@ -57,5 +64,9 @@ def test_a_round_field_of_view_is_no_anomaly(real_data):
     rows = rows.groupby("anomaly").sample(20, random_state=0)
     y, x = np.mgrid[:224, :224] - 111.5
     frames = batches.read(rows["image"], 224) * (np.hypot(x, y) < 112)[..., None]
-    flagged = pd.Series(Detector().many(frames) > 0.5).groupby(rows["anomaly"].values).mean()
+    flagged = (
+        pd.Series(Detector("patch-classifier").many(frames) > 0.5)
+        .groupby(rows["anomaly"].values)
+        .mean()
+    )
     assert flagged[False] <= 0.25 and flagged[True] >= 0.6  # the circle cuts some lesions off

@@ -7,7 +7,8 @@ import torch
 from capsulelib.book import chapter
 from capsulelib.experiment import results
 from capsulelib.experiment.learner import Learner
-from capsulelib.tasks.bleeding import loss, models, scoring, tables, unets
+from capsulelib.models import losses
+from capsulelib.tasks.bleeding import models, scoring, tables, unets
 from capsulelib.tasks.bleeding.paper_batches import PaperBatches
 from capsulelib.tasks.bleeding.study import Study
 
@@ -50,14 +51,14 @@ def test_the_papers_rows_get_its_size_loss_and_rate(study, monkeypatch, name, si
     assert learner.optimisers[0].defaults["lr"] * learner.rate(0) == rate and not learner.normalise
     if name != "encapsulate":
         with torch.no_grad():
-            expected = loss.plain_dice_bce(learner.model.eval()(frames[:1]), masks[:1])
+            expected = losses.plain_dice_bce(learner.model.eval()(frames[:1]), masks[:1])
             assert learner.loss(frames[:1], masks[:1]) == expected
 
 
 def test_plain_dice_bce_weighs_a_miss_as_a_false_mark():
     wide, narrow = torch.tensor([[[1.0, 1, 0, 0]]]), torch.tensor([[[1.0, 0, 0, 0]]])
     for said, true in ((wide, narrow), (narrow, wide)):
-        assert loss.plain_dice_bce(40 * said - 20, true) == pytest.approx(1 - 3 / 4 + 20 / 4)
+        assert losses.plain_dice_bce(40 * said - 20, true) == pytest.approx(1 - 3 / 4 + 20 / 4)
 
 
 def test_a_model_is_scored_on_frames_of_its_own_side(study):

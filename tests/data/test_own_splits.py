@@ -8,10 +8,10 @@ from PIL import Image
 
 from capsulelib.data import folder
 from capsulelib.errors import CapsuleError
+from capsulelib.models.losses import plain_dice_bce, pooled, tversky_bce
 from capsulelib.tasks.anomaly import sets as anomaly
 from capsulelib.tasks.bleeding import sets as bleeding
 from capsulelib.tasks.bleeding.batches import Batches
-from capsulelib.tasks.bleeding.loss import plain_dice_bce, pooled, tversky_bce
 from capsulelib.tasks.depth import sets as depth
 
 

@@ -86,11 +86,13 @@ class NCA(nn.Module):
         state = self.rules[level](state, fire)
         return F.hardtanh(state) if self.config.bounded else state
 
-    def read(self, state: Tensor) -> Tensor:
+    def read(self, state: Tensor, channels: int | slice = OUTPUT) -> Tensor:
         """(frames, rows, columns) logits."""
-        return self.config.gain * state[..., OUTPUT].float()
+        return self.config.gain * state[..., channels].float()
 
-    def answers(self, frames: Tensor, seeds: ArrayLike = 0) -> list[Tensor]:
+    def answers(
+        self, frames: Tensor, seeds: ArrayLike = 0, channels: int | slice = OUTPUT
+    ) -> list[Tensor]:
         """The logits at the end of each level."""
         state, answers, step = None, [], 0
         for index, level in enumerate(self.config.levels):
@@ -98,7 +100,7 @@ class NCA(nn.Module):
             for _ in range(level.steps):
                 state = self.step(index, state, step, seeds)
                 step += 1
-            answers.append(self.read(state))
+            answers.append(self.read(state, channels))
         return answers
 
     def forward(self, frames: Tensor, seeds: ArrayLike = 0) -> Tensor:
@@ -120,3 +122,13 @@ class NCA(nn.Module):
         model = cls(weights.config)
         model.load_state_dict({k: torch.from_numpy(v) for k, v in weights.tensors.items()})
         return model.eval()
+
+
+@torch.no_grad()
+def shift_logits(model: Any, by: float) -> None:
+    """Add `by` to every logit of an NCA, in its weights."""
+    # A rule has no output bias, so its least used unit becomes one.
+    level, rule = model.config.levels[-1], model.rules[-1]
+    unit = (rule.update.weight[OUTPUT].abs() * rule.hidden.weight.norm(dim=1)).argmin()
+    rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
+    rule.update.weight[OUTPUT, unit] = by / model.config.gain / level.steps / level.fire_rate

@@ -12,13 +12,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from capsulelib import aliases
+from capsulelib.data.images import read_image
 from capsulelib.experiment import ranks
 from capsulelib.experiment.learner import SMOKE, Schedule, adam
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Recipe, Run
 from capsulelib.models import networks
 from capsulelib.models.precision import half_precision
-from capsulelib.tasks.anomaly import batches, ensemble, metrics
+from capsulelib.pipeline.conformal import Neighbours
+from capsulelib.tasks.anomaly import batches, ensemble, metrics, sets
 from capsulelib.tasks.anomaly.base_models import SIDE, Autoencoder, Classifier, Decoder, Encoder
 from capsulelib.tasks.anomaly.ensemble import BASE_MODELS, META_MODELS
 from capsulelib.tasks.anomaly.sets import KEPT
@@ -131,8 +133,24 @@ def _outputs(run: Run, models: list[nn.Module], rows: pd.DataFrame) -> np.ndarra
     return batches.apply(partial(ensemble.outputs, models, device=run.settings.device), rows, SIDE)
 
 
-def _score(run: Run) -> Result:
-    whole, rows = ensemble.load(run.weights(FILES[-1]).parent), run.data.test
+def _score_elsewhere(run: Run) -> Result:
+    """On the unseen test sources of the other hospital."""
+    s, other = run.settings, "kvasir-capsule" if run.data.name == "see-ai" else "see-ai"
+    rows = sets.load("phantom" if run.data.name == "phantom" else other, s.data_dir, s.out_dir).test
+    rows, is_new = rows[rows["unseen"]], Neighbours().is_new
+    found = _score(run.of("ensemble"), rows)
+    normal = rows.loc[~rows["anomaly"], "image"]
+    distinct = normal.map(lambda path: is_new(read_image(path))).reindex(
+        rows.index, fill_value=False
+    )
+    return Result(found.table.assign(distinct=distinct), found.record)
+
+
+def _score(run: Run, rows: pd.DataFrame | None = None) -> Result:
+    whole, rows = (
+        ensemble.load(run.weights(FILES[-1]).parent),
+        run.data.test if rows is None else rows,
+    )
     outputs = _outputs(run, whole.base_models, rows)
     thresholds = whole.record[aliases.stored("thresholds")]
     table = rows[KEPT].assign(
@@ -163,3 +181,4 @@ def _region(forest: Any, outputs: np.ndarray, cells: int = 48) -> dict[str, Any]
 
 
 RECIPE = Recipe(_score, _train, FILES)
+ELSEWHERE = Recipe(_score_elsewhere, needs=("ensemble",))

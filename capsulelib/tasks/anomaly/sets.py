@@ -17,11 +17,7 @@ KVASIR_NORMAL = [kvasir.NORMAL, "pylorus", "ileocecal valve", "reduced mucosal v
 KVASIR_ANOMALIES = [
     *("angiectasia", kvasir.BLOOD, "erosion", "foreign body", "lymphangiectasia", "ulcer")
 ]
-# Videos of split_0 on which our own models are tuned. Between them they have every anomaly.
-KVASIR_HELD = [
-    *("04a78ef00c5245e0", "0728084c8da942d9", "2fc3db471f9d44c0", "48579eec79784294"),
-    *("3c8d5f0b90d7475d", "4560e83f9afc4685", "6cb700585c4f4070"),
-]
+KVASIR_HELD = kvasir.VALIDATION
 NORMAL = ("normal", "healthy")
 NO_BOXES = pd.DataFrame(columns=["frame", "left", "top", "right", "bottom"])
 KEPT = ["set", "frame", "source", "label", "anomaly", "weight", "unseen"]  # of a scored row

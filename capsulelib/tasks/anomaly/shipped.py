@@ -10,6 +10,14 @@ PATCH_CLASSIFIER, TRIAGE = (
     FOLDER / BOTH / name / f"{name}.safetensors"
     for name in map(aliases.stored, ("patch-classifier", "triage"))
 )
+DETECTORS = aliases.Keyed(
+    {
+        "mobilenet": ASSETS / "transfer" / "all" / "mobilenet" / "mobilenet.onnx",
+        "teacher": ASSETS / "transfer" / "all" / "dino" / "head.safetensors",
+        "patch-classifier": PATCH_CLASSIFIER,
+        "ensemble": ENSEMBLE,
+    }
+)
 DEFAULT = PATCH_CLASSIFIER
 
 

@@ -24,6 +24,7 @@ class Study(Runner):
     TASK, COMMAND = "anomaly", "train-anomaly"
     RECIPES = {
         "ensemble": ensemble_recipe.RECIPE,
+        "ensemble-elsewhere": ensemble_recipe.ELSEWHERE,
         "patch-classifier": patch_recipe.RECIPE,
         "triage": triage.RECIPE,
     }

@@ -4,8 +4,8 @@ from torch import Tensor
 
 from capsulelib.experiment import automata as learning
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
+from capsulelib.models.losses import plain_dice_bce, pooled, tversky_bce
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
-from capsulelib.tasks.bleeding.loss import plain_dice_bce, pooled, tversky_bce
 
 MULTISCALE_SCHEDULES = {
     "smoke": SMOKE,

@@ -10,9 +10,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from capsulelib import aliases
 from capsulelib.models import networks
+from capsulelib.models.nca import model as nca
 from capsulelib.models.nca import weights
-from capsulelib.models.nca.config import OUTPUT
-from capsulelib.models.nca.model import NCA, Rule
+from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.bleeding.batches import SIZE
 from capsulelib.tasks.bleeding.nnunet import NnUNet
 from capsulelib.tasks.bleeding.unets import TinyUNet, UNet
@@ -48,11 +48,7 @@ def predict(model: nn.Module, frames: np.ndarray, device: str = "cpu") -> np.nda
 def shift_logits(model: nn.Module, by: float) -> None:
     """Add `by` to every logit, in the weights, so that the threshold stays at zero."""
     if isinstance(model, NCA):
-        # A rule has no output bias, so its least used unit becomes one.
-        level, rule = model.config.levels[-1], cast(Rule, model.rules[-1])
-        unit = (rule.update.weight[OUTPUT].abs() * rule.hidden.weight.norm(dim=1)).argmin()
-        rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
-        rule.update.weight[OUTPUT, unit] = by / model.config.gain / level.steps / level.fire_rate
+        nca.shift_logits(model, by)
     else:
         *_, last = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
         cast(torch.Tensor, last.bias).add_(by)

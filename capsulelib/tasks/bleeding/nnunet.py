@@ -19,9 +19,9 @@ from torch import Tensor, nn
 
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
+from capsulelib.models.losses import CERTAIN
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.tasks.bleeding.batches import SIZE
-from capsulelib.tasks.bleeding.loss import CERTAIN
 
 # nnU-Net's own schedule is 1,000 epochs of 250 batches.
 SCHEDULES = {

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from capsulelib import engine
 from capsulelib.data import view
 from capsulelib.data.images import as_rgb, png
+from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import NEVER, Stop
 from capsulelib.pipeline import folder
 from capsulelib.pipeline.analysis import Analysis, Output
@@ -24,9 +25,21 @@ class Segmentation(NamedTuple):
 
 
 class Segmenter:
-    """`weights` is a .safetensors or .nca file; by default the shipped model."""
+    """`weights` is a .safetensors or .nca file, or a name in `shipped.SEGMENTERS`.
 
-    def __init__(self, weights: str | Path | None = None, stop: Stop = NEVER, seed: int = 0):
+    A pixel whose logit is over `threshold` is blood.
+    """
+
+    threshold = 0.0
+
+    def __init__(
+        self,
+        weights: str | Path | None = None,
+        stop: Stop = NEVER,
+        seed: int = 0,
+        threshold: float = 0.0,
+    ):
+        weights, self.threshold = shipped.SEGMENTERS.get(str(weights), weights), threshold
         self.model = engine.load(weights or shipped.DEFAULT, "bleeding")
         self.stop, self.seed = stop, seed
 
@@ -41,7 +54,7 @@ class Segmenter:
         frames = [as_rgb(image) for image in images]
         small = np.stack([view.shrink(frame, self.model.size) for frame in frames])
         run = engine.run(self.model, small, self.seed, self.stop)
-        masks = map(_mask, run.logits, frames)
+        masks = map(self._mask, run.logits, frames)
         return [
             Segmentation(mask, float(mask.mean()), int(steps))
             for mask, steps in zip(masks, run.steps, strict=True)
@@ -50,11 +63,16 @@ class Segmenter:
     def analysis(self) -> Analysis:
         return Segmenting(self)
 
+    def alarm_logit(self, image: ArrayLike) -> float:
+        """The lowest threshold at which at most 1% of the frame is blood."""
+        frame = as_rgb(image)
+        logits = engine.run(self.model, [view.shrink(frame, self.model.size)], self.seed).logits
+        return float(engine.alarm_logits(view.enlarge(logits[0], frame)[None])[0])
 
-def _mask(logits: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    if logits.max() <= 0:  # most frames, and enlarging costs as much as the model
-        return np.zeros(frame.shape[:2], bool)
-    return view.enlarge(logits, frame) > 0
+    def _mask(self, logits: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        if logits.max() <= self.threshold:  # most frames, and enlarging costs as much as the model
+            return np.zeros(frame.shape[:2], bool)
+        return view.enlarge(logits, frame) > self.threshold
 
 
 @dataclass(frozen=True)
@@ -68,7 +86,13 @@ class Segmenting(Analysis):
         return [self.segmenter.model.fingerprint]
 
     def options(self) -> dict[str, Any]:
-        return {"seed": self.segmenter.seed, **asdict(self.segmenter.stop)}
+        if not np.isfinite(self.segmenter.threshold):
+            raise CapsuleError(f"The threshold is a finite logit, not {self.segmenter.threshold}.")
+        return {
+            "seed": self.segmenter.seed,
+            "threshold": self.segmenter.threshold,
+            **asdict(self.segmenter.stop),
+        }
 
     def folders(self) -> dict[str, str]:
         return {"masks": ".png"}

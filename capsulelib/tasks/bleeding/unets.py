@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule, adam
+from capsulelib.models.losses import plain_dice_bce, tversky_bce
 from capsulelib.models.nca.model import encode
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.models.pretrained import standardise
 from capsulelib.tasks.bleeding.batches import SIZE
-from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
 
 ENCODERS = {  # timm's names, with the tag of the ImageNet weights
     "efficientnet-b0": "efficientnet_b0.ra_in1k",

@@ -1,0 +1,44 @@
+"""No model of the transfer task learns from a source that tests it."""
+
+import pytest
+from PIL import Image
+
+from capsulelib.data.files import sha256
+from capsulelib.errors import CapsuleError
+from capsulelib.tasks.transfer import sets
+
+
+@pytest.fixture(scope="module")
+def frames(real_data):
+    return sets.load("all", real_data, real_data).frames
+
+
+def test_a_source_and_a_picture_are_in_one_part(frames):
+    parts = frames.groupby("source")["part"]
+    assert (parts.nunique() == 1).all()
+    # WCEBleedGen's b4 and b3 are these two Kvasir-Capsule videos.
+    assert parts.first()[["b4", "d369e4f163df4aba"]].tolist() == ["test"] * 2
+    assert parts.first()[["b3", "04a78ef00c5245e0"]].tolist() == ["validation"] * 2
+    assert parts.first()[["eb0203196e284797", "fe5d372e43f94f68"]].tolist() == ["test"] * 2
+    pictures = frames.query("set == 'see-ai'")["image"]
+    assert len(set(sha256(pictures))) == len(pictures)
+
+
+def test_one_hospital_alone_trains_and_the_test_stays(frames, real_data):
+    alone = sets.load("see-ai", real_data, real_data).frames
+    assert set(alone.query("part != 'test'")["set"]) == {"see-ai"}
+    ours, whole = (rows.query("part == 'test'")["frame"].tolist() for rows in (alone, frames))
+    assert ours == whole
+
+
+def test_a_users_class_folders(tmp_path):
+    with pytest.raises(CapsuleError, match="class folders"):
+        sets.load(str(tmp_path / "mine"), tmp_path, tmp_path)
+    for name in ("Healthy", "Angioectasia", "stricture"):
+        for patient in range(5):
+            (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)
+            Image.new("RGB", (8, 8), patient).save(folder / "a.png")
+    table = sets.load(str(tmp_path / "mine"), tmp_path, tmp_path).frames
+    found = table.groupby("label")[["anomaly", "angiectasia"]].max().T.to_dict("list")
+    assert found == {"normal": [0, 0], "angiectasia": [1, 1], "stricture": [1, 0]}
+    assert (table.groupby("source")["part"].nunique() == 1).all()
