@@ -1,0 +1,78 @@
+"""Which of a user's frames a model trained on. Its stored result lists their names and sizes."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from capsulelib.data import sources
+from capsulelib.data.files import sha256
+from capsulelib.data.paths import IMAGE_SUFFIXES, find_images, folded
+from capsulelib.errors import some
+from capsulelib.experiment import results
+
+TRAINING_SETS = ("wcebleedgen", "kvasir-capsule", "see-ai")
+
+
+def trained_on(weights: Path, frames: pd.DataFrame, data_dir: Path | None = None) -> pd.Series:
+    """For each row, whether its `image` trained or validated `weights`, a file or a folder.
+
+    A frame is known by its file's name and size, or by a public set's own name for it. With the
+    public sets in `data_dir`, a renamed copy is known too, by its bytes.
+    """
+    listed, paths = _listed(Path(weights)), list(map(Path, frames["image"]))
+    files = set(zip(listed["frame"].map(_stem), listed["bytes"], strict=True))
+    sizes = list(map(os.path.getsize, paths))
+    found = pd.Series([pair in files for pair in zip(map(_stem, paths), sizes, strict=True)])
+    names = set(listed["frame"].map(_public_name)) - {None}
+    found |= pd.Series([_public_name(path) in names for path in paths], dtype=bool)
+    suspects = ~found & pd.Series(sizes).isin(listed["bytes"])
+    if data_dir and suspects.any():
+        wanted = {size for size, suspect in zip(sizes, suspects, strict=True) if suspect}
+        public = (path for name in TRAINING_SETS for path in find_images(data_dir / name))
+        alike = (p for p in public if (n := p.stat().st_size) in wanted and (_stem(p), n) in files)
+        if known := set(sha256(alike)):
+            found[suspects] = [each in known for each in sha256(pd.Series(paths)[suspects])]
+    return found.set_axis(frames.index)
+
+
+def warning(weights: Mapping[str, Path], frames: pd.DataFrame, data_dir: Path | None = None) -> str:
+    """A sentence on the named models that trained on some of `frames`. Empty if none did."""
+    found = {name: trained_on(path, frames, data_dir) for name, path in weights.items()}
+    counts = [f"{name} on {seen.sum():,}" for name, seen in found.items() if seen.any()]
+    if not counts:
+        return ""
+    first = frames["frame"][pd.concat(found, axis=1).any(axis=1)].iloc[0]
+    return (
+        f"Warning: models trained on some of these {len(frames):,} frames, such as {first}, "
+        f"and so their scores flatter: {some(counts, 20)}."
+    )
+
+
+def _listed(weights: Path) -> pd.DataFrame:
+    """The frames behind the result that lies beside the weights. None, if there is no result."""
+    folder = weights if weights.is_dir() else weights.parent
+    stem = next(filter(results.exists, (folder / "scores", folder)), None)
+    if not stem or "frames" not in results.load(stem).record:
+        return pd.DataFrame({"frame": [], "bytes": []}, dtype=object)
+    listed = results.frames(stem)
+    unused = listed["part"].isin(["test", "seen", "unseen"])
+    if fold := re.fullmatch(r"fold(\d+)", weights.stem):
+        unused |= listed["part"].str.fullmatch(rf"fold {fold[1]}|.*, test")
+    return listed[~unused]
+
+
+def _stem(name: str | Path) -> str:
+    path = Path(name)
+    return folded(path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name)
+
+
+def _public_name(name: str | Path) -> str | None:
+    """Kvasir-Capsule's and WCEBleedGen's names are their own, so a re-encoded copy is known."""
+    if re.fullmatch(r"[0-9a-f]{16}_\d+", stem := _stem(name)):
+        return stem
+    if stem.startswith("img- (") and (folders := sources.place(Path(name))[1]):
+        return f"{folded(folders[-1])}/{stem}"
+    return None
