@@ -43,3 +43,4 @@ sphinx:
     myst_heading_anchors: 3
     nb_execution_show_tb: true
     nb_merge_streams: true
+    nb_render_markdown_format: myst

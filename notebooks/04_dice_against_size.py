@@ -12,7 +12,7 @@
 # The central claim of {cite:t}`encapsulate` is their Table 1: an automaton of a few kilobytes
 # segments bleeding better than {term}`U-Nets <U-Net>` that are hundreds of times its size, and
 # nearly as well as nnU-Net {cite:p}`nnunet`. Does that hold on open data? We had no KID2, the
-# paper's own set, so WCEBleedGen stands in.
+# paper's own set, so in our stored results WCEBleedGen stands in.
 
 # %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
@@ -28,6 +28,7 @@ models = ""  # such as multiscale,resnet-18; empty: every row, or a few on the s
 
 # %% tags=["hide-cell"]
 import pandas as pd
+from IPython.display import display
 
 from capsulelib import aliases
 from capsulelib.book import chapter
@@ -37,13 +38,19 @@ from capsulelib.tasks.bleeding import metrics, tables, unets
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, borrow, label)
+study, finding = Study(settings, dataset, borrow, label), chapter.findings(settings)
 
-names = [aliases.current(name.strip()) for name in models.split(",") if name.strip()] or tables.ROWS
-if settings.mode == "train" and settings.budget == "smoke" and not models:
-    names = ["tiny-unet", "colour-rule", "multiscale"]
+# %% tags=["remove-input"]
+chapter.announce(study)
+asked = [aliases.current(name.strip()) for name in models.split(",") if name.strip()]
+names = asked or tables.ROWS
 if settings.mode == "evaluate":
-    names = [name for name in names if study.has_weights(name)]
+    names = list(filter(study.has_weights, names)) or ["colour-rule"]
+    why = "no weights ship for them; mode=train makes some"
+elif settings.mode == "train" and settings.budget == "smoke" and not asked:
+    names, why = ["tiny-unet", "colour-rule", "multiscale"], "budget=smoke takes few; see `models`"
+if dropped := [tables.TITLES[name] for name in asked or tables.ROWS if name not in names]:
+    print(f"Left out: {', '.join(dropped)} ({why}).")
 rows = {name: study.result(name) for name in names}
 table = tables.figures(rows)
 data = rows[names[0]].record["data"]
@@ -64,25 +71,29 @@ chapter.source(unets.TinyUNet.forward)
 # says. If its weights do not download for you, it is trained whole from scratch, and its row gets
 # a †.
 #
-# Every row is five models, on the same {term}`folds <fold>` and batches. The U-Nets also get the
+# Every row is a model for each {term}`fold`, on the same folds and batches. The U-Nets also get the
 # multi-scale NCA's {term}`pretraining` and {term}`distillation`.
 # [The last chapter](03_segmenter.ipynb#the-papers-design-and-our-departures) lists our departures
-# from the paper. The largest here: they see 64 pixels a side, where the authors' see 320.
+# from the paper. The largest here: at `budget=cpu` they see 64 pixels a side, and the authors' 320.
 #
 # ## Table 1
 #
-# This is the paper's measure: {term}`Dice` and {term}`IoU` by frame, on
-# {term}`seen sources <seen source>`, with the standard deviation over frames. Bytes are those of one
-# model in float32. The first three columns are the authors', on other data.
+# This is the paper's measure: {term}`Dice` and {term}`IoU` by frame, with the standard deviation
+# over frames. Its test frames may share patients with its training frames, so we too take
+# {term}`seen sources <seen source>` where there are any. Bytes are those of one model in float32. The
+# first three columns are the authors', on their data.
 
 # %% tags=["remove-input"]
-tables.accuracy(table, data)
+tables.accuracy(table, data, study.seen)
+
+# %% tags=["remove-input"]
+finding("""
+On WCEBleedGen, nnU-Net leads clearly. Both automata are level with U-Nets that are far larger,
+but not above them, and the colour rule is not far behind. Remember that our training of the
+paper's design is a floor.
+""")
 
 # %% [markdown]
-# On WCEBleedGen, nnU-Net leads clearly. Both automata are level with U-Nets that are far larger,
-# but not above them, and the colour rule is not far behind. Remember that our training of the
-# paper's design is a floor.
-#
 # ## How sure is a mean?
 #
 # The spread over frames does not say. Frames of one {term}`source` rise and fall together, so we
@@ -103,12 +114,12 @@ for name, values in samples.items():
     print(f"{values.count():>5} {name}: {low:.2f} to {high:.2f}")
 
 # %% [markdown]
-# The narrow interval is false comfort: we have nine bleeding sources, however many frames. So here
+# The narrow interval is false comfort: it has nine bleeding sources, however many frames. So here
 # is every row by source. The last column is the multi-scale NCA's lead on unseen sources, paired
 # source by source. Where its interval includes zero, these sources cannot tell the two apart.
 
 # %% tags=["remove-input"]
-shown = tables.scores(table).rename_axis(columns=data)
+shown = tables.scores(table, study.seen).rename_axis(columns=data)
 if "multiscale" in rows:
     ours = rows["multiscale"].table
     leads = [metrics.lead(ours, row.table) for row in rows.values()]
@@ -119,26 +130,33 @@ shown
 # %% [markdown]
 # ## Is the lead real?
 #
-# The multi-scale NCA's recipe was chosen on the training rows of WCEBleedGen's folds 3 and 4. Of its
-# rivals, only the tiny U-Net had its schedule chosen there. None has its dropout or its penalty on
-# speckle, and the U-Nets' loss weighs a {term}`false alarm` more. So here is the unseen-source Dice
-# again, on those folds and on the three that validated no choice.
+# A recipe does best on the data that chose it. A fair test takes frames that had no part in any choice.
 
 # %% tags=["remove-input"]
-parts = tables.by_tuning(rows).sort_values("clean", ascending=False)
-parts = parts.rename(index=table["title"]).rename_axis(columns=f"Dice, unseen sources of {data}")
-parts.rename(columns={"tuning": "folds 3 and 4", "clean": "folds 0 to 2"}).round(3)
+finding("""
+The multi-scale NCA's recipe was chosen on the training rows of WCEBleedGen's folds 3 and 4. Of its
+rivals, only the tiny U-Net had its schedule chosen there. None has its dropout or its penalty on
+speckle, and the U-Nets' loss weighs a {term}`false alarm` more. So here is the unseen-source Dice
+again, on those folds and on the three that validated no choice.
+""")
+if settings.mode == "stored" or data == "wcebleedgen":
+    parts = tables.by_tuning(rows).sort_values("clean", ascending=False).round(3)
+    parts = parts.rename(index=table["title"]).rename_axis(columns="Dice, unseen sources")
+    display(parts.rename(columns={"tuning": "folds 3 and 4", "clean": "folds 0 to 2"}))
+else:
+    print(f"Our recipes were chosen on WCEBleedGen, so no fold of {data} is set apart here.")
+finding("""
+**On WCEBleedGen the lead comes from the folds that we chose on.** On the other four bleeding
+sources, nnU-Net and most U-Nets are ahead, and the multi-scale NCA is level with the colour rule.
+Four sources cannot settle the order either way; that needs more patients.
+
+If you want to do better, these did not raise its validation Dice at equal false alarms: learning
+from ResNet-18's answers or its features; wider masks; more cross-entropy; a loss on each frame's
+highest logit; noise in the state; a longer schedule; one more step; and averaging over turned
+frames.
+""")
 
 # %% [markdown]
-# **On WCEBleedGen the lead comes from the folds that we chose on.** On the other four bleeding
-# sources, nnU-Net and most U-Nets are ahead, and the multi-scale NCA is level with the colour rule.
-# Four sources cannot settle the order either way; that needs more patients.
-#
-# If you want to do better, these did not raise its validation Dice at equal false alarms: learning
-# from ResNet-18's answers or its features; wider masks; more cross-entropy; a loss on each frame's
-# highest logit; noise in the state; a longer schedule; one more step; and averaging over turned
-# frames.
-#
 # ## Size and cost
 #
 # The paper gives the size of one model beside the Dice of five, so we give both.
@@ -148,10 +166,10 @@ tables.cost(table)
 
 # %% [markdown]
 # Our EfficientNets and MobileNetV2 are smaller than the paper's because timm's encoders leave out
-# the last wide layer of the classifier, and our nnU-Net because it planned for small frames.
+# the last wide layer of the classifier. nnU-Net plans its size from the frames that it is given.
 #
-# Is the comparison fair? A large U-Net costs far more for each sample, so it gets fewer samples, and
-# still more arithmetic. The curves show who was still improving when the {term}`budget` ended.
+# Is the comparison fair? A large U-Net costs far more for each sample, so at `budget=cpu` it gets
+# fewer samples. Where models were trained, curves show who still improved as the {term}`budget` ended.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "A line for each model: its validation score against the share of its training budget."}}
 large = table[table.index.isin(unets.ENCODERS)]
@@ -163,29 +181,32 @@ if "multiscale" in rows and len(large):
 curves = {
     table.loc[n, "title"]: r.record["validation"] for n, r in rows.items() if "weights" in r.record
 }
-figure = segmentation.learning(curves, data)
+if curves and settings.mode != "evaluate":  # the shipped weights' curves are of other data
+    figure = segmentation.learning(curves, data)
 
 # %% [markdown]
 # ## Fig. 3
 #
 # The paper's figure plots Table 1: its automaton stands alone at the top left, the smallest model
-# and nearly the best. On WCEBleedGen ours agrees that size buys little Dice, but its automata
-# are among the U-Nets, and not above them. Automata are green.
-#
-# Mind the scales: our models lie far closer together than theirs, and the intervals above
-# are wider than our panels.
+# and nearly the best. Automata are green.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Three scatter plots of Dice against model size on a log axis: the paper's, ours on seen sources, and ours on unseen sources. The automata lie at the far left, and the large U-Nets at the right."}}
-figure = segmentation.dice_against_size(table, data)
+figure = segmentation.dice_against_size(table, data, study.seen)
+
+# %% tags=["remove-input"]
+finding("""
+On WCEBleedGen ours agrees that size buys little Dice, but its automata are among the U-Nets, and
+not above them. Mind the scales: our models lie far closer together than theirs, and the intervals
+above are wider than our panels.
+""")
 
 # %% [markdown]
 # ## Fig. 4
 #
 # The paper's figure shows masks side by side, to say that the automaton does well on tiny and on
-# very large bleeds. On WCEBleedGen large ones are easy and tiny ones hard for every model, and the
-# automaton is behind the median U-Net at both ends. [The scoreboard](13_scoreboard.ipynb) has the figures.
+# very large bleeds.
 #
-# Each frame is segmented now, by the model that did not train on its source. They are picked by size
+# Each frame is segmented now, by the model that did not train on its fold. They are picked by size
 # alone, and the last is the one of twenty on which our model does worst. Of the U-Nets only the tiny
 # one ships. The others appear here once you have trained them into `out_dir`.
 
@@ -205,6 +226,13 @@ for name in filter(study.has_weights, names):
 columns = {"frame": [example.image for example in examples]} | columns
 chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes))
 
+# %% tags=["remove-input"]
+finding("""
+On WCEBleedGen ours does not agree. Large bleeds are easy and tiny ones hard for every model, and the
+paper's design is behind the median U-Net at both ends. [The scoreboard](13_scoreboard.ipynb) has
+the figures.
+""")
+
 # %% [markdown]
 # ## The table on KID2, or on your frames
 #
@@ -222,7 +250,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes)
 # when model $k$ stops, as in the paper, so only the held-out frames are a test.
 #
 # For your own frames, give their folder as `dataset`. KID2 names no patients, and your folder may
-# not either. Then no source is unseen, and those columns stay empty.
+# not either. Then training leaves no source unseen, and those columns stay empty.
 
 # %% [markdown]
 # ## Exercises

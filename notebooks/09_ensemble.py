@@ -28,6 +28,7 @@ unlabelled = ""  # a folder or a video of unlabelled frames, from no test patien
 import numpy as np
 import pandas as pd
 import torch
+from IPython.display import display
 
 from capsulelib.book import chapter
 from capsulelib.data import samples, view
@@ -38,6 +39,14 @@ from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study = Study(settings, dataset, [unlabelled] if unlabelled != "" else [], normal)
+finding = chapter.findings(settings)
+
+# %% tags=["remove-input"]
+# The book has two data sets. A rerun on one `dataset` has that alone.
+sets_run = ["kvasir-capsule", "see-ai"][: 2 if mode == "stored" or dataset == "auto" else 1]
+chapter.announce(study, sets_run[0])
+runs = [study.result("ensemble", name) for name in sets_run]
+first, data = runs[0], runs[0].record["data"]
 
 # %% [markdown]
 # ## Fig. 1: the system
@@ -117,49 +126,55 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Over 0.5 is an anomaly.", 
 # ## Fig. 2: the frames
 #
 # The paper's figure shows how uneven Kvasir-Capsule is: 4.7 million unlabelled frames, 47,000
-# labelled ones, and about 9% of those anomalies. Ours looks far more even, because it is a sample. It
-# has the paper's six anomalies whole, and one frame in five of the normal mucosa. We weight each such
-# frame by five, so {term}`precision`, accuracy, F1 and {term}`MCC` are those of the publisher's mix
-# of these classes.
+# labelled ones, and about 9% of those anomalies.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for our samples of Kvasir-Capsule and SEE-AI. Normal is blue, and anomalies are red."}}
-first, second = (study.result("ensemble", name) for name in ("kvasir-capsule", "see-ai"))
-data = first.record["data"]
-counts = {
-    f"{r.record['data']}, as we used it": pd.Series(r.record["labels"]) for r in (first, second)
-}
-figure = detection.class_counts(counts, normal=[*sets.NORMAL, *sets.KVASIR_NORMAL])
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for each data set. Normal is blue, and anomalies are red."}}
+counts = {f"{r.record['data']}, as we used it": pd.Series(r.record["labels"]) for r in runs}
+healthy = [*sets.NORMAL, *sets.KVASIR_NORMAL]
+if mode != "stored" and dataset != "auto":
+    healthy = list(study.data(sets_run[0]).table.query("not anomaly")["label"].unique())
+figure = detection.class_counts(counts, healthy)
+
+# %% tags=["remove-input"]
+finding("""
+Ours looks far more even, because it is a sample. It has the paper's six anomalies whole, and one
+frame in five of the normal mucosa. We weight each such frame by five, so {term}`precision`,
+accuracy, F1 and {term}`MCC` are those of the publisher's mix of these classes.
+
+```{warning}
+The sample has no pylorus, ileocecal valve or reduced mucosal view. Those are the paper's hardest
+normal classes, so **our test is easier than theirs**.
+```
+""")
 
 # %% [markdown]
-# ```{warning}
-# The sample has no pylorus, ileocecal valve or reduced mucosal view. Those are the paper's hardest
-# normal classes, so **our test is easier than theirs**.
-# ```
-#
 # ## Table I
 #
 # What the paper calls AUC is the mean of {term}`recall` and {term}`specificity` at one threshold:
 # {term}`balanced accuracy`. [The scoreboard](13_scoreboard.ipynb#auc-is-balanced-accuracy) has the
 # arithmetic. We print it beside the true {term}`AUROC`. All is in percent; in brackets are 95%
-# intervals from resampling videos.
+# intervals from resampling {term}`sources <source>`.
 
 # %% tags=["remove-input"]
-ours = tables.heading(first)
+ours, total = tables.heading(first), sum(first.record["labels"].values())
+print(f"The test part of {data} has {len(first.table):,} of its {total:,} frames.")
 pd.concat([tables.printed("table1", "the paper's: kvasir-capsule"), tables.scores({ours: first})])
 
-# %% [markdown]
-# That is the official split, in which [seven videos are on both sides](01_data.ipynb#the-books-split).
-# Here is the same table without those that are so in our sample. On Kvasir-Capsule it is *higher*:
-# the shared videos happen to hold the hardest lesions. So the whole test above is our headline.
-
 # %% tags=["remove-input"]
-videos = first.table.groupby("source")["unseen"].all()
-print(f"{(~videos).sum()} of the {len(videos)} test sources in our sample of {data} also train.")
-tables.scores({f"{ours}, unseen": first}, where="unseen")
+finding("""
+That is the official split, in which [seven videos are on both sides](01_data.ipynb#the-books-split).
+Here is the same table without those that are so in our sample. It is *higher*: the shared videos
+happen to hold the hardest lesions. So the whole test above is our headline.
+""")
+unseen = first.table.groupby("source")["unseen"].all()
+if not unseen.all() and (mode != "evaluate" or data == "kvasir-capsule"):
+    print(f"Test sources of {data} that also train: {(~unseen).sum()} of {len(unseen)}.")
+    if unseen.any():
+        display(tables.scores({f"{ours}, unseen": first}, where="unseen"))
+finding("The intervals are wide because a few videos hold most of the anomalies.")
 
 # %% [markdown]
-# The intervals are wide because a few videos hold most of the anomalies. The curves show every
-# {term}`threshold` at once.
+# The curves show every {term}`threshold` at once.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "ROC curves and precision-recall curves of the three base models and both ensembles. A dot marks each model's own threshold."}}
 shown = ("classifier", "autoencoder", "semi", "svm", "forest")
@@ -183,51 +198,59 @@ theirs, galar = tables.printed("table2", "the paper's: galar"), study.galar()
 not_run = theirs.rename(index={"the paper's: galar": "ours: galar"}).map(lambda _: "not run")
 pd.concat([theirs, tables.scores({tables.heading(galar): galar}) if galar else not_run])
 
-# %% [markdown]
-# So that the book has a second hospital, the same code trains and tests on SEE-AI
-# {cite:p}`seeai`. It names no patients, so we split by blocks of a thousand file numbers, and
-# resample those. Most of our sample of it is abnormal, which flatters precision.
-
 # %% tags=["remove-input"]
-apart = 100 * tables.figures(second)["balanced"]
-chapter.glue("ensemble_second_lead", apart["forest"] - apart["classifier"], "+.1f")
-tables.scores({tables.heading(second): second})
+finding("""
+So that the book has a second hospital, the same code trains and tests on SEE-AI
+{cite:p}`seeai`. It names no patients, so we split by blocks of a thousand file numbers, and
+resample those. Most of our sample of it is abnormal, which flatters precision.
+""")
+for second in runs[1:]:
+    display(tables.scores({tables.heading(second): second}))
+    balanced = 100 * tables.figures(second)["balanced"]
+    finding(f"""
+**On SEE-AI the ensemble does not help.** The forest is
+{balanced["classifier"] - balanced["forest"]:.1f} points behind the classifier, and the autoencoder
+is at chance. The paper's Table II has much the same on Galar, where only its SVM gains.
+""")
 
 # %% [markdown]
-# **On SEE-AI the ensemble does not help.** The forest's lead over the classifier is
-# {glue:text}`ensemble_second_lead` points, and the autoencoder is at chance. The paper's Table II has
-# much the same on Galar, where only its SVM gains.
-#
 # ## Figs. 3 and 4: which classes are found?
 #
 # The paper's Fig. 3, on Kvasir-Capsule, finds lymphangiectasia and erosion missed most, and the
-# pylorus the hardest normal class. Ours agrees on lymphangiectasia. Our next hardest is angiectasia,
-# and we have no pylorus.
-#
-# Its Fig. 4, on Galar, finds blood and angiectasia well, and misses most polyps and erosions. On
-# SEE-AI, our stand-in, blood is the easiest and polyps the hardest too, but angiectasia is found
-# less often than erosion.
+# pylorus the hardest normal class. Its Fig. 4, on Galar, finds blood and angiectasia well, and misses
+# most polyps and erosions.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the share of each class that is called rightly, by the forest on Kvasir-Capsule and by the SVM on the second data set."}}
 by_class = {
     f"{result.record['data']}: {tables.TITLES[model]}": metrics.correct_by_class(
         result.table, model
     )
-    for result, model in ((first, "forest"), (galar or second, "svm"))
+    for result, model in ((first, "forest"), (galar or runs[-1], "svm"))
 }
 figure = detection.correct_by_class(by_class)
+
+# %% tags=["remove-input"]
+finding("""
+On Kvasir-Capsule ours agrees on lymphangiectasia. Our next hardest is angiectasia, and we have no
+pylorus. On SEE-AI, our stand-in for Galar, blood is the easiest and polyps the hardest too, but
+angiectasia is found less often than erosion.
+""")
 
 # %% [markdown]
 # ## Fig. 5: what does the forest look at?
 #
 # In the paper's figure the anomalies lie to the right, where the autoencoder's error is larger, and
-# the forest makes use of that. On Kvasir-Capsule ours agrees with the first: the autoencoder's AUROC
-# is well above a half. It does not agree with the second. The edge of the blue region would lean
-# if the error counted. It is level: our forest all but ignores the autoencoder. (For the
+# the forest makes use of that. The edge of the blue region leans if the error counts. (For the
 # region, the third input is the semi-supervised output of the same rank as the classifier's.)
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Test frames as points, the classifier's score against the autoencoder's error, coloured by true and false positives and negatives, over the region in which the forest says anomaly."}}
 figure = detection.plane(first.table, first.record)
+
+# %% tags=["remove-input"]
+finding("""
+On Kvasir-Capsule ours agrees with the first: the autoencoder's AUROC is well above a half. It does
+not agree with the second. The edge is level: our forest all but ignores the autoencoder.
+""")
 
 # %% [markdown]
 # ## Fig. 6: score against size
@@ -242,7 +265,7 @@ points = {
     f"the paper's: {name}": results.printed(f"ensemble-{table}")
     for table, name in (("table1", "kvasir-capsule"), ("table2", "galar"))
 }
-for result in (first, second):
+for result in runs:
     sizes = pd.Series(tables.parameters(result))
     points[tables.heading(result)] = tables.figures(result).mul(100).assign(parameters=sizes)
 points = pd.concat(points, names=["group", "model"]).rename(index=tables.TITLES, level="model")
@@ -253,13 +276,13 @@ figure = detection.against_parameters(points[["balanced", "parameters"]].dropna(
 #
 # The paper's classifier has its threshold at a logit of zero, while its ensembles are tuned. Balanced
 # accuracy rewards a lower threshold, so some of their gain may be no more than that. The control is
-# the classifier with its threshold tuned on the validation frames. This is the ensembles' lead over
+# the classifier with its threshold tuned where the meta-models were. This is the ensembles' lead over
 # it, in points of balanced accuracy, with its interval:
 
 # %% tags=["remove-input"]
 leads = {
     (result.record["data"], tables.TITLES[model]): metrics.lead(result.table, model, "tuned")
-    for result in (first, second)
+    for result in runs
     for model in ("svm", "forest")
 }
 leads = 100 * pd.DataFrame(leads).T

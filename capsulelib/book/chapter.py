@@ -2,16 +2,19 @@
 
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib.style
 import pandas as pd
+from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from capsulelib.book.listing import source
 from capsulelib.data.files import ASSETS
 from capsulelib.experiment import settings
+from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import BUDGETS, MODES, Settings, check_device
 
 __all__ = [
@@ -19,7 +22,9 @@ __all__ = [
     "BUDGETS",
     "MODES",
     "Settings",
+    "announce",
     "check_device",
+    "findings",
     "glue",
     "show_photos",
     "source",
@@ -55,6 +60,33 @@ def start(
     return checked
 
 
+def announce(study: Runner, stored: str = "") -> None:
+    """Say whose results the tables are, unless they are the book's own and nothing else was asked.
+
+    `stored` is as in `Runner.data`.
+    """
+    if study.mode != "stored":
+        weights = "the shipped weights" if study.mode == "evaluate" else "models trained now"
+        print(f"This run scores {weights} on {study.data(stored).name}.")
+        print("What the book concludes from its stored results is left out.")
+    elif study.dataset != "auto":
+        print(f"The tables are the book's stored results, and are not of {study.dataset}.")
+        print("To score that, pass -p mode evaluate or -p mode train.")
+
+
+def findings(settings: Settings) -> Callable[[str], None]:
+    """A function that shows a paragraph of MyST about the stored results.
+
+    In another mode it shows nothing: the tables are then other ones, perhaps of a reader's data.
+    """
+
+    def finding(text: str) -> None:
+        if settings.mode == "stored":
+            display(Markdown(text.strip()))
+
+    return finding
+
+
 def glue(name: str, value: object, spec: str = "") -> None:
     """Let prose show `value`, formatted by `spec`, as {glue:text}`name`."""
     import myst_nb
@@ -65,7 +97,6 @@ def glue(name: str, value: object, spec: str = "") -> None:
 def show_photos(figure: Figure) -> None:
     """Show a figure of frames as a JPEG, which takes a tenth of a PNG's room in a notebook."""
     import matplotlib.pyplot as plt
-    from IPython.display import Image, display
 
     buffer = io.BytesIO()
     figure.savefig(buffer, format="jpeg", bbox_inches="tight", pil_kwargs={"quality": 88})

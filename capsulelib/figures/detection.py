@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from capsulelib import aliases
-from capsulelib.figures.labels import named_points
+from capsulelib.figures.labels import named_points, plain
 
 NORMAL, ANOMALY = "#2166ac", "#c8452f"
 
@@ -22,9 +22,9 @@ def class_counts(counts: Mapping[str, pd.Series], normal: list[str]) -> Figure:
     for axis, (data, frames) in zip(axes.flat, counts.items(), strict=True):
         frames = frames.sort_values()
         colours = [NORMAL if label in normal else ANOMALY for label in frames.index]
-        bars = axis.barh(_plain(frames.index), frames, color=colours, log=True)
+        bars = axis.barh(list(map(plain, frames.index)), frames, color=colours, log=True)
         axis.bar_label(bars, fmt="{:,.0f}", padding=2)
-        axis.set(title=data, xlabel="frames", xlim=(1, 8 * frames.max()))
+        axis.set(title=plain(data), xlabel="frames", xlim=(1, 8 * frames.max()))
     return figure
 
 
@@ -33,9 +33,9 @@ def correct_by_class(tables: Mapping[str, pd.DataFrame]) -> Figure:
     figure, axes = plt.subplots(len(tables), figsize=(6, 2.2 * len(tables)), squeeze=False)
     for axis, (title, table) in zip(axes.flat, tables.items(), strict=True):
         table = table.sort_values(["anomaly", "correct"], ascending=[False, True])
-        names = _plain(f"{label} ({n:,})" for label, n in table["frames"].items())
+        names = [plain(f"{label} ({n:,})") for label, n in table["frames"].items()]
         axis.barh(names, table["correct"], color=np.where(table["anomaly"], ANOMALY, NORMAL))
-        axis.set(title=title, xlabel="correct", xlim=(0, 1))
+        axis.set(title=plain(title), xlabel="correct", xlim=(0, 1))
         axis.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
@@ -55,7 +55,7 @@ def curves(scores: Mapping[str, pd.Series], rows: pd.DataFrame, data: str) -> Fi
     roc.set(xlabel="false positive rate", ylabel="recall")
     precise.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
     roc.legend()
-    figure.suptitle(f"Test frames of {data}", fontsize=10)
+    figure.suptitle(plain(f"Test frames of {data}"), fontsize=10)
     return figure
 
 
@@ -83,7 +83,7 @@ def plane(rows: pd.DataFrame, record: Mapping[str, Any]) -> Figure:
         f"logit distance of the classifier\n({beyond} of {len(rows):,} frames lie off this axis)"
     )
     axis.set(xlabel="log MSE of the autoencoder", ylabel=label, ylim=ends)
-    axis.set_title(f"Test frames of {record['data']}. Blue: the forest says anomaly")
+    axis.set_title(plain(f"Test frames of {record['data']}. Blue: the forest says anomaly"))
     figure.legend(loc="outside right center", markerscale=3)
     return figure
 
@@ -96,7 +96,7 @@ def against_parameters(points: pd.DataFrame) -> Figure:
         names = rows["model"] + rows["balanced"].map(": {:.1f}".format)
         place = {"x": rows["parameters"], "y": rows["balanced"]}
         named_points(axis, rows.assign(name=names, colour=NORMAL, **place))
-        axis.set(title=_plain([group])[0], xscale="log")
+        axis.set(title=plain(group), xscale="log")
     axis.set_xlabel("parameters")
     figure.supylabel('balanced accuracy ("AUC"), %', fontsize=9)
     return figure
@@ -113,7 +113,3 @@ def sending(curves: Mapping[str, pd.DataFrame], chosen: Mapping[str, float], dat
         one.set_major_formatter(PercentFormatter(1))
     axis.legend()
     return figure
-
-
-def _plain(names: Any) -> list[str]:
-    return [name.replace("$", r"\$") for name in names]  # or a user's class would be mathematics

@@ -10,6 +10,11 @@ from matplotlib.axes import Axes
 MARKERS = "oxs+^Dv"  # hollow, and in turn, so that two at one place both show
 
 
+def plain(text: object) -> str:
+    """A user's name for something, which Matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
 def named_points(axis: Axes, points: pd.DataFrame) -> None:
     """`points` has `x`, `y`, `name` and `colour`. A faint line joins each point to its name."""
     heights = (np.arange(len(points)) + 0.5) / len(points)

@@ -9,19 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from capsulelib import aliases
-from capsulelib.figures.labels import named_points
+from capsulelib.figures.labels import named_points, plain
 
 NCA, OTHER = "#1b7837", "#2166ac"
 
 
-def dice_against_size(table: pd.DataFrame, data: str) -> Figure:
-    """Fig. 3, three times: as printed, and ours on seen and on unseen sources."""
-    figure, axes = plt.subplots(3, figsize=(6, 8.4), sharex=True)
+def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources") -> Figure:
+    """Fig. 3, three times: as printed, and ours on seen and on unseen sources, if there are any."""
     panels = [
         ("The paper's: KID2, by frame", "printed_bytes", "printed_dice"),
-        (f"Ours: {data}, seen sources, by frame", "bytes", "seen_dice_by_frame"),
+        (f"Ours: {data}, {seen}, by frame", "bytes", "seen_dice_by_frame"),
         (f"Ours: {data}, unseen sources, by source", "bytes", "unseen_dice"),
     ]
+    panels = [panel for panel in panels if table[panel[2]].count()]
+    figure, axes = plt.subplots(len(panels), figsize=(6, 2.8 * len(panels)), sharex=True)
+    axes = np.atleast_1d(axes)
     automata = table.index.map(aliases.current).isin(["encapsulate", "multiscale"])
     named = table.assign(name=table["title"], colour=np.where(automata, NCA, OTHER))
     for axis, (heading, size, dice) in zip(axes, panels, strict=True):
@@ -30,7 +32,7 @@ def dice_against_size(table: pd.DataFrame, data: str) -> Figure:
         if "colour-rule" in table.index and size == "bytes":
             axis.axhline(level := table.loc["colour-rule", dice], color="0.4", linestyle=":")
             axis.text(0.3, level, "colour rule", va="bottom", transform=axis.get_yaxis_transform())
-        axis.set(title=heading, xscale="log", ylabel="Dice")
+        axis.set(title=plain(heading), xscale="log", ylabel="Dice")
     axes[-1].set_xlabel("one model in float32 (kB)")
     return figure
 
@@ -42,7 +44,7 @@ def by_source(sources: Mapping[str, pd.DataFrame], data: str) -> Figure:
         axes, ("dice", "false_alarms"), ("Dice", "share of false alarms"), strict=True
     ):
         _bars(axis, pd.DataFrame({k: v[metric] for k, v in sources.items()}).dropna(how="all"))
-        axis.set(ylabel=label, xlabel=f"unseen source of {data}", ylim=(0, 1))
+        axis.set(ylabel=label, xlabel=plain(f"unseen source of {data}"), ylim=(0, 1))
     axes[1].legend()
     return figure
 
@@ -55,7 +57,7 @@ def learning(curves: Mapping[str, Sequence[Sequence[float]]], data: str) -> Figu
         mean = pd.DataFrame(folds).T.ffill().mean(axis=1)  # a fold that stopped keeps its score
         axis.plot((mean.index + 1) / len(mean), mean, marker=".", label=name)
     axis.set(xlabel="share of the budget", ylabel="Dice − false alarms / 2")
-    axis.set_title(f"Validation frames of {data}")
+    axis.set_title(plain(f"Validation frames of {data}"))
     figure.legend(loc="outside right center")
     return figure
 
@@ -64,5 +66,5 @@ def _bars(axis: Axes, table: pd.DataFrame) -> None:
     width = 0.8 / len(table.columns)
     for i, (name, values) in enumerate(table.items()):
         axis.bar(np.arange(len(table)) - 0.4 + (i + 0.5) * width, values, width, label=name)
-    names = [str(name).replace("$", r"\$") for name in table.index]  # or it would be mathematics
+    names = list(map(plain, table.index))
     axis.set_xticks(range(len(table)), names, rotation=90 * any(len(n) > 3 for n in names))

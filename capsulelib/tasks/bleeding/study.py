@@ -61,6 +61,12 @@ class Study(Runner):
             + (f"{by_frame} on seen sources" if seen else "")
         )
 
+    @property
+    def seen(self) -> str:
+        """What the view "seen" holds. The shipped weights have seen only WCEBleedGen's sources."""
+        apart = self.mode == "evaluate" and self.data().name != "wcebleedgen"
+        return "test frames" if apart else "seen sources"
+
     def has_weights(self, name: str) -> bool:
         """Whether a row can run without more training: it ships, or the reader has trained it."""
         run = self.run(name)

@@ -45,6 +45,7 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
     own = table["batches"] * (1 + table["distil"] / 4)  # distilling adds a quarter to a batch
     table["frames"] = (table["pretraining"] + own) * table["batch_size"]
+    table["models"] = [len(row.record.get("validation", ())) for row in rows.values()]
     table["title"] = [title(name, row) for name, row in rows.items()]
     return table
 
@@ -66,25 +67,27 @@ def title(name: str, row: Result) -> str:
     return TITLES[name] + ("" if all(row.record.get("pretrained", [True])) else " †")
 
 
-def scores(table: pd.DataFrame) -> pd.DataFrame:
+def scores(table: pd.DataFrame, seen: str = "seen sources") -> pd.DataFrame:
     """The means over sources, each with its 95% interval; then Dice as a mean over frames."""
     dice, alarms = "{:.3f} ({:.2f}–{:.2f})", "{:.1%} ({:.0%}–{:.0%})"
     columns = {
-        "Dice, seen sources": _cells(table, dice, "seen_dice", "_low", "_high"),
+        f"Dice, {seen}": _cells(table, dice, "seen_dice", "_low", "_high"),
         "Dice, unseen sources": _cells(table, dice, "unseen_dice", "_low", "_high"),
         "false alarms": _cells(table, alarms, "unseen_false_alarms", "_low", "_high"),
-        "Dice by frame, seen": _cells(table, "{:.3f}", "seen_dice_by_frame"),
+        f"Dice by frame, {seen.split()[0]}": _cells(table, "{:.3f}", "seen_dice_by_frame"),
         "Dice by frame, unseen": _cells(table, "{:.3f}", "unseen_dice_by_frame"),
     }
     return _titled(table, columns)
 
 
-def accuracy(table: pd.DataFrame, data: str) -> pd.DataFrame:
+def accuracy(table: pd.DataFrame, data: str, seen: str = "seen sources") -> pd.DataFrame:
     """Table 1 and ours: Dice and IoU as mean ± standard deviation over frames, and the size."""
-    ours = table.assign(dice=table["seen_dice_by_frame"], iou=table["seen_iou_by_frame"])
-    ours = ours.assign(dice_std=table["seen_dice_std"], iou_std=table["seen_iou_std"])
+    # A reader's own test folder may hold no seen source.
+    view, frames = ("seen", seen) if table["seen_dice"].count() else ("unseen", "unseen sources")
+    ours = table.assign(dice=table[f"{view}_dice_by_frame"], iou=table[f"{view}_iou_by_frame"])
+    ours = ours.assign(dice_std=table[f"{view}_dice_std"], iou_std=table[f"{view}_iou_std"])
     columns = {}
-    for heading, prefix in (("the paper's, on KID2", "printed_"), (f"{data}, seen", "")):
+    for heading, prefix in (("the paper's, on KID2", "printed_"), (f"{data}, {frames}", "")):
         columns[heading, "Dice"] = _cells(ours, "{:.3f} ± {:.2f}", f"{prefix}dice", "_std")
         columns[heading, "IoU"] = _cells(ours, "{:.3f} ± {:.2f}", f"{prefix}iou", "_std")
         columns[heading, "bytes"] = _cells(ours, "{:,.0f}", f"{prefix}bytes")
@@ -92,7 +95,7 @@ def accuracy(table: pd.DataFrame, data: str) -> pd.DataFrame:
 
 
 def cost(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.assign(ensemble=5 * table["bytes"], millions=table["macs"] / 1e6)
+    table = table.assign(ensemble=table["models"] * table["bytes"], millions=table["macs"] / 1e6)
     names = {
         "the paper's bytes": "printed_bytes",
         "bytes, one model": "bytes",
