@@ -2,12 +2,20 @@
 
 import numpy as np
 from matplotlib import colormaps
+from PIL import Image, ImageDraw
 
 MARK = np.array([0, 230, 255])  # cyan: no tissue has it
 
 
 def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.where(mask[..., None], (image + MARK) // 2, image).astype(np.uint8)
+
+
+def boxed(image: np.ndarray, box: tuple[int, ...] | None) -> np.ndarray:
+    picture = Image.fromarray(image)
+    if box:
+        ImageDraw.Draw(picture).rectangle(box, outline=tuple(MARK), width=2)
+    return np.asarray(picture)
 
 
 def channel(values: np.ndarray, limit: float = 1.0) -> np.ndarray:

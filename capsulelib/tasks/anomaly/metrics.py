@@ -8,8 +8,7 @@ import pandas as pd
 from sklearn import metrics
 
 from capsulelib import aliases
-
-RESAMPLINGS = 2000
+from capsulelib.experiment.intervals import interval, resampled
 
 
 def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
@@ -29,31 +28,6 @@ def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
     for name, scores in (("auroc", rows[model]), ("balanced", said.astype(float))):
         found[f"{name}_low"], found[f"{name}_high"] = interval(resampled(rows, scores))
     return found | {old: found[new] for old, new in aliases.METRICS.items()}
-
-
-def resampled(rows: pd.DataFrame, scores: pd.Series) -> np.ndarray:
-    """The area under the ROC curve, for resamplings of whole sources; always the same ones.
-
-    The area of hard labels is their balanced accuracy. The pairs of frames that a model ranks
-    rightly are counted once for each pair of sources, so a resampling is one small product.
-    """
-    source, names = pd.factorize(rows["source"], sort=True)
-    level = pd.factorize(scores, sort=True)[0]
-    sick, well = np.zeros((2, len(names), level.max() + 1))
-    for counts, chosen in ((sick, rows["anomaly"]), (well, ~rows["anomaly"])):
-        np.add.at(counts, (source[chosen], level[chosen]), rows["weight"][chosen])
-    right = sick @ (well.cumsum(1) - well / 2).T
-    even = np.full(len(names), 1 / len(names))
-    drawn = np.random.default_rng(0).multinomial(len(names), even, RESAMPLINGS)
-    with np.errstate(invalid="ignore"):  # a resampling may lack a class
-        return (drawn @ right * drawn).sum(1) / (drawn @ sick.sum(1) * (drawn @ well.sum(1)))
-
-
-def interval(values: np.ndarray) -> tuple[float, float]:
-    """The central 95%. It is NaN for a single source, which resamples to one value."""
-    known = values[np.isfinite(values)]
-    low, high = np.quantile(known, [0.025, 0.975]) if len(set(known)) > 1 else (np.nan, np.nan)
-    return low, high
 
 
 def lead(rows: pd.DataFrame, model: str, rival: str) -> dict[str, float]:

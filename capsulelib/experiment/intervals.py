@@ -1,0 +1,31 @@
+"""Intervals from resampling whole sources. Frames of one patient are not independent."""
+
+import numpy as np
+import pandas as pd
+
+RESAMPLINGS = 2000
+
+
+def resampled(rows: pd.DataFrame, scores: pd.Series) -> np.ndarray:
+    """The area under the ROC curve, for resamplings of whole sources; always the same ones.
+
+    The area of hard labels is their balanced accuracy. The pairs of frames that a model ranks
+    rightly are counted once for each pair of sources, so a resampling is one small product.
+    """
+    source, names = pd.factorize(rows["source"], sort=True)
+    level = pd.factorize(scores, sort=True)[0]
+    sick, well = np.zeros((2, len(names), level.max() + 1))
+    for counts, chosen in ((sick, rows["anomaly"]), (well, ~rows["anomaly"])):
+        np.add.at(counts, (source[chosen], level[chosen]), rows["weight"][chosen])
+    right = sick @ (well.cumsum(1) - well / 2).T
+    even = np.full(len(names), 1 / len(names))
+    drawn = np.random.default_rng(0).multinomial(len(names), even, RESAMPLINGS)
+    with np.errstate(invalid="ignore"):  # a resampling may lack a class
+        return (drawn @ right * drawn).sum(1) / (drawn @ sick.sum(1) * (drawn @ well.sum(1)))
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """The central 95%. It is NaN for a single source, which resamples to one value."""
+    known = values[np.isfinite(values)]
+    low, high = np.quantile(known, [0.025, 0.975]) if len(set(known)) > 1 else (np.nan, np.nan)
+    return low, high
