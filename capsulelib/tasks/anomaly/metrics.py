@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn import metrics
 
 from capsulelib import aliases
-from capsulelib.experiment.intervals import interval, resampled
+from capsulelib.experiment.intervals import RESAMPLINGS, interval, resampled  # noqa: F401
 
 
 def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
