@@ -58,8 +58,11 @@ class Review(Scoring):
             super().released(), bleeding_weights=self.bleeding_weights or bleeding.MULTISCALE
         )  # type: ignore[type-var]
 
-    def cells(self, images: list[np.ndarray]) -> list[list[object]]:
-        scored, bloody = super().cells(images), list(range(len(images)))
+    def cells(
+        self, images: list[np.ndarray], squares: list[np.ndarray] | None = None
+    ) -> list[list[object]]:
+        squares = squares or self.detector.squares(images)
+        scored, bloody = super().cells(images, squares), list(range(len(images)))
         if self._gated():
             column = super().COLUMNS.index("p_blood")
             bloody = [i for i in bloody if float(str(scored[i][column])) >= SEGMENT_FROM]
@@ -67,7 +70,7 @@ class Review(Scoring):
         rows = []
         for i, (score, anomaly, *more) in enumerate(scored):
             _, blood, steps = segmented.get(i, (None, 0, 0))
-            layout = [scenes.colour_layout(images[i])] if more else []
+            layout = [scenes.colour_layout(squares[i])] if more else []
             rows.append([score, anomaly, f"{blood:.6f}", steps, *more, *layout])
         return rows
 

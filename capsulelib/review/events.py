@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from capsulelib.data import change
 from capsulelib.data.files import as_text
 from capsulelib.review import scenes, table
 
@@ -22,7 +23,8 @@ class Rule:
     """How marked frames become events. The defaults were chosen on validation videos."""
 
     gap: int = GAP
-    scene: float = 0.065  # a larger change of colour layout begins another event
+    scene: float = 0.7  # a larger change of view begins another event
+    stall: float = 0.25  # a smaller one joins the two ends of a longer gap, if the capsule stood
     switch: float = 4.0  # the log-likelihood that a change of class must gain
     margin: float = 1.0  # logits by which an event's best frame must pass the threshold
 
@@ -49,10 +51,14 @@ def candidates(rows: pd.DataFrame, rule: Rule = RULE) -> pd.DataFrame:
     """Each run of marked frames that has one scene and one class, in order of time."""
     is_marked = (rows["anomaly"] == 1) & ~table.unusable(rows)
     marked, names = rows[is_marked], table.classes(rows)
+    layout, apart = scenes.layouts(marked), np.diff(marked.index, prepend=-np.inf)
+    # Where most frames of a gap are repeats, the detector lost sight of what was still there.
+    repeats = np.diff(scenes.movement(rows)["repeat"].cumsum()[is_marked], prepend=0)
+    same = change.between(layout, np.roll(layout, 1, axis=0)) < rule.stall
     begins = (
-        (np.diff(marked.index, prepend=-np.inf) > rule.gap + 1)
+        ((apart > rule.gap + 1) & ~(same & (2 * repeats > apart)))
         | (np.diff(scenes.stretches(rows["frame"])[is_marked], prepend=0) > 0)
-        | (scenes.change(scenes.layouts(marked["colour_layout"])) > rule.scene)
+        | (scenes.cuts(layout) > rule.scene)
     )
     chances = marked[[f"p_{name}" for name in names]].to_numpy().clip(1e-4)
     chances = chances / chances.sum(1, keepdims=True)

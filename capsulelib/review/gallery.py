@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from capsulelib.data import change
 from capsulelib.review import scenes, table
 
 SIZE = 100  # frames
 EACH = 5  # at most of one event, so that a long bleed leaves room for the rest
 NEAR = 5  # frames: neighbours show the same, unless the scene or the class has changed
-ALIKE, CHANGED = 0.02, 0.065  # distances between colour layouts
+ALIKE, CHANGED = 0.22, 0.7  # changes of view
 
 
 def membership(found: pd.DataFrame, count: int) -> np.ndarray:
@@ -29,9 +30,7 @@ def choose(rows: pd.DataFrame, found: pd.DataFrame) -> list[int]:
     scores = rows["anomaly_score"].mask(table.unusable(rows)).dropna()
     layout = None
     if "colour_layout" in rows:
-        layout = np.zeros((len(rows), 3 * scenes.GRID**2), np.int16)
-        layout[scores.index] = scenes.layouts(rows["colour_layout"][scores.index])
-        finding = rows["finding"].factorize()[0]
+        layout, finding = scenes.layouts(rows), rows["finding"].factorize()[0]
     for row in scores.sort_values(ascending=False, kind="stable").index:
         if len(chosen) >= SIZE:
             break
@@ -40,7 +39,7 @@ def choose(rows: pd.DataFrame, found: pd.DataFrame) -> list[int]:
         others = np.array(chosen, int)
         alike = (abs(others - row) <= NEAR) & (stretch[others] == stretch[row])
         if layout is not None:
-            apart = scenes.distance(layout[others], layout[row])
+            apart = change.between(layout[others], layout[row])
             alike = (apart < np.where(alike, CHANGED, ALIKE)) & (finding[others] == finding[row])
         if not alike.any():
             chosen.append(row)

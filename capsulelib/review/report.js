@@ -92,7 +92,8 @@ function follow() {
   current = events.find((event) => `#${event.id}` === location.hash);
   panel.hidden = !current;
   if (!current) return;
-  clip = [...current.querySelector("template").content.cloneNode(true).children].map((frame) => ({
+  const frames = [...current.querySelector("template").content.cloneNode(true).children];
+  clip = frames.filter((frame) => !(byId("skip").checked && "repeat" in frame.dataset)).map((frame) => ({
     row: Number(frame.dataset.row),
     title: frame.title,
     picture: frame.firstChild ?? current.querySelector(".picture"), // the key frame's is on the page
@@ -127,6 +128,7 @@ byId("gallery").onclick = ({ target }) => {
   startRow = link && link.hash !== location.hash ? Number(link.dataset.row) : null;
   if (link?.hash === location.hash) showRow(Number(link.dataset.row));
 };
+byId("skip").onchange = follow;
 panel.oninput = ({ target }) => (target === position ? step(0) : save());
 
 const buttons = {
@@ -138,6 +140,7 @@ for (const [id, act] of Object.entries(buttons)) byId(id).onclick = act;
 
 const anywhere = {
   j: buttons.next, k: buttons.previous, o: buttons.toggle, t: () => byId("by-time").click(),
+  s: () => byId("skip").click(),
 };
 const inEvent = {
   ArrowDown: buttons.next, ArrowUp: buttons.previous, Home: () => move(-Infinity), End: () => move(Infinity),

@@ -11,7 +11,7 @@ import pandas as pd
 
 from capsulelib.data.files import digest, write_whole
 from capsulelib.data.frames import count_frames
-from capsulelib.review import events, gallery, pictures, table, timeline
+from capsulelib.review import events, gallery, pictures, scenes, table, timeline
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
@@ -36,7 +36,10 @@ def write(
     write_whole(out / "events.csv", listed.encode())
 
     ranks, chosen = gallery.membership(found, len(rows)), gallery.choose(rows, found)
-    clips = _clips(found, chosen, len(rows))
+    if "colour_layout" in rows:
+        rows = rows.join(scenes.movement(rows))
+    repeat = rows["repeat"].to_numpy() if "repeat" in rows else np.zeros(len(rows), bool)
+    clips = _clips(found, chosen, repeat)
     shown = rows.loc[sorted(set(chosen).union(*clips.values()))]
     keys = set(found["key"])
     taken = pictures.take(input, shown[~table.unread(shown)], keys, segmenter, estimator)
@@ -54,6 +57,8 @@ def write(
         open_ended=promised is None,
         unread=total - int((~table.unread(rows)).sum()),
         unusable=int(table.unusable(rows).sum()) if "usable" in rows else None,
+        repeats=int(repeat.sum()) if "repeat" in rows else None,
+        lost=np.setdiff1d(ranks[ranks > 0], ranks[~repeat]).tolist(),
         errors=_errors(rows, input),
         paths=timeline.paths(rows, total),
         ticks=timeline.ticks(rows, total),
@@ -72,13 +77,18 @@ def write(
     write_whole(out / "report.html", (part.encode(errors="replace") for part in page))
 
 
-def _clips(found: pd.DataFrame, chosen: list[int], count: int) -> dict[int, list[int]]:
-    """By rank, the rows that an event plays: an even sample, and those in the gallery."""
-    each = np.clip(PLAYED // max(1, len(found)), SHORTEST, LONGEST)
+def _clips(found: pd.DataFrame, chosen: list[int], repeat: np.ndarray) -> dict[int, list[int]]:
+    """By rank, the rows that an event plays: an even sample, and those in the gallery.
+
+    An event that is too long to play whole gives its pictures to frames that are no `repeat`.
+    """
+    each, count = np.clip(PLAYED // max(1, len(found)), SHORTEST, LONGEST), len(repeat)
     clips = {}
     for rank, (first, last, key) in enumerate(found[events.PLACES].to_numpy().tolist(), 1):
         if rank <= PICTURED or key in chosen:
-            around = range(max(0, first - CONTEXT), min(count, last + CONTEXT + 1))
+            around = [*range(max(0, first - CONTEXT), min(count, last + CONTEXT + 1))]
+            if len(around) > each:
+                around = [row for row in around if not repeat[row]] or [key]
             sample = around[:: -(-len(around) // each)]
             clips[rank] = sorted({key, *sample, *(row for row in chosen if first <= row <= last)})
     return clips

@@ -1,41 +1,44 @@
 """Which frames show the same place, by their colours and by the numbers in their names."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import view
+from capsulelib.data import change
 
-GRID, LEVELS = 4, 16  # of a colour layout: cells a side, and levels a colour
 MEMORY = 3  # frames on each side of a cut: a capsule often swings away and back
 JUMP = 5  # times the usual step between frame numbers
+CELLS = 3 * change.GRID**2
+UNREAD = "~" * CELLS  # far from every layout
 
 
-def colour_layout(image: np.ndarray) -> str:
-    """The mean colours of a 4 x 4 grid, as 48 letters from a to p."""
-    step = max(1, min(image.shape[:2]) // 48)
-    levels = view.shrink(image[::step, ::step], GRID) // (256 // LEVELS)
-    return (levels + ord("a")).tobytes().decode()
+def colour_layout(square: np.ndarray) -> str:
+    """A frame's `change.layout`, as 48 letters from a to p."""
+    return (change.layout(square) + ord("a")).astype(np.uint8).tobytes().decode()
 
 
-def layouts(words: Iterable[str]) -> np.ndarray:
-    """Colour layouts as (frames, 48) numbers."""
-    letters = np.frombuffer("".join(words).encode(), np.uint8)
-    return letters.reshape(-1, 3 * GRID**2).astype(np.int16) - ord("a")
+def layouts(rows: pd.DataFrame) -> np.ndarray:
+    """The rows' colour layouts as (frames, 48) numbers."""
+    letters = "".join(word or UNREAD for word in rows["colour_layout"])
+    return np.frombuffer(letters.encode(), np.uint8).reshape(-1, CELLS).astype(np.int16) - ord("a")
 
 
-def distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The mean difference of two layouts, as a share of the range from black to white."""
-    return np.abs(one - other).mean(-1) / LEVELS
-
-
-def change(layout: np.ndarray) -> np.ndarray:
-    """For each frame, the least distance from the few before it to it and the few after it."""
+def cuts(layout: np.ndarray) -> np.ndarray:
+    """For each frame, the least change from the few before it to it and the few after it."""
     here = np.arange(len(layout))
     before = [layout[(here - 1 - i).clip(0)] for i in range(MEMORY)]
     after = [layout[(here + i).clip(max=len(layout) - 1)] for i in range(MEMORY)]
-    return np.min([distance(a, b) for a in before for b in after], axis=0)
+    return np.min([change.between(a, b) for a in before for b in after], axis=0)
+
+
+def movement(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each frame's `change` from the one before, where that is known, and if it is a `repeat`."""
+    layout, stretch = layouts(rows), stretches(rows["frame"])
+    read = rows["colour_layout"] != ""
+    known = read & read.shift(fill_value=False) & (np.diff(stretch, prepend=0) == 0)
+    steps = change.between(layout, np.roll(layout, 1, axis=0)).clip(max=1)
+    return pd.DataFrame(
+        {"change": np.where(known, steps, np.nan), "repeat": read & change.repeats(layout, stretch)}
+    )
 
 
 def stretches(names: pd.Series) -> np.ndarray:

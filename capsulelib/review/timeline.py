@@ -1,4 +1,7 @@
-"""The report's timeline, as SVG paths. It is one unit wide a bin, and 100 high."""
+"""The report's timeline, as SVG paths. It is one unit wide a bin, and 100 high.
+
+Movement adds a band below that.
+"""
 
 from itertools import count
 
@@ -7,13 +10,17 @@ import pandas as pd
 
 from capsulelib.review import table
 
-BINS = 1200  # each shows the highest of its frames
+BINS = 1200  # each shows the highest of its frames, or their mean movement
+STALL = 5  # repeats in a row, at least
 TICKS = 5  # at most, so that their labels fit a phone
 CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # seconds
 
 
 def paths(rows: pd.DataFrame, total: int) -> dict[str, str]:
-    """The outlines of `score`, `blood`, `unusable` and `unread`, over `total` frames."""
+    """The outlines of `score`, `blood`, `unusable` and `unread`, over `total` frames.
+
+    Rows that have `scenes.movement` also give `stall` and `movement`.
+    """
     starts = np.unique(np.arange(BINS) * total // BINS)
     edges = np.append(starts, total) * BINS / total
     whole = rows.reindex(range(total))
@@ -23,7 +30,16 @@ def paths(rows: pd.DataFrame, total: int) -> dict[str, str]:
         steps = (f"V{top:.0f}H{edge:.1f}" for top, edge in zip(tops, edges[1:], strict=True))
         return f"M0 {floor}{''.join(steps)}V{floor}Z"
 
-    return {
+    def mean(values: pd.Series) -> pd.Series:
+        return values.groupby(np.searchsorted(starts, values.index, "right")).transform("mean")
+
+    moving = {}
+    if "repeat" in rows:
+        repeat = whole["repeat"].eq(True)
+        stalled = repeat & (repeat.groupby((~repeat).cumsum()).transform("sum") >= STALL)
+        moving["stall"] = outline(mean(stalled) > 0.5, 130, 26)
+        moving["movement"] = outline(mean(whole["change"]), 130, 26)
+    return moving | {
         "unread": outline(table.unread(whole), 100, 84),
         "unusable": outline(table.unusable(whole), 100, 84),
         "score": outline(whole["anomaly_score"].mask(table.unusable(whole)), 70, 52),

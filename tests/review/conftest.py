@@ -28,7 +28,8 @@ def rows_of():
             seconds=np.arange(count) / 5, anomaly_score=0.1, anomaly=0, bleeding_fraction=0.0
         )
         rows = rows.assign(error="", finding="", **{f"p_{name}": 0.01 for name in CLASSES})
-        rows = rows.assign(left=24, top=48, right=48, bottom=96, usable=1, colour_layout="h" * 48)
+        rows = rows.assign(left=24, top=48, right=48, bottom=96, usable=1)
+        rows["colour_layout"] = np.resize(["h" * 48, "hi" * 24], count)  # one scene, and no stall
         for first, last, name, score in marks:
             rows.loc[first:last, [f"p_{other}" for other in CLASSES]] = 0.01
             columns = ["anomaly_score", "anomaly", "finding", f"p_{name}"]

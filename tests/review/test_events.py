@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from capsulelib.data import change
 from capsulelib.review import events, gallery, scenes, timeline
 
 
@@ -86,8 +87,27 @@ def test_the_gallery_has_every_key_frame_and_no_two_alike(rows_of):
 
 
 def test_a_colour_layout_tells_scenes_apart():
-    dark, light = (np.full((40, 300, 3), level, np.uint8) for level in (70, 198))
-    assert scenes.distance(*scenes.layouts(map(scenes.colour_layout, (dark, light)))) == 0.5
+    squares = [np.full((42, 42, 3), level, np.uint8) for level in (70, 198)]
+    rows = pd.DataFrame({"colour_layout": map(scenes.colour_layout, squares)})
+    assert change.difference(*scenes.layouts(rows)) == 48 * 8
+
+
+def test_a_stall_joins_the_sightings_of_one_lesion(rows_of):
+    rows = rows_of(400, *((i, i + 3, "ulcer", 0.999) for i in (10, 100, 200, 300)))
+    assert len(listed(rows)) == 4
+    rows.loc[:210, "colour_layout"] = "h" * 48  # at 300 the view is like it, after moving
+    assert listed(rows) == [[10, 203, "ulcer"], [300, 303, "ulcer"]]
+    rows.loc[150:210, "colour_layout"] = "gh" * 24  # a second stall, a little further on
+    assert listed(rows)[:2] == [[10, 103, "ulcer"], [200, 203, "ulcer"]]
+
+
+def test_a_slow_drift_a_gap_and_an_unread_frame_are_no_repeats(rows_of):
+    words = ["i" * 5 * n + "h" * (48 - 5 * n) for n in (0, 1, 2, 3, 4, 4, 4, 4, 4)]
+    rows = rows_of(9).assign(colour_layout=words)
+    rows.loc[5:6, "colour_layout"], rows.loc[8, "frame"] = "", "000900.png"
+    found = scenes.movement(rows)
+    assert found.index[found["repeat"]].tolist() == [1, 2, 4]
+    assert found["change"].dropna().to_dict() == dict.fromkeys([1, 2, 3, 4], 5 / change.UNRELATED)
 
 
 def test_ticks_stand_at_their_frames(rows_of):

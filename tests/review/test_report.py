@@ -101,6 +101,26 @@ def test_decisions_survive_a_reload_and_are_exported_and_printed(address, browse
     assert all(text in page.inner_text("#event-2") for text in ("(rejected)", note))
 
 
+def test_skipping_repeats_says_what_it_saves_and_loses(
+    recording, rows_of, automata, browser_page, tmp_path
+):
+    rows = rows_of(60, (10, 29, "blood", 0.99), (40, 42, "ulcer", 0.999))
+    rows.loc[20:49, "colour_layout"] = "g" * 16 + "h" * 32
+    rows.to_csv(tmp_path / "frames.csv", index=False)
+    report.write(recording, tmp_path, *automata)
+    (page := browser_page).goto((tmp_path / "report.html").as_uri() + "#event-1")
+    said = page.inner_text("#repeats")
+    assert "saves 29 (48.3%) of the frames, and loses 1 of the 2 events: 2." in said
+    stalled = "(area, x) => area.isPointInFill(new DOMPoint(20 * x + 10, 110))"
+    found = [page.eval_on_selector("#stall-area", stalled, row) for row in (20, 21, 49, 50)]
+    assert found == [False, True, True, False]
+    assert "of 24" in opened(page, 1) and page.locator("article:visible").count() == 2
+    page.keyboard.press("s")
+    assert "of 13" in opened(page, 1) and page.locator("article:visible").count() == 1
+    page.click("#repeats a")
+    assert "frame 40:" in opened(page, 2)
+
+
 def test_the_page_fits_a_phone_and_reads_without_scripts(address, browser_page):
     browser = browser_page.context.browser
     for scripts in (True, False):

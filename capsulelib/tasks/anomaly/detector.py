@@ -56,11 +56,17 @@ class Detector:
     def many(self, images: Sequence[ArrayLike]) -> np.ndarray:
         return np.array([finding.score for finding in self.findings(images)])
 
-    def findings(self, images: Sequence[ArrayLike]) -> list[Finding]:
+    def squares(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """What the model sees of each frame."""
+        return [view.shrink(frame, self.backend.side) for frame in frames]
+
+    def findings(
+        self, images: Sequence[ArrayLike], squares: list[np.ndarray] | None = None
+    ) -> list[Finding]:
         if not len(images):
             return []
         frames = [as_rgb(image) for image in images]
-        answer = self.backend.run(np.stack([view.shrink(f, self.backend.side) for f in frames]))
+        answer = self.backend.run(np.stack(squares or self.squares(frames)))
         if not self.backend.has_classes:
             return [Finding(float(s), bool(s.round(6) > self.threshold)) for s in answer]
         return list(map(self._finding, frames, *answer))
@@ -113,10 +119,12 @@ class Scoring(Analysis):
     def released(self) -> "Scoring":
         return replace(self, weights=self.weights or shipped.PATCH_CLASSIFIER)
 
-    def cells(self, images: list[np.ndarray]) -> list[list[object]]:
+    def cells(
+        self, images: list[np.ndarray], squares: list[np.ndarray] | None = None
+    ) -> list[list[object]]:
         self.detector.backend.use_one_thread()  # the pipeline gives each core its own batch
         rows: list[list[object]] = []
-        for score, anomaly, name, classes, box, usable in self.detector.findings(images):
+        for score, anomaly, name, classes, box, usable in self.detector.findings(images, squares):
             more = [name, *(f"{p:.4f}" for p in classes.values()), *(box or [""] * 4), int(usable)]
             rows.append([f"{score:.6f}", int(anomaly), *more * bool(classes)])
         return rows
