@@ -28,6 +28,7 @@ VALIDATION = [
     *("04a78ef00c5245e0", "0728084c8da942d9", "2fc3db471f9d44c0", "48579eec79784294"),
     *("3c8d5f0b90d7475d", "4560e83f9afc4685", "6cb700585c4f4070"),
 ]
+APART = 10  # frames: a label that returns after a longer gap is another lesion
 SIDE = 336  # of the publisher's frames, in which the boxes are given
 CORNERS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 
@@ -46,20 +47,27 @@ def labels(root: Path) -> pd.DataFrame:
     return table
 
 
-def read(root: Path) -> pd.DataFrame:
-    """One row a frame that is present: the columns of `labels`, and `image`.
+def read(root: Path, folder: Path | None = None) -> pd.DataFrame:
+    """One row a frame that is in `folder`, by default `root`: the columns of `labels`, and `image`.
 
     Of a frame's two labels, a finding wins over a landmark.
     """
-    table = labels(root)
+    table, folder = labels(root), folder or root
     landmark = table["label"].isin(NO_FINDING)
     table = table.loc[landmark.sort_values(kind="stable").index].drop_duplicates("frame")
-    present = {path.stem.lower(): path for path in find_images(root)}
+    present = {path.stem.lower(): path for path in find_images(folder)}
     table.insert(1, "image", [present.get(name.rpartition(".")[0]) for name in table["frame"]])
     table = table.dropna(subset="image")
     if table.empty:
-        raise CapsuleError(f"There are no Kvasir-Capsule frames in {root}. {HOW}")
+        raise CapsuleError(f"There are no Kvasir-Capsule frames in {folder}. {HOW}")
     return table.sort_values(["video", "number"], ignore_index=True)
+
+
+def lesions(frames: pd.DataFrame) -> pd.Series:
+    """The lesion that each row of `read` shows, counted from 1, or 0 for none."""
+    found = frames[frames["label"].isin(FINDINGS)].sort_values(["video", "label", "number"])
+    begins = ~(found.groupby(["video", "label"])["number"].diff() <= APART)
+    return begins.cumsum().reindex(frames.index, fill_value=0)
 
 
 def boxes(root: Path) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from capsulelib.data import kvasir
 from capsulelib.data.files import ASSETS
 from capsulelib.data.images import read_image
-from capsulelib.data.paths import data_dir, find_images
+from capsulelib.data.paths import data_dir
 from capsulelib.experiment.results import Result
 from capsulelib.review import events, gallery, table
 from capsulelib.review.analysis import Review
@@ -19,7 +19,6 @@ from capsulelib.tasks.anomaly.sets import KVASIR_HELD
 
 STORED = ASSETS / "review"
 BATCH = 64
-APART = 10  # frames: a label that returns after a longer gap is another lesion
 
 
 def videos(data: Path, part: str) -> dict[str, pd.DataFrame]:
@@ -35,12 +34,8 @@ def videos(data: Path, part: str) -> dict[str, pd.DataFrame]:
     trained = labels.loc[labels["split"] == 0, "video"]
     unseen = frames[(frames["split"] == 1) & ~frames["video"].isin(trained)]["video"].unique()
     found = {video: frames[frames["video"] == video] for video in unseen}
-    landmark = labels["label"].isin(kvasir.NO_FINDING)  # of two labels, the finding counts
-    labels = labels.loc[landmark.sort_values(kind="stable").index].drop_duplicates("frame")
     for folder in sorted((data / "recordings").glob("*/")):
-        images = {path.name.lower(): path for path in find_images(folder)}
-        rows = labels[labels["frame"].isin(list(images))].sort_values("number")
-        found[folder.name] = rows.assign(image=rows["frame"].map(images), set="recordings")
+        found[folder.name] = kvasir.read(root, folder).assign(set="recordings")
     return found
 
 
@@ -60,11 +55,9 @@ def per_frame(
     frames = frames.reset_index(drop=True)
     found = events.candidates(rows, rule)
     event = gallery.membership(found, len(rows))
-    lesions = frames[~frames["label"].isin(kvasir.NO_FINDING)].sort_values(["label", "number"])
-    begins = ~(lesions.groupby("label")["number"].diff() <= APART)
     return frames[["set", "frame", "label"]].assign(
         source=frames["video"],
-        lesion=begins.cumsum().reindex(frames.index, fill_value=0),
+        lesion=kvasir.lesions(frames),
         event=event,
         finding=np.array(["", *found["finding"]])[event],
         key=frames.index.isin(found["key"]),
