@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from capsulelib import aliases, engine
 from capsulelib.book import chapter
 from capsulelib.data.images import read_image
 from capsulelib.experiment import cache, results
-from capsulelib.tasks.anomaly import tables
+from capsulelib.tasks.anomaly import shipped, tables
+from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.anomaly.study import Study
 from capsulelib.tasks.bleeding import models
 
@@ -38,6 +40,14 @@ def test_a_released_model_name_gives_the_released_words():
     assert old.record["cut"] == new.record["logit_threshold"]
     area = tables.figures(old).loc["spotter", "area"]
     assert area == tables.figures(new).loc["patch-classifier", "auroc"] > 0.5
+
+
+def test_released_chapters_find_the_patch_classifier_and_a_default_with_its_methods():
+    assert "spotter" in results.load(shipped.DEFAULT.parent / "scores").table
+    model = Detector().model
+    frames = torch.zeros(2, model.side, model.side, 3, dtype=torch.uint8)
+    spots = model.spots(model.features(frames))
+    assert spots.shape == (2, model.side // 16, model.side // 16)
 
 
 def test_released_weights_give_the_logits_in_a_released_cache():

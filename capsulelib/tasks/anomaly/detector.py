@@ -41,7 +41,7 @@ class Detector:
     ) -> None:
         if not 0 <= threshold <= 1:
             raise CapsuleError(f"The threshold of a score lies from 0 to 1, not at {threshold}.")
-        self.backend = backends.load(weights or shipped.DEFAULT, device)
+        self.backend = backends.load(weights or shipped.DETECTOR, device)
         self.files, self.device, self.threshold = self.backend.files, device, threshold
 
     @cached_property

@@ -18,7 +18,7 @@ DETECTORS = aliases.Keyed(
         "ensemble": ENSEMBLE,
     }
 )
-DEFAULT = PATCH_CLASSIFIER
+DETECTOR = PATCH_CLASSIFIER  # the default. The released name DEFAULT stays the patch classifier
 
 
 __getattr__ = aliases.attributes(__name__)
