@@ -91,8 +91,8 @@ def step(rule, state, fire):
 #
 # ## Watch it run
 #
-# We take weights that [the next chapter](03_segmenter.ipynb) trains, and a frame that they have not
-# seen. `enter` makes the first state: the frame's colours, then noise.
+# We take weights that [the next chapter](03_segmenter.ipynb) trains, and one bleeding frame.
+# `enter` makes the first state: the frame's colours, then noise.
 
 # %%
 model = study.model("encapsulate", fold).cpu().requires_grad_(False)
@@ -121,7 +121,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Below, the logit: red is b
 
 # %% [markdown]
 # The noise starts above zero, so at first nearly all is blood. Cells that have not yet fired show
-# as speckle. Most of the answer is there after a few steps, which
+# as speckle. Once trained, it has most of its answer after a few steps, which
 # [a later chapter](05_steps.ipynb) turns into a saving.
 #
 # What do the hidden channels hold? No loss tells them. Here they are after the last step, each
@@ -135,8 +135,8 @@ columns = {f"{4 + i} and {11 + i}": tiles[i::7] for i in range(7)}
 chapter.show_photos(panels.grid(columns, f"{caption}. Channels 4 to 17."))
 
 # %% [markdown]
-# Some repeat the answer, with either sign; others follow the folds or the edge of the view. They
-# are a cell's memory, and its only way to tell a neighbour more than its colour.
+# Look for some that repeat the answer, with either sign, and others that follow the folds or the edge
+# of the view. They are a cell's memory, and its only way to tell a neighbour more than its colour.
 #
 # ## Coarse to fine
 #

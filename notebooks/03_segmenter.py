@@ -34,14 +34,14 @@ from capsulelib.book import chapter
 from capsulelib.data import phantom
 from capsulelib.experiment import results
 from capsulelib.figures import colours, panels, segmentation
+from capsulelib.models.losses import plain_dice_bce, tversky_bce
 from capsulelib.models.nca.config import Config, Level
 from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.bleeding import metrics, tables
-from capsulelib.tasks.bleeding.loss import plain_dice_bce, tversky_bce
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, borrow, label)
+study, finding = Study(settings, dataset, borrow, label), chapter.findings(settings)
 
 # %% [markdown]
 # ## The score and the loss
@@ -127,23 +127,26 @@ chapter.show_photos(panels.grid(columns, "Synthetic test frames: the phantom"))
 # times green, and over 40.
 
 # %% tags=["remove-input"]
+chapter.announce(study, models=["encapsulate", "multiscale"])
 rows = {name: study.result(name) for name in ("nearest-frame", "colour-rule")}
 data = rows["colour-rule"].record["data"]
-chapter.glue("segmenter_data", data)
-tables.scores(tables.figures(rows)).rename_axis(columns=data)
+tables.scores(tables.figures(rows), study.seen).rename_axis(columns=data)
 
 # %% [markdown]
-# These are scores on {glue:text}`segmenter_data`, at each frame's own size. The first three columns
+# Each frame is scored at its own size. The first three columns
 # are means over {term}`sources <source>`, with 95% intervals from resampling sources. A
 # {term}`false alarm` is counted on unseen sources. The last two are means over frames, as the paper
 # reports: there a long video counts for more than a short one.
-#
-# On WCEBleedGen, copying beats the rule on {term}`seen sources <seen source>`, and fails on
-# {term}`unseen ones <unseen source>`. That is [the leak](01_data.ipynb#a-split-that-leaks) at work.
-# By the paper's own measure, copying would even beat both of our automata.
-# The rule has no memory, and scores alike on both. **The unseen-source figure is the one to
-# believe.**
-#
+
+# %% tags=["remove-input"]
+finding("""
+On WCEBleedGen, copying beats the rule on {term}`seen sources <seen source>`, and fails on
+{term}`unseen ones <unseen source>`. That is [the leak](01_data.ipynb#a-split-that-leaks) at work.
+By the paper's own measure, copying would even beat both of our automata. The rule has no memory,
+and scores alike on both. **The unseen-source figure is the one to believe.**
+""")
+
+# %% [markdown]
 # ## The paper's design, and our departures
 #
 # We train eNCApsulateS as its text describes it: 18 channels, one scale, noise at the start, half
@@ -168,8 +171,9 @@ tables.scores(tables.figures(rows)).rename_axis(columns=data)
 #
 # **So our scores for this design are a floor, and no verdict on the authors' model.**
 #
-# Nine bleeding sources are few, and a network soon learns to tell the *patients* apart instead of
-# finding blood. So at `budget=cpu` every model draws the same mix, with {term}`auxiliary frames`:
+# WCEBleedGen has only nine bleeding sources, and a network soon learns to tell the *patients* apart
+# instead of finding blood. So at `budget=cpu` every model draws the same mix, with
+# {term}`auxiliary frames` where those sets are present:
 #
 # | of 16 | frames | masks |
 # |---|---|---|
@@ -207,26 +211,25 @@ chapter.source(tversky_bce)
 # %% tags=["remove-input"]
 rows = {name: study.result(name) for name in ("colour-rule", "encapsulate", "multiscale")}
 table = tables.figures(rows)
+tables.scores(table, study.seen).rename_axis(columns=data)
+
+# %% tags=["remove-input"]
 clean = tables.by_tuning(rows)["clean"]
-for name, value in clean.items():
-    chapter.glue(f"segmenter_clean_{name}", value, ".3f")
-chapter.glue("segmenter_printed", table.loc["encapsulate", "printed_dice"], ".3f")
-tables.scores(table).rename_axis(columns=data)
+finding(f"""
+The paper's Dice is {table.loc["encapsulate", "printed_dice"]:.3f}. It compares with our "by frame,
+seen", but on other data, so the two figures do not rank the two models.
+
+**This table flatters the multi-scale NCA.** We chose its recipe and that constant, out of some
+dozens of runs, by training on folds 0 to 2 and validating on the training rows of folds 3 and 4,
+with a few more runs of model 4. We went back to that search after we had seen test scores. On the
+unseen sources of folds 0 to 2, which validated no choice, its Dice is {clean["multiscale"]:.3f}.
+There the paper's design has {clean["encapsulate"]:.3f}, and **the colour rule
+{clean["colour-rule"]:.3f}**. [The next chapter](04_dice_against_size.ipynb#is-the-lead-real) does
+this for every model.
+""")
 
 # %% [markdown]
-# The paper's Dice is {glue:text}`segmenter_printed`. It compares with our "by frame, seen", but on
-# other data, so the two figures do not rank the two models.
-#
-# **This table flatters the multi-scale NCA.** We chose its recipe and that constant, out of some
-# dozens of runs, by training on folds 0 to 2 and validating on the training rows of folds 3 and 4,
-# with a few more runs of model 4. We went back to that search after we had seen test scores. On the
-# unseen sources of folds 0 to 2, which validated no choice, its Dice is
-# {glue:text}`segmenter_clean_multiscale`. There the paper's design has
-# {glue:text}`segmenter_clean_encapsulate`, and **the colour rule
-# {glue:text}`segmenter_clean_colour-rule`**. [The next chapter](04_dice_against_size.ipynb#is-the-lead-real)
-# does this for every model.
-#
-# A mean over so few sources hides a great deal. Which of them are hard?
+# A mean over sources hides a great deal. Which of them are hard?
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Bars for each unseen source: the Dice of the colour rule and of both automata on the bleeding sources, and their false alarms on the healthy ones."}}
 sources = {
@@ -236,11 +239,16 @@ sources = {
 if len(sources["colour rule"]):  # your own split may have no unseen source
     figure = segmentation.by_source(sources, data)
 
+# %% tags=["remove-input"]
+finding("""
+WCEBleedGen's masks are coarse, and its sources differ in what counts as blood: one outlines a
+whole reddened wall, another a single clot. A model that never saw a source cannot tell which is
+wanted.
+""")
+
 # %% [markdown]
-# WCEBleedGen's masks are coarse, and its sources differ in what counts as blood: one outlines a
-# whole reddened wall, another a single clot. A model that never saw a source cannot tell which is
-# wanted. Each frame below is segmented now, by the model that did not train on its source. The
-# number is its Dice.
+# Each frame below is segmented now, by the model that did not train on its fold. The number is its
+# Dice.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Four bleeding frames, from a small bleed to a large one, with the true mask and the masks of the colour rule and both automata."}}
 examples, caption = study.examples(4)
@@ -257,7 +265,7 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 # ## On your own frames
 #
 # A sixth multi-scale NCA ships too, trained in the same way on all folds and on the test rows. No
-# frame of WCEBleedGen is left to score it on, so take the figure of folds 0 to 2 as its estimate.
+# frame of WCEBleedGen is left to score it on, so take our figure on its folds 0 to 2 as the estimate.
 # The second command trains on your own masks, and resumes if it is killed.
 #
 # ```bash

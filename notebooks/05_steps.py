@@ -39,7 +39,7 @@ from capsulelib.tasks.bleeding import metrics
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, label=label)
+study, finding = Study(settings, dataset, label=label), chapter.findings(settings)
 result = study.result("steps")
 runs, recording = result.table, result.record["recording"]
 policies = metrics.by_policy(runs)
@@ -62,6 +62,9 @@ def show(names):
     cells = {title: table[key].map(form.format) for key, (title, form) in formats.items()}
     return pd.DataFrame(cells).rename_axis(columns=recording)
 
+
+# %% tags=["remove-input"]
+chapter.announce(study, models=["encapsulate", "multiscale"])
 
 # %% [markdown]
 # ## The paper's rule
@@ -109,10 +112,6 @@ printed = results.printed("encapsulate-steps")["steps"]
 their_frames = printed["full"] / full["steps"].max()
 chapter.glue("steps_their_frames", their_frames, ",.0f")
 chapter.glue("steps_their_mean", printed["rule"] / their_frames, "g")
-chapter.glue("steps_recording", recording)
-chapter.glue("steps_frames", len(full), ",")
-chapter.glue("steps_bleeding", full["bleeding"].sum(), ",")
-chapter.glue("steps_masked", full["dice"].count(), ",")
 pd.DataFrame(
     {"total steps": printed.map("{:,}".format), "steps a frame": printed / their_frames}
 ).set_axis(["without the rule", "with it"]).rename_axis(columns="the paper's figures")
@@ -125,13 +124,13 @@ pd.DataFrame(
 #
 # ## On a recording
 #
-# The recording is {glue:text}`steps_recording`. We have {glue:text}`steps_frames` of its frames, in
-# runs with gaps between them. Of these {glue:text}`steps_bleeding` are labelled as bleeding, and
-# {glue:text}`steps_masked` have a mask, on which we take the {term}`Dice`. All runs use model 0,
-# which saw no frame of it. (For Kvasir-Capsule's video, the masks are those of the same frames in
-# WCEBleedGen. With another `dataset`, its {term}`fold` 0 stands in as the recording.)
+# We run model 0 on frames that it did not train on, in their order, and take the {term}`Dice` on
+# the bleeding ones that have a mask. For WCEBleedGen that is a video of Kvasir-Capsule, whose blood
+# it has masks for. For another `dataset`, its {term}`fold` 0 stands in as the recording.
 
 # %% tags=["remove-input"]
+print(f"{recording}: {len(full):,} frames, of which {full['bleeding'].sum():,} bleed,", end=" ")
+print(f"and {full['dice'].count():,} of those have a mask.")
 rule = policies.loc[("encapsulate", "rule", 0.1)]
 fixed = policies.loc[("encapsulate", "fixed")]
 equal = (fixed["steps"] - rule["steps"]).abs().idxmin()
@@ -150,7 +149,7 @@ show(
 # %% [markdown]
 # The rule saves a factor of {glue:text}`steps_saving`, beside the paper's
 # {glue:text}`steps_their_saving`. Against the control, its Dice differs by
-# {glue:text}`steps_over_control`. Keep in mind that our model
+# {glue:text}`steps_over_control`. Keep in mind that the shipped model
 # [had a small budget](03_segmenter.ipynb#the-papers-design-and-our-departures), and trained mostly
 # on short runs.
 #
@@ -164,9 +163,8 @@ show(
 chapter.source(stopping.run, "if stop.healthy_below", "alive, state =")
 
 # %% [markdown]
-# We take the highest threshold that costs at most 0.01 of Dice on model 0's validation frames, which
-# are from other {term}`sources <source>` than the recording. We settled on that allowance after a
-# stricter one had saved too little on this recording, so **the saving below is no blind test**.
+# We take the highest threshold that costs at most 0.01 of Dice on model 0's validation frames, none of
+# which is in the recording.
 #
 # A second idea: neighbouring frames are alike, so start from the previous frame's state, and take
 # fewer steps on the first level.
@@ -175,11 +173,7 @@ chapter.source(stopping.run, "if stop.healthy_below", "alive, state =")
 below = result.record["healthy_below"]
 whole = policies.loc[("multiscale", "full")].index[0]
 early = policies.loc[("multiscale", "exit", below)]
-chapter.glue("steps_fewer", rule["updates"] / early["updates"], ".1f")
-chapter.glue(
-    "steps_lost", policies.loc[("multiscale", "full", whole), "dice"] - early["dice"], ".3f"
-)
-chapter.glue("steps_below", below)
+lost = policies.loc[("multiscale", "full", whole), "dice"] - early["dice"]
 show(
     {
         "eNCApsulate's, its rule": ("encapsulate", "rule", 0.1),
@@ -191,17 +185,23 @@ show(
     }
 )
 
+# %% tags=["remove-input"]
+finding(f"""
+Our sample of the video has far more blood than a whole recording, so the cell updates are weighted
+to one that is 95% healthy. There, the coarse exit needs {rule["updates"] / early["updates"]:.1f}
+times fewer of them than eNCApsulate's design under its own rule, and its Dice is {lost:.3f} below
+that of the full run. We settled on the allowance of 0.01 after a stricter one had saved too little
+on this video, so **that saving is no blind test**. And here **eNCApsulate's design has the higher
+Dice, and fewer false alarms**.
+
+We do not keep the previous frame's state. The first level is already the cheapest, so there is
+little to save, and on this video it costs Dice.
+""")
+
 # %% [markdown]
-# Our sample has far more blood than a whole recording, so the {term}`cell` updates are weighted to a
-# recording that is 95% healthy. There, the coarse exit needs {glue:text}`steps_fewer` times fewer
-# cell updates than eNCApsulate's design under its own rule, and its Dice is {glue:text}`steps_lost`
-# below that of the full run. But on Kvasir-Capsule's video **eNCApsulate's design has the higher
-# Dice, and fewer {term}`false alarms <false alarm>`**.
-#
-# To use the coarse exit, pass {glue:text}`steps_below` to
+# To use the coarse exit, pass the table's threshold to
 # `capsule segment --weights multiscale --healthy-below`. It is off by default, because it can lose a
-# faint bleed, and a desktop has time. We do not keep the previous frame's state. The first level is
-# already the cheapest, so there is little to save, and on that video it costs Dice.
+# faint bleed, and a desktop has time.
 #
 # ## Where the steps go
 #

@@ -44,7 +44,7 @@ finding = chapter.findings(settings)
 # %% tags=["remove-input"]
 # The book has two data sets. A rerun on one `dataset` has that alone.
 sets_run = ["kvasir-capsule", "see-ai"][: 2 if mode == "stored" or dataset == "auto" else 1]
-chapter.announce(study, sets_run[0])
+chapter.announce(study, sets_run[0], ["ensemble"])
 runs = [study.result("ensemble", name) for name in sets_run]
 first, data = runs[0], runs[0].record["data"]
 

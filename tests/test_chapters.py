@@ -10,11 +10,16 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+import papermill
 import pytest
+from matplotlib import pyplot, rc_context
+from PIL import Image
 
 from capsulelib.book import chapter
 from capsulelib.book.chapter import ASSETS
 from capsulelib.book.notebooks import refresh
+from capsulelib.data import phantom
+from capsulelib.experiment import results
 
 ROOT = Path(__file__).resolve().parents[1]
 NBVAL = ROOT / "tests" / "nbval"
@@ -42,10 +47,11 @@ def alt_text(cell):
 def run(module, *arguments, cwd):
     """Run a tool in `cwd`, with no data."""
     path = os.pathsep.join([str(NBVAL), str(ROOT)])
+    changed = {"CAPSULE_DATA": str(cwd / "no-data"), "PYTHONPATH": path}
     return subprocess.run(
         [sys.executable, "-m", module, *map(str, arguments)],
         cwd=cwd,
-        env=os.environ | {"CAPSULE_DATA": str(cwd / "no-data"), "PYTHONPATH": path},
+        env=os.environ | changed | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -56,7 +62,7 @@ def nbval(notebook, folder):
     nbformat.write(notebook, folder / "chapter.ipynb")
     options = ["--nbval", "--nbval-current-env", "--nbval-kernel-startup-timeout=300"]
     options += ["--nbval-sanitize-with", NBVAL / "sanitize.cfg", "-p", "patience"]
-    return run("pytest", *options, "chapter.ipynb", cwd=folder)
+    return run("pytest", "-p", "nbval.plugin", *options, "chapter.ipynb", cwd=folder)
 
 
 def names(code, context):
@@ -114,13 +120,11 @@ def test_a_listing_is_the_real_source_or_an_error():
 
 
 @every_chapter
-def test_parameters_are_listed_and_used(source, tmp_path):
+def test_parameters_are_listed_and_used(source):
     cells = [cell for cell in committed(source).cells if cell.cell_type == "code"]
     (at,) = [i for i, cell in enumerate(cells) if "parameters" in tags(cell)]
     declared = names(cells[at].source, ast.Store)
-    shown = run("papermill", "--help-notebook", source.with_suffix(".ipynb"), cwd=tmp_path).stdout
-    assert COMMON <= declared
-    assert declared == set(re.findall(r"^  (\w+): ", shown, re.M)), shown
+    assert COMMON <= declared == set(papermill.inspect_notebook(source.with_suffix(".ipynb")))
     assert declared <= set().union(*(names(cell.source, ast.Load) for cell in cells[at + 1 :]))
 
 
@@ -130,10 +134,15 @@ def test_outputs_match_under_strict_nbval(source, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    """The chapters share their runs, as a reader's do, so a model that several need trains once."""
+    return tmp_path_factory.mktemp("chapters").resolve() / "my runs"
+
+
 @every_chapter
-def test_trains_on_the_smoke_budget_from_another_folder(source, tmp_path):
-    data, out = tmp_path.resolve() / "données", tmp_path.resolve() / "my runs"
-    data.mkdir()
+def test_trains_on_the_smoke_budget_from_another_folder(source, out, tmp_path):
+    (data := tmp_path.resolve() / "données").mkdir()
     given = dict(mode="train", data_dir=data, budget="smoke", device="cpu:0", seed=7, out_dir=out)
     probe = (
         "from capsulelib.chapter import Settings as _S\n"
@@ -154,6 +163,76 @@ def test_trains_on_the_smoke_budget_from_another_folder(source, tmp_path):
     assert all(f"{name}={value!r}" in seen for name, value in given.items()), seen
     assert shipped == {path: path.stat().st_mtime_ns for path in ASSETS.rglob("*")}
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.fixture
+def rerun(tmp_path, capsys, monkeypatch):
+    """Run a chapter in this process. It gives its variables, what it printed, and its findings."""
+
+    def execute(name, **given):
+        variables, shown = {}, []
+        monkeypatch.setattr(chapter, "display", shown.append)
+        given |= {"data_dir": tmp_path, "out_dir": tmp_path / "runs"}
+        with rc_context():
+            for cell in jupytext.read(ROOT / "notebooks" / f"{name}.py").cells:
+                if cell.cell_type == "code":
+                    exec(cell.source, variables)
+                    variables |= given if "parameters" in tags(cell) else {}
+        pyplot.close("all")
+        return variables, capsys.readouterr().out, [x.data for x in shown if type(x.data) is str]
+
+    return execute
+
+
+def trained_name(result, part):
+    """The name of a frame of Kvasir-Capsule on which a shipped model trained."""
+    listed = results.frames(ASSETS / result).query("part == @part")["frame"]
+    return listed.str.extract(r"([0-9a-f]{16}_\d+)")[0].dropna().iloc[0]
+
+
+def test_findings_are_of_stored_results_only(monkeypatch):
+    monkeypatch.setattr(chapter, "display", (shown := []).append)
+    for mode in chapter.MODES:
+        chapter.findings(chapter.settings.check(mode, "", "cpu", "cpu", 0, ""))(f"\n{mode}\n")
+    assert [each.data for each in shown] == ["stored"]
+
+
+def test_table_1_on_a_readers_frames(rerun, tmp_path):
+    root, known = tmp_path / "ward $x^$", trained_name("bleeding/capsule", "auxiliary")
+    names = {"train/p1": "a", "train/p2": "b", "test/p3": "c", "test/p4": known}
+    for scene, (folder, name) in enumerate(names.items()):
+        (root / folder).mkdir(parents=True)
+        drawn = phantom.render(scene + 1, 0, 64, "blood")
+        Image.fromarray(drawn.image).save(root / folder / f"{name}.png")
+        Image.fromarray(drawn.mask).save(root / folder / f"{name}_mask.png")
+    rows = "resnet-18,colour-rule,multiscale"
+    found, said, findings = rerun(
+        "04_dice_against_size", mode="evaluate", dataset=root, models=rows
+    )
+
+    assert not findings and "parts" not in found  # the folds that chose our recipe are not theirs
+    assert "Left out: ResNet-18 (no weights ship" in said
+    assert f"these 2 frames, such as test/p4/{known}.png" in said and "multiscale on 1" in said
+    table = found["tables"].accuracy(found["table"], found["data"], found["study"].seen)
+    assert table[f"{root.name}, unseen sources", "Dice"].str.match(r"0\.\d").all()
+    assert "Dice, seen sources" not in found["shown"]
+
+
+def test_the_ensemble_on_a_readers_frames(rerun, tmp_path):
+    root = tmp_path / "ward"
+    known = trained_name("anomaly/kvasir-capsule/ensemble/scores", "training")
+    for scene, part in enumerate(("train/p1", "val/p2", "test/p3")):
+        for label, category in (("clear", "healthy"), ("pylorus", "blood")):
+            (folder := root / part.replace("/", f"/{label}/")).mkdir(parents=True)
+            name = known if label == "clear" else "a"
+            Image.fromarray(phantom.render(scene, 0, 64, category).image).save(
+                folder / f"{name}.png"
+            )
+    found, said, findings = rerun("09_ensemble", mode="evaluate", dataset=root, normal="clear")
+
+    assert not findings and [run.record["data"] for run in found["runs"]] == ["ward"]
+    assert found["healthy"] == ["clear"]
+    assert "The test part of ward has 2 of its 6 frames" in said and "ensemble on 1" in said
 
 
 def test_a_changed_figure_fails_nbval(tmp_path):

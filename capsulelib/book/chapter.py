@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import matplotlib.style
@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from capsulelib.book.listing import source
 from capsulelib.data.files import ASSETS
-from capsulelib.experiment import settings
+from capsulelib.experiment import overlap, settings
 from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import BUDGETS, MODES, Settings, check_device
 
@@ -60,15 +60,24 @@ def start(
     return checked
 
 
-def announce(study: Runner, stored: str = "") -> None:
+def announce(study: Runner, stored: str = "", models: Iterable[str] = ()) -> None:
     """Say whose results the tables are, unless they are the book's own and nothing else was asked.
 
-    `stored` is as in `Runner.data`.
+    It warns if shipped `models`, by default any, trained on a reader's frames. `stored` is as in
+    `Runner.data`.
     """
     if study.mode != "stored":
+        data = study.data(stored)
         weights = "the shipped weights" if study.mode == "evaluate" else "models trained now"
-        print(f"This run scores {weights} on {study.data(stored).name}.")
+        print(f"This run scores {weights} on {data.name}.")
         print("What the book concludes from its stored results is left out.")
+        if study.dataset not in ("auto", *overlap.TRAINING_SETS):  # those keep their own splits
+            runs = [study.run(name, stored) for name in models or study.RECIPES]
+            files = {run.name: run.shipped(run.recipe.files[0]) for run in runs if run.recipe.files}
+            folders = {name: path.parent for name, path in files.items() if path}
+            scored = data.frames.query("part not in ('auxiliary', 'training', 'validation')")
+            if warning := overlap.warning(folders, scored, study.settings.data_dir):
+                print(warning)
     elif study.dataset != "auto":
         print(f"The tables are the book's stored results, and are not of {study.dataset}.")
         print("To score that, pass -p mode evaluate or -p mode train.")

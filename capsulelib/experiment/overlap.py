@@ -61,6 +61,8 @@ def _listed(weights: Path) -> pd.DataFrame:
     unused = listed["part"].isin(["test", "seen", "unseen"])
     if fold := re.fullmatch(r"fold(\d+)", weights.stem):
         unused |= listed["part"].str.fullmatch(rf"fold {fold[1]}|.*, test")
+    if weights.is_dir():  # the models of all folds
+        unused |= listed["part"].str.endswith(", test")
     return listed[~unused]
 
 

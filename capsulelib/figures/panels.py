@@ -19,14 +19,14 @@ def grid(
     size = (side * len(columns), side * rows + 0.6)
     figure, axes = plt.subplots(rows, len(columns), figsize=size, squeeze=False)
     for column, (title, pictures) in zip(axes.T, columns.items(), strict=True):
-        column[0].set_title(title, fontsize=8)
+        column[0].set_title(title, fontsize=8, parse_math=False)
         for axis, picture in zip(column, pictures, strict=True):
             axis.imshow(picture)
             axis.axis("off")
         for axis, note in zip(column, (notes or {}).get(title, ()), strict=False):
             box = {"facecolor": "black", "linewidth": 0, "pad": 1.5}
             axis.text(0.03, 0.04, note, color="w", fontsize=8, bbox=box, transform=axis.transAxes)
-    figure.suptitle(caption, fontsize=9)
+    figure.suptitle(caption, fontsize=9, parse_math=False)
     return figure
 
 

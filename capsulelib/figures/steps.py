@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from capsulelib import aliases
+from capsulelib.figures.labels import plain
 
 MODELS = {"encapsulate": ("eNCApsulate's", "#2166ac"), "multiscale": ("multi-scale", "#1b7837")}
 POLICIES = {  # label, style
@@ -29,7 +30,7 @@ def over_time(runs: Mapping[str, pd.DataFrame], data: str) -> Figure:
         axis.fill_between(x, top, where=rows["bleeding"], color="#f4c7c3", step="mid", lw=0)
         axis.plot(x, rows["steps"], ".", markersize=2, color="0.15")
         axis.set(title=name, ylabel="steps", ylim=(0, top))
-    axes[-1, 0].set_xlabel(f"frames of {data} in order;\nshaded where labelled as bleeding")
+    axes[-1, 0].set_xlabel(f"frames of {plain(data)} in order;\nshaded where labelled as bleeding")
     return figure
 
 
@@ -44,7 +45,7 @@ def trade_off(policies: pd.DataFrame, data: str) -> Figure:
         bottom.plot(rows["updates"], rows["dice"], style, label=f"{title}: {label}", **look)
         if aliases.current(model) == "encapsulate":
             top.plot(rows["steps"], rows["dice"], style, **look)
-    top.set(xlabel="mean steps a frame", ylabel="Dice on the bleeding frames", title=data)
+    top.set(xlabel="mean steps a frame", ylabel="Dice on the bleeding frames", title=plain(data))
     bottom.set(xlabel="cell updates a frame, if 95% are healthy", ylabel="Dice", xscale="log")
     figure.legend(loc="outside lower center", ncols=2)
     return figure
