@@ -29,6 +29,7 @@ parts:
     chapters:
       - file: book/glossary
       - file: book/reference/commands
+      - file: book/reference/evaluate
       - file: book/reference/review
       - file: book/reference/parameters
       - file: book/reference/api

@@ -1,10 +1,15 @@
-"""`capsule data fetch` and `capsule data check`."""
+"""`capsule data`: fetch, check, split and coco."""
 
 import argparse
+from pathlib import Path
+
+from capsulelib import commands
+from capsulelib.commands import evaluate
+from capsulelib.errors import CapsuleError
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    parser = subparsers.add_parser("data", help="download and check the public data sets")
+    parser = subparsers.add_parser("data", help="get and check data; export splits and labels")
     actions = parser.add_subparsers(dest="action", required=True)
     fetch = actions.add_parser("fetch", help="download a data set from its publisher")
     fetch.add_argument(
@@ -17,6 +22,15 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     check.set_defaults(run=run_check)
     for action in (fetch, check):
         action.add_argument("--data-dir", help="default: CAPSULE_DATA, else your cache folder")
+    add = commands.command(actions, "split", "write the split that training takes", run_split)
+    add("dataset", metavar="DATASET", help=f"{evaluate.DATASET}; `all` for train-transfer's")
+    add("--out", type=Path, required=True, metavar="FILE.csv")
+    add("--overwrite", action="store_true", help="replace FILE.csv")
+    evaluate.reading(add)
+    add = commands.command(actions, "coco", "write our masks and boxes as COCO", run_coco)
+    add("input", metavar="INPUT", help="the frames")
+    add("results", nargs="+", metavar="DIR", help="what segment, score or review made of them")
+    add("--out", type=Path, required=True, metavar="FILE.json")
 
 
 def run_fetch(args: argparse.Namespace) -> int:
@@ -41,3 +55,24 @@ def run_check(args: argparse.Namespace) -> int:
             print(f"  {problem}")
         damaged |= status.state == "damaged"
     return int(damaged)
+
+
+def run_split(args: argparse.Namespace) -> int:
+    from capsulelib.data import split_file
+    from capsulelib.evaluation.sets import our_split
+
+    if args.out.exists() and not args.overwrite:
+        raise CapsuleError(f"{args.out} exists. --overwrite replaces it.")
+    rows = our_split(args.dataset, args.data_dir, args.label, args.normal)
+    split_file.write(rows, args.out)
+    print(rows.groupby(list(rows.filter(["fold", "part"]))).size().to_string())
+    print(f"Wrote the split of {len(rows):,} frames to {args.out}.")
+    return 0
+
+
+def run_coco(args: argparse.Namespace) -> int:
+    from capsulelib.evaluation import coco
+
+    count = coco.write(args.input, args.results, args.out)
+    print(f"Wrote {count:,} model-labelled annotations to {args.out}. Not for diagnosis.")
+    return 0

@@ -23,7 +23,7 @@ TASKS = {
         "train and score bleeding segmenters",
         "multiscale, encapsulate, resnet-18, ...",
         "wcebleedgen, kid2, phantom, or a folder of images with masks",
-        {"label": {"help": "of the lesion in a folder's masks: 2, 1,3 or '#ff0000'"}},
+        {"label": {"help": "of the lesion in a folder's labels: blood, 2, 1,3 or '#ff0000'"}},
     ),
     "train-depth": Task(
         "depth",
@@ -80,6 +80,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
             help="evaluate: only score the shipped weights",
         )
         add("--frames-of", type=Path, metavar="RESULT", help="use only this stored result's frames")
+        add("--split", type=Path, metavar="FILE.csv", help="your own; see `capsule data split`")
+        add("--from", dest="start", metavar="shipped|FILE", help="fine-tune these weights")
         add("--data-dir", help="default: CAPSULE_DATA, then the user's cache folder")
         add("--out", type=Path, default=Path("runs"), help="default: runs")
         add("--seed", type=int, default=0)
@@ -104,7 +106,7 @@ def run(task: Task, arguments: argparse.Namespace) -> int:
         options = {name: getattr(a, name) for name in task.options}
         module = import_module(f"capsulelib.tasks.{task.folder}.study")
         study, folds = module.Study(given, a.dataset, **options), getattr(a, "folds", None)
-        study.frames_of = a.frames_of
+        study.frames_of, study.split, study.start = a.frames_of, a.split, a.start
         for name, each in [(name, study.run(name)) for name in a.models]:
             for fold in folds or ():
                 study.model(name, None if fold == "all" else int(fold))

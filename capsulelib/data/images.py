@@ -9,7 +9,7 @@ from PIL import Image
 from capsulelib.data import pages
 from capsulelib.data.masks import read_mask
 from capsulelib.data.pixels import LIMIT, MAX_PIXELS, ORIENTATION, as_rgb, check_size
-from capsulelib.errors import note
+from capsulelib.errors import CapsuleError, note
 
 __all__ = [
     "LIMIT",
@@ -31,10 +31,13 @@ def read_image(path: str | Path) -> np.ndarray:
         return pages.rgb(page, path)
 
 
-def image_shape(path: str | Path) -> tuple[int, int]:
-    """Upright (H, W), from the header."""
+def image_shape(path: str | Path, single: bool = False) -> tuple[int, int]:
+    """Upright (H, W), from the header. With `single`, a file of several frames is refused."""
     with pages.first(path) as page:
-        if page.image and page.image.format == "PNG":  # its EXIF may follow the pixels
+        if single and page.total > 1:
+            raise CapsuleError(f"{path} holds several frames. To train, save one frame a file.")
+        # A PNG's EXIF may follow its pixels, and reading those is slow.
+        if page.image and page.image.format == "PNG" and page.shape[0] != page.shape[1]:
             sideways = page.image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
             return page.image.size if sideways else (page.image.height, page.image.width)
         return page.shape

@@ -4,23 +4,27 @@ A label is a grey level as it is, or a colour as COLOUR + 0xRRGGBB. A set's mask
 together: 255 can be the lesion in one set, and the border to ignore in another.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ImageColor, ImageOps
 
 from capsulelib.data import pages
-from capsulelib.data.pixels import check_size
+from capsulelib.data.pixels import ORIENTATION, Page, check_size
+from capsulelib.data.runs import Runs
 from capsulelib.errors import CapsuleError, note, some
 
 COLOUR, CLEAR = 2**32, -(2**32)  # the second is a transparent pixel
 VOID = 255  # beside class numbers it means "ignore", as in Pascal VOC and Cityscapes
 NUMBERS = 32  # class numbers lie below this, and visible greys above
+PLAIN = ("1", "L", "P", "P;1", "P;2", "P;4", "RGB")  # the PNG layouts that `_plain` reads
 Label = str | int | None  # as a user gives it: "2", "1,3", "#ff0000", "255,0,0" or "red"
 
 
@@ -36,8 +40,8 @@ class Legend(NamedTuple):
 
     def read(self, path: str | Path) -> tuple[np.ndarray, np.ndarray]:
         """A file's marked pixels and its ignored ones, as bool (H, W)."""
-        labels, _ = read_labels(path)
-        return np.isin(labels, self.marked), np.isin(labels, self.ignored)
+        runs, _ = read_runs(path)
+        return runs.where(self.marked), runs.where(self.ignored)
 
 
 @dataclass
@@ -48,13 +52,12 @@ class Census:
     edge: Counter[int] = field(default_factory=Counter)  # the outermost pixels show the background
     numbers: dict[int, int] = field(default_factory=dict)  # the label of each palette index
 
-    def add(self, labels: np.ndarray, numbers: dict[int, int]) -> set[int]:
-        """Count what `read_labels` gave, and return the labels in it."""
-        edge = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
-        self.edge.update(_counts(edge))
-        self.pixels.update(found := _counts(labels))
+    def add(self, runs: Runs, numbers: dict[int, int]) -> Runs:
+        """Count what `read_runs` gave."""
+        self.edge.update(runs.counts(_edge(*runs.shape)))
+        self.pixels.update(runs.counts())
         self.numbers |= numbers
-        return set(found)
+        return runs
 
     def legend(self, label: Label, where: object, join: bool = False) -> Legend:
         """What `label` chooses; else the one label beside the background, or with `join` all."""
@@ -118,11 +121,21 @@ class Census:
 
 def read_mask(path: str | Path, label: Label = None) -> np.ndarray:
     """The lesion in one file, as bool (H, W). It raises if only a `label` can tell it."""
-    (census := Census()).add(*(found := read_labels(path)))
+    runs = (census := Census()).add(*read_runs(path))
     legend = census.legend(label, path, join=True)
     if not label and len(legend.marked) > 1:
         note(f"The classes of {path} are joined: {legend}. `label` chooses among them.")
-    return np.isin(found[0], legend.marked)
+    return runs.where(legend.marked)
+
+
+def read_runs(path: str | Path) -> tuple[Runs, dict[int, int]]:
+    """What `read_labels` gives, as runs."""
+    if os.fspath(path).lower().endswith(".png"):
+        with pages.first(path) as page:
+            if found := _plain(page):
+                return found
+    labels, numbers = read_labels(path)
+    return Runs.of(labels), numbers
 
 
 def read_labels(path: str | Path) -> tuple[np.ndarray, dict[int, int]]:
@@ -142,6 +155,39 @@ def read_labels(path: str | Path) -> tuple[np.ndarray, dict[int, int]]:
     if len(used) > 1 and not pixels.any():  # saved with no palette
         return indices.astype(np.int64), {}
     return labels, dict(zip(used.tolist(), labels.flat[places].tolist(), strict=True))
+
+
+def _plain(page: Page) -> tuple[Runs, dict[int, int]] | None:
+    """The usual mask, an opaque PNG of flat classes, is judged by its runs and not its pixels."""
+    image: Any = page.image
+    if image is None or image.format != "PNG" or image.tile[0][3] not in PLAIN:
+        return None
+    if image.has_transparency_data or image.getexif().get(ORIENTATION, 1) != 1:
+        return None
+    if image.mode == "RGB":
+        runs = Runs.of(np.frombuffer(image.tobytes("raw", "RGBX"), "<u4").reshape(page.shape))
+    else:
+        runs = Runs.of(np.asarray(image.convert("L") if image.mode == "1" else image))
+    if len(used := sorted(set(runs.labels.tolist()))) > NUMBERS:
+        return None
+    if image.mode == "P":
+        palette = image.getpalette() or []
+        colours = [palette[3 * index : 3 * index + 3] for index in used]
+    else:
+        colours = [[*v.to_bytes(4, "little")[:3]] if image.mode == "RGB" else [v] * 3 for v in used]
+    found = [_label(colour) for colour in colours if colour]
+    if len(set(found)) < len(used) or (len(used) > 2 and sorted(found)[-2] >= NUMBERS):
+        return None  # it has no palette, or may have soft edges
+    labels = np.array(found)[np.searchsorted(used, runs.labels)]
+    numbers = dict(zip(used, found, strict=True)) if image.mode == "P" else {}
+    return Runs(labels, runs.lengths, runs.shape), numbers
+
+
+@lru_cache(16)
+def _edge(height: int, width: int) -> np.ndarray:
+    """The flat places of the outermost pixels."""
+    row, column = np.arange(width), width * np.arange(height)
+    return np.sort(np.r_[row, row + column[-1], column, column + width - 1])
 
 
 def _array(path: str | Path) -> np.ndarray:

@@ -1,14 +1,16 @@
 """Which file is the mask of which image."""
 
+import os
 import re
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from capsulelib.data import sources
 from capsulelib.data.images import read_image
-from capsulelib.data.paths import find_files, folded, is_image
+from capsulelib.data.paths import below, folded, is_image
 from capsulelib.errors import CapsuleError, some
 
 WORDS = r"(?:mask|gt|ground[-_ ]?truth|seg(?:m|mentation)?|label|ann(?:o|otation)?)s?"
@@ -18,17 +20,21 @@ UNREAD = ".gz .h5 .json .mat .mha .nii .npz .nrrd .pt .txt .xml".split()  # form
 HOW = "The mask of images/a.jpg is masks/a.png, or a_mask.png beside the image."
 
 
+class NoMasks(CapsuleError):
+    """A folder has images alone. It may be one of class folders."""
+
+
 def is_mask(name: Path) -> bool:
     """Judged by a file's path below the set's folder."""
     return bool(MASK_AFFIX.search(name.stem)) or _within(sources.MASKS, name)
 
 
-def pair(root: Path) -> tuple[dict[Path, Path | None], list[Path]]:
-    """Each image with its mask, and the files that are neither.
+def pair(root: Path, files: list[Path]) -> tuple[dict[Path, Path | None], list[Path]]:
+    """Each image among `files` with its mask, and the files that are neither.
 
     A mask that went unnoticed would turn a bleeding frame into a healthy one, so it raises.
     """
-    names = {path: path.relative_to(root) for path in find_files(root)}
+    names = {path: below(root, path) for path in files}
     keys = {path: _key(name) for path, name in names.items()}
     read = [path for path in names if is_image(path) or path.suffix.lower() == ".npy"]
     beside = {keys[path] for path in read if _within(sources.MASKS, names[path])}
@@ -73,7 +79,7 @@ def pair(root: Path) -> tuple[dict[Path, Path | None], list[Path]]:
                     f"{path} may annotate {image.name}. Save it as a PNG mask. {HOW}"
                 )
     if not images or not masks:
-        raise CapsuleError(f"There are no {'masks' if images else 'images'} in {root}. {HOW}")
+        raise NoMasks(f"There are no {'masks' if images else 'images'} in {root}. {HOW}")
     if not _looks_like_a_mask(next(image for image, mask in pairs.items() if mask)):
         for image in pairs:
             if not pairs[image] and _looks_like_a_mask(image):
@@ -82,22 +88,32 @@ def pair(root: Path) -> tuple[dict[Path, Path | None], list[Path]]:
 
 
 def _within(kind: str, name: Path) -> bool:
-    return any(sources.is_folder_of(kind, folder) for folder in name.parent.parts)
+    return _is_among(kind, name.parts[:-1])
+
+
+@lru_cache(4096)
+def _is_among(kind: str, folders: tuple[str, ...]) -> bool:
+    return any(sources.is_folder_of(kind, folder) for folder in folders)
 
 
 def _key(name: Path) -> tuple[str, str]:
     """Equal for images/a.jpg and masks/A.png."""
-    part, folders = sources.place(name)
-    stem = Path(name.name.removesuffix(".gz")).stem
-    return folded("/".join([part or "", *folders])), folded(stem)
+    return _place(name.parts[:-1]), folded(os.path.splitext(name.name.removesuffix(".gz"))[0])
+
+
+@lru_cache(4096)
+def _place(folders: tuple[str, ...]) -> str:
+    part, others = sources.place(Path(*folders, "frame"))
+    return folded("/".join([part or "", *others]))
 
 
 def _looks_like_a_mask(path: Path) -> bool:
     """Whether it is nearly all black and one or two greys or pure colours, as no photograph is."""
-    pixels = read_image(path)[::2, ::2].reshape(-1, 3).astype(int)
+    image = read_image(path)
+    for step in (16, 2):  # a first glance settles a photograph
+        pixels = image[::step, ::step].reshape(-1, 3).astype(int)
+        if not ((np.ptp(pixels, axis=1) == 0) | (pixels.min(axis=1) == 0)).all():
+            return False
     colours, counts = np.unique(pixels @ [2**16, 2**8, 1], return_counts=True)
-    pure = (np.ptp(pixels, axis=1) == 0) | (pixels.min(axis=1) == 0)
     drawn = len(colours) <= 8 or pixels.max(axis=0).min() > 224  # and not just a dark frame
-    return bool(
-        len(colours) > 1 and drawn and pure.all() and np.sort(counts)[-3:].sum() > 0.8 * len(pixels)
-    )
+    return bool(len(colours) > 1 and drawn and np.sort(counts)[-3:].sum() > 0.8 * len(pixels))

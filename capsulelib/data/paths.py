@@ -60,6 +60,11 @@ def name_of(path: str | Path) -> str:
     return os.fsencode(Path(path).as_posix()).decode(errors="backslashreplace")
 
 
+def below(root: Path, path: Path) -> Path:
+    """`relative_to` for a file that `find_files` gave. That takes longer than to read a mask."""
+    return Path(*path.parts[len(root.parts) :])
+
+
 def folded(name: str) -> str:
     """Equal for names that differ only in case, spacing, or how their accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name.casefold()).split())

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from capsulelib.data.paths import folded, name_of
+from capsulelib.data.paths import below, folded, name_of
 from capsulelib.data.tables import read_table
 from capsulelib.errors import CapsuleError, note, some
 
@@ -49,10 +49,10 @@ def describe(root: Path, paths: Sequence[Path], classes: bool = False) -> pd.Dat
 
     With `classes`, a frame's first folder is its `label`, and no part of its source.
     """
-    names = [path.relative_to(root) for path in paths]
+    names = [below(root, path) for path in paths]
     rows = pd.DataFrame({"frame": list(map(name_of, names)), "image": paths})
-    places = {name.parent: place(name) for name in {n.parent: n for n in names}.values()}
-    given, folders = zip(*(places[name.parent] for name in names), strict=True)
+    places = {parent: place(name) for parent, name in {n.parts[:-1]: n for n in names}.items()}
+    given, folders = zip(*(places[name.parts[:-1]] for name in names), strict=True)
     if classes:
         rows["label"] = [folded(each[0]) if each else "" for each in folders]
     sources = [
@@ -63,7 +63,7 @@ def describe(root: Path, paths: Sequence[Path], classes: bool = False) -> pd.Dat
         sources = _listed(groups[0], list(rows["frame"]))
     elif deep := sorted({source for source in sources if "/" in source}):
         note(f"{some(deep, 3)} count as different sources. A groups.csv can join them.")
-    rows["source"] = _unified(sources)
+    rows["source"] = unified(sources)
     if "training" not in given or len(set(given) - {None}) < 2:
         if len(found := set(given)) > 1 and "test" in found:
             raise CapsuleError(f"{root} has a test folder. Put the other frames into train/.")
@@ -77,7 +77,7 @@ def describe(root: Path, paths: Sequence[Path], classes: bool = False) -> pd.Dat
     )
 
 
-def _unified(sources: list[str]) -> list[str]:
+def unified(sources: list[str]) -> list[str]:
     """One spelling for "patient 1", "Patient_1" and "patient01". Joining two never leaks."""
     first: dict[tuple[str, ...], str] = {}
     spelling = {}

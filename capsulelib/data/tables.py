@@ -13,8 +13,10 @@ from capsulelib.errors import CapsuleError
 INVISIBLE = re.compile(r"[\0\u200b\ufeff]|\x1b\[[\d;]*m")  # it would make one name two
 
 
-def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
-    """The named columns as text, indexed by line number. Only `optional` ones may have gaps."""
+def read_table(
+    path: Path, columns: Sequence[str], optional: Sequence[str] = (), if_present: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The named columns as text, indexed by line number. All but `columns` may have gaps."""
     try:
         text = INVISIBLE.sub("", path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
         header, rows = _split(text, [*columns, *optional], path)
@@ -22,6 +24,9 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
         raise CapsuleError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except (OSError, csv.Error) as error:
         raise CapsuleError(f"Cannot read {path}: {error}.") from error
+    optional = [*optional, *(name for name in if_present if name in header)]
+    if twice := [name for name in (*columns, *optional) if header.count(name) > 1]:
+        raise CapsuleError(f"{path} has two columns named '{twice[0]}'.")
     if not rows:
         raise CapsuleError(f"{path} has no rows below its header.")
     for line, row in rows.items():
@@ -54,8 +59,6 @@ def _split(text: str, columns: list[str], path: Path) -> tuple[list[str], dict[i
         for row in reader:
             header = ["_".join(cell.lower().split()) for cell in row]
             if set(columns) <= set(header):
-                if twice := [name for name in columns if header.count(name) > 1]:
-                    raise CapsuleError(f"{path} has two columns named '{twice[0]}'.")
                 rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
                 return header, {line: cells for line, cells in rows if any(cells)}
     raise CapsuleError(f"{path} has no header row with the columns {', '.join(columns)}.")

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
 
 from capsulelib.data import sources
 from capsulelib.data.files import sha256
-from capsulelib.data.paths import IMAGE_SUFFIXES, find_images, folded
+from capsulelib.data.paths import IMAGE_SUFFIXES, folded
 from capsulelib.errors import some
 from capsulelib.experiment import results
 
@@ -31,9 +32,7 @@ def trained_on(weights: Path, frames: pd.DataFrame, data_dir: Path | None = None
     suspects = ~found & pd.Series(sizes).isin(listed["bytes"])
     if data_dir and suspects.any():
         wanted = {size for size, suspect in zip(sizes, suspects, strict=True) if suspect}
-        public = (path for name in TRAINING_SETS for path in find_images(data_dir / name))
-        alike = (p for p in public if (n := p.stat().st_size) in wanted and (_stem(p), n) in files)
-        if known := set(sha256(alike)):
+        if known := set(sha256(_originals(data_dir, {f for f in files if f[1] in wanted}))):
             found[suspects] = [each in known for each in sha256(pd.Series(paths)[suspects])]
     return found.set_axis(frames.index)
 
@@ -49,6 +48,15 @@ def warning(weights: Mapping[str, Path], frames: pd.DataFrame, data_dir: Path | 
         f"Warning: models trained on some of these {len(frames):,} frames, such as {first}, "
         f"and so their scores flatter: {some(counts, 20)}."
     )
+
+
+def _originals(data_dir: Path, files: set[tuple[str, int]]) -> Iterator[Path]:
+    """The public sets' files of these names and sizes."""
+    stems = {stem for stem, _ in files}
+    for name in TRAINING_SETS:
+        for folder, _, names in os.walk(data_dir / name):
+            paths = (Path(folder, each) for each in names if _stem(each) in stems)
+            yield from (path for path in paths if (_stem(path), path.stat().st_size) in files)
 
 
 def _listed(weights: Path) -> pd.DataFrame:
@@ -67,14 +75,19 @@ def _listed(weights: Path) -> pd.DataFrame:
 
 
 def _stem(name: str | Path) -> str:
-    path = Path(name)
-    return folded(path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name)
+    stem, suffix = os.path.splitext(os.path.basename(name))
+    return folded(stem if suffix.lower() in IMAGE_SUFFIXES else stem + suffix)
 
 
 def _public_name(name: str | Path) -> str | None:
     """Kvasir-Capsule's and WCEBleedGen's names are their own, so a re-encoded copy is known."""
     if re.fullmatch(r"[0-9a-f]{16}_\d+", stem := _stem(name)):
         return stem
-    if stem.startswith("img- (") and (folders := sources.place(Path(name))[1]):
+    if stem.startswith("img- (") and (folders := _folders(os.path.dirname(name))):
         return f"{folded(folders[-1])}/{stem}"
     return None
+
+
+@lru_cache(64)
+def _folders(path: str) -> list[str]:
+    return sources.place(Path(path, "frame"))[1]

@@ -6,7 +6,7 @@ A task is a subclass of Runner that loads its data and lists its recipes.
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,10 +17,10 @@ from torch import nn
 from capsulelib import aliases
 from capsulelib.data.files import ASSETS, digest, locked, sha256
 from capsulelib.data.paths import typed
-from capsulelib.errors import CapsuleError
-from capsulelib.experiment import ranks, results
+from capsulelib.errors import CapsuleError, note
+from capsulelib.experiment import overlap, ranks, results, tuning
 from capsulelib.experiment.fingerprint import fingerprint
-from capsulelib.experiment.learner import Schedule
+from capsulelib.experiment.learner import Learner, Schedule
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.settings import Settings
 from capsulelib.models import networks
@@ -36,12 +36,15 @@ class Recipe:
     train: Callable[["Run", Path], None] | None = None  # writes the file that it is given
     files: tuple[str, ...] = ()  # the weights that `score` reads
     needs: tuple[str, ...] = ()  # other recipes, whose weights it reaches with `run.of`
+    starts: tuple[str, ...] = ()  # a file for each kind of model that `train` gives to `run.tuned`
 
 
 class Runner:
     """Results and weights by `mode`: stored, the shipped weights on `dataset`, or trained on it.
 
-    `frames_of` is a stored result. With it, only that result's frames are used.
+    `frames_of` is a stored result. With it, only that result's frames are used. `split` is
+    a CSV file that replaces the task's own split. `start` is "shipped", a file or a folder: the
+    weights to fine-tune.
     """
 
     TASK: ClassVar[str]  # its folder, among the runs and among the assets
@@ -50,6 +53,8 @@ class Runner:
     WEIGHTS: ClassVar[str] = "{name}"  # where a model's weights and result are, in either folder
     RESULT: ClassVar[str] = "{name}/scores"
     frames_of: str | Path | None = None
+    split: str | Path | None = None  # `load` applies it, with `data.split_file`
+    start: str | Path | None = None
 
     def __init__(self, settings: Settings, dataset: str = "auto") -> None:
         self.settings, self.mode, self.dataset = settings, settings.mode, typed(dataset)
@@ -69,6 +74,10 @@ class Runner:
     def files(self, run: "Run") -> tuple[str, ...]:
         """The recipe's files that this data needs."""
         return run.recipe.files
+
+    def shipped_start(self, run: "Run", file: str) -> Path | None:
+        """What `start="shipped"` means for the model of `file`."""
+        return run.among_assets(file)
 
     def summary(self, name: str, result: Result) -> str:
         """What the training command prints."""
@@ -103,6 +112,7 @@ class Run:
     study: Any  # the Runner
     name: str
     stored: str = ""
+    serving: bool = False  # it is trained for another recipe's sake
 
     @property
     def recipe(self) -> Recipe:
@@ -122,12 +132,14 @@ class Run:
 
     def of(self, name: str) -> "Run":
         """Another recipe's run on the same data."""
-        return self.study.run(name, self.stored)
+        serving = self.serving or (bool(self.recipe.train) and name != self.name)
+        return replace(self.study.run(name, self.stored), serving=serving)
 
     @cached_property
     def data_digest(self) -> str:
         frames = self.data.frames
-        paths = [path for name in ("image", "mask") for path in frames.get(name, ()) if path]
+        masks = dict.fromkeys(frames.get("mask", ()))  # one file may label all frames
+        paths = [path for path in (*frames["image"], *masks) if path]
         labels = frames.drop(columns=["image", "mask"], errors="ignore").to_json(orient="values")
         sizes = repr(list(map(os.path.getsize, paths)))
         return digest(labels + sizes, paths if len(paths) <= MOST_HASHED else [])
@@ -135,7 +147,40 @@ class Run:
     @cached_property
     def recipe_digest(self) -> str:
         needed = [self.of(name).recipe_digest for name in self.recipe.needs]
-        return fingerprint(self.recipe.train, type(self.data), self.study.options(), needed)
+        options, starts = self.study.options(), self.starts
+        return fingerprint(self.recipe.train, type(self.data), options, needed, starts)
+
+    @cached_property
+    def starts(self) -> list[str]:
+        """The checksums of all weights that this run may start from."""
+        if not (self.study.start and self.recipe.train):
+            return []
+        if self.settings.mode != "train" or not self.recipe.starts:
+            raise CapsuleError(f"--from is for training, and {self.name} is not trained so here.")
+        given = Path(self.study.start)
+        whole = self.study.start != tuning.SHIPPED and given.is_dir() and not self.serving
+        held = sorted(given.glob("*.safetensors")) if whole else []
+        return sha256(held or map(self.start, self.recipe.starts))
+
+    def start(self, file: str) -> Path:
+        """The weights that the model of `file` is fine-tuned from."""
+        given = self.study.start
+        own = given != tuning.SHIPPED and not self.serving
+        found = tuning.find(Path(given), file, self.recipe.starts) if own else None
+        if not (found := found or self.study.shipped_start(self, file)):
+            raise CapsuleError(f"No weights of {self.name} ship. Give --from a file of your own.")
+        return found
+
+    def tuned(self, learner: Learner, file: str, model: nn.Module | None = None) -> Learner:
+        """With a `start`, its weights in `model`, and a lower rate. By default the learner's."""
+        if not self.study.start:
+            return learner
+        tuning.load_into(learner.model if model is None else model, path := self.start(file))
+        frames = self.data.frames
+        test = frames[frames["part"].str.contains("test|seen")]
+        if said := overlap.warning({path.name: path}, test, self.settings.data_dir):
+            note(said)
+        return learner.slowed(tuning.RATE)
 
     @cached_property
     def root(self) -> Path:
@@ -152,9 +197,12 @@ class Run:
 
     def shipped(self, file: str) -> Path | None:
         """The shipped weights, unless the mode is "train" or there are none."""
+        return self.among_assets(file) if self.settings.mode != "train" else None
+
+    def among_assets(self, file: str) -> Path | None:
         top, below = ASSETS / self.study.TASK, self._below(self.study.WEIGHTS) / file
         found = [top / self.stored / below, *sorted(top.glob(f"*/{below}"), reverse=True)]
-        return next(filter(Path.exists, found), None) if self.settings.mode != "train" else None
+        return next(filter(Path.exists, found), None)
 
     def weights(self, file: str) -> Path:
         """A file of weights: the shipped one, or this run's, which is trained now if need be."""
@@ -179,7 +227,8 @@ class Run:
         s, study = self.settings, self.study
         given = {"dataset": self.data.name, **study.options(), "budget": s.budget, "seed": s.seed}
         given |= {"mode": "evaluate"} if s.mode == "evaluate" else {}
-        given |= {"frames-of": Path(study.frames_of).name} if study.frames_of else {}
+        files = {"frames-of": study.frames_of, "split": study.split, "from": study.start}
+        given |= {option: Path(path).name for option, path in files.items() if path}
         return {
             "model": self.name,
             "data": self.data.name,
@@ -188,6 +237,7 @@ class Run:
             "seed": s.seed,
             "command": results.command(f"{study.COMMAND} {self.name}", given),
             **({"recipe_digest": self.recipe_digest} if s.mode == "train" else {}),
+            **({"started_from": self.starts} if self.starts else {}),
             **(asdict(schedule) if schedule else {}),
         }
 

@@ -25,13 +25,14 @@ def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources"
     figure, axes = plt.subplots(len(panels), figsize=(6, 2.8 * len(panels)), sharex=True)
     axes = np.atleast_1d(axes)
     automata = table.index.map(aliases.current).isin(["encapsulate", "multiscale"])
-    named = table.assign(name=table["title"], colour=np.where(automata, NCA, OTHER))
+    named = table.assign(name=table["title"].map(plain), colour=np.where(automata, NCA, OTHER))
     for axis, (heading, size, dice) in zip(axes, panels, strict=True):
         points = named.assign(x=table[size] / 1000, y=table[dice])
         named_points(axis, points.dropna(subset=["x", "y"]))
-        if "colour-rule" in table.index and size == "bytes":
-            axis.axhline(level := table.loc["colour-rule", dice], color="0.4", linestyle=":")
-            axis.text(0.3, level, "colour rule", va="bottom", transform=axis.get_yaxis_transform())
+        for line in points[points["x"].isna()].dropna(subset="y").itertuples():  # it has no size
+            if size == "bytes":
+                axis.axhline(line.y, color="0.4", linestyle=":")
+                axis.text(0.3, line.y, line.name, va="bottom", transform=axis.get_yaxis_transform())
         axis.set(title=plain(heading), xscale="log", ylabel="Dice")
     axes[-1].set_xlabel("one model in float32 (kB)")
     return figure
@@ -59,6 +60,29 @@ def learning(curves: Mapping[str, Sequence[Sequence[float]]], data: str) -> Figu
     axis.set(xlabel="share of the budget", ylabel="Dice − false alarms / 2")
     axis.set_title(plain(f"Validation frames of {data}"))
     figure.legend(loc="outside right center")
+    return figure
+
+
+def by_labelled(table: pd.DataFrame, data: str) -> Figure:
+    """`table` is by model and number of labelled frames. A model with none is a level line."""
+    figure, axes = plt.subplots(3, figsize=(6, 6.4), sharex=True)
+    panels = {
+        "seen_dice": ("The labelled patients' other frames", "Dice"),
+        "unseen_dice": ("New patients", "Dice"),
+        "unseen_false_alarms": ("New healthy patients", "share of false alarms"),
+    }
+    counts = sorted({count for _, count in table.index if count})
+    for axis, (column, (heading, label)) in zip(axes, panels.items(), strict=True):
+        for i, (name, rows) in enumerate(table[column].groupby(level=0, sort=False)):
+            if (values := rows.droplevel(0)).index[0]:
+                axis.plot(values, "o-", color=f"C{i}", label=name)
+            else:
+                axis.axhline(values.iloc[0], color=f"C{i}", ls=(":", "--", "-.")[i], label=name)
+        axis.set(title=heading, ylabel=label, xscale="log", ylim=(-0.03, 1.03))
+        axis.set_xticks(counts, map(str, counts))
+        axis.minorticks_off()
+    axes[-1].set_xlabel(plain(f"labelled frames of {data}"))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 

@@ -62,7 +62,7 @@ def _unlabelled(run: Run) -> pd.DataFrame:
 
 def _train_base_model(run: Run, path: Path) -> None:
     s, name, rows, extra = run.settings, path.stem, run.data.part("training"), _unlabelled(run)
-    encoder, schedule = Encoder(download=s.budget != "smoke"), _schedule(run, name)
+    encoder, schedule = Encoder(s.budget != "smoke" and not run.study.start), _schedule(run, name)
     torch.manual_seed(s.seed)
     model = Autoencoder() if name == "autoencoder" else Classifier(1024 * (name != "semi"))
     if s.budget != "smoke":
@@ -97,7 +97,7 @@ def _train_base_model(run: Run, path: Path) -> None:
 
     learner = adam(parts.to(s.device), loss, 1e-3 if name == "autoencoder" else 5e-4, schedule)
     learner = replace(learner, patience=schedule.checks)  # runs to the end, and keeps the best
-    curve = learner.fit(draw, validate, schedule, path, s.seed)
+    curve = run.tuned(learner, path.name, model).fit(draw, validate, schedule, path, s.seed)
     origin = "random" if s.budget == "smoke" else "ImageNet"
     run.save(model, path, asdict(schedule) | {"encoder": origin, "validation": curve}, half=True)
 
@@ -180,5 +180,5 @@ def _region(forest: Any, outputs: np.ndarray, cells: int = 48) -> dict[str, Any]
     return {"extent": extent, "rows": ["".join(np.where(row, "#", ".")) for row in inside]}
 
 
-RECIPE = Recipe(_score, _train, FILES)
+RECIPE = Recipe(_score, _train, FILES, starts=FILES[:-1])
 ELSEWHERE = Recipe(_score_elsewhere, needs=("ensemble",))

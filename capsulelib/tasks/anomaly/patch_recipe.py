@@ -68,7 +68,7 @@ def _train_final(run: Run, path: Path) -> None:
 def _fit(run: Run, rows: pd.DataFrame, boxes: pd.DataFrame, schedule: Schedule, path: Path) -> Any:
     s = run.settings
     torch.manual_seed(s.seed)
-    model = PatchClassifier(SIDE, download=s.budget != "smoke").to(s.device)
+    model = PatchClassifier(SIDE, download=s.budget != "smoke" and not run.study.start).to(s.device)
     lesions = batches.Lesions(batches.by_lesion(rows, SHARES), boxes, SIDE, view.unrounded)
 
     def loss(frames: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ def _fit(run: Run, rows: pd.DataFrame, boxes: pd.DataFrame, schedule: Schedule, 
         whole = F.binary_cross_entropy_with_logits(pool(patches), 0.02 + 0.96 * targets)
         return whole + patch_loss(patches, masks, targets)
 
-    learner = replace(adam(model, loss, RATE, schedule), average=0.99)
+    learner = run.tuned(replace(adam(model, loss, RATE, schedule), average=0.99), FILE)
     learner.fit(lesions.draw, lambda _: 0.0, schedule, path, s.seed)
     return model
 
@@ -92,4 +92,4 @@ def _score(run: Run) -> Result:
     return Result(table, record | {"parameters": networks.parameters(model)})
 
 
-RECIPE = Recipe(_score, _train, (FILE,))
+RECIPE = Recipe(_score, _train, (FILE,), starts=(FILE,))

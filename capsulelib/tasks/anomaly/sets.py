@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from capsulelib.data import depth_benchmark, galar, kvasir, leaks, phantom, seeai, sources
+from capsulelib.data import (
+    depth_benchmark,
+    galar,
+    kvasir,
+    leaks,
+    phantom,
+    seeai,
+    sources,
+    split_file,
+)
 from capsulelib.data.frames import stills
 from capsulelib.data.paths import folded, has_files, name_of
 from capsulelib.data.splits import assign_parts, thin
@@ -64,12 +73,38 @@ def present(name: str, data_dir: Path) -> bool:
 
 
 def load(
-    name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None, normal: str = ""
+    name: str,
+    data_dir: Path,
+    out_dir: Path,
+    only: pd.DataFrame | None = None,
+    normal: str = "",
+    split: str | Path | None = None,
 ) -> Dataset:
     """A public set, the phantom, or class folders. `only` lists the frames to keep, by `part`.
 
-    `normal` names the class folders that are normal, with commas.
+    `normal` names the class folders that are normal, with commas. `split` is a CSV file that
+    replaces our split.
     """
+    public, own = name in PUBLIC, name not in (*PUBLIC, "phantom")
+    name, table = read(name, data_dir, out_dir, normal)
+    if split:
+        table = _resplit(table, split)
+    elif not public:
+        table = with_parts(table)
+    if own:
+        leaks.report(table, table["part"])
+    if only is not None:
+        table = table.drop(columns="part").merge(only[["frame", "part"]])
+    for part in ("training", "validation", "test"):
+        if table.loc[table["part"] == part, "anomaly"].nunique() < 2:
+            raise CapsuleError(f"The {part} part of {name} needs normal and abnormal frames.")
+    if public and "kvasir-capsule" in name:
+        return Dataset(name, table, kvasir.boxes(data_dir / "kvasir-capsule"))
+    return Dataset(name, table)
+
+
+def read(name: str, data_dir: Path, out_dir: Path, normal: str = "") -> tuple[str, pd.DataFrame]:
+    """A set's name and its frames. Only a public set's have their `part` yet."""
     if normal and name in (*PUBLIC, "phantom"):
         raise CapsuleError(f"--normal is for class folders of your own, and not for {name}.")
     readers = {"kvasir-capsule": _kvasir, "see-ai": _seeai, "galar": _galar}
@@ -81,25 +116,29 @@ def load(
         name, rows = name_of(root.name), _folder(root, normal)
         tables, classes = {name: rows}, rows.groupby("anomaly")["label"].unique()
         note(f"Normal: {some(list(classes[False]))}. Anomalies: {some(list(classes[True]), 20)}.")
-        leaks.report(rows, rows["part"])
     else:
         raise CapsuleError(f"dataset is {NAMES}, not {name!r}")
-    table = pd.concat(map(_complete, tables.values(), tables), ignore_index=True)
-    if only is not None:
-        table = table.drop(columns="part").merge(only[["frame", "part"]])
-    for part in ("training", "validation", "test"):
-        if table.loc[table["part"] == part, "anomaly"].nunique() < 2:
-            raise CapsuleError(f"The {part} part of {name} needs normal and abnormal frames.")
-    if "kvasir-capsule" in tables and "split" in table:
-        return Dataset(name, table, kvasir.boxes(data_dir / "kvasir-capsule"))
-    return Dataset(name, table)
+    return name, pd.concat(map(_complete, tables.values(), tables), ignore_index=True)
+
+
+def with_parts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Our split of class folders. Sources with anomalies are dealt first, so each part has some."""
+    part = assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"})
+    return rows.assign(part=part, held=part == "validation")
+
+
+def _resplit(ours: pd.DataFrame, split: str | Path) -> pd.DataFrame:
+    """The weights and the held sources belong to our split, and go with it."""
+    rows = split_file.parts(ours, split, "anomaly")
+    same = "part" in ours and list(rows["part"]) == list(ours["part"])
+    return rows if same else rows.assign(held=rows["part"] == "validation", weight=1.0)
 
 
 def _complete(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     defaults = {
         "set": name,
         "anomaly": ~rows["label"].isin([*NORMAL, *KVASIR_NORMAL]),
-        "held": rows["part"] == "validation",
+        "held": rows.get("part") == "validation",
         "weight": 1.0,
     }
     return rows.assign(**{key: value for key, value in defaults.items() if key not in rows})
@@ -148,8 +187,7 @@ def _folder(root: Path, normal: str = "") -> pd.DataFrame:
     rows["anomaly"] = ~rows["label"].isin(named or NORMAL)
     if rows["anomaly"].nunique() < 2 or set(named) - set(classes):
         raise CapsuleError(f"{how} Its classes are: {some(classes, 20)}.")
-    # The sources with anomalies are dealt first, so that each part gets some.
-    return rows.assign(part=assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"}))
+    return rows
 
 
 def _write_phantom(root: Path) -> Path:

@@ -44,7 +44,7 @@ class Study(Runner):
         s, name = self.settings, self.dataset
         if name == "auto":
             name = stored if sets.present(stored, s.data_dir) else "phantom"
-        return sets.load(name, s.data_dir, s.out_dir, only, self.normal)
+        return sets.load(name, s.data_dir, s.out_dir, only, self.normal, self.split)
 
     def options(self) -> dict[str, Any]:
         given = {"unlabelled": self.unlabelled, "normal": self.normal}

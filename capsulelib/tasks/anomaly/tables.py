@@ -37,7 +37,8 @@ def figures(result: Result, where: str | None = None) -> pd.DataFrame:
     rows = result.table.query(where) if where else result.table
     for name in {"triage", aliases.stored("triage")} & set(rows):  # integers, with a threshold
         rows = rows.assign(**{name: rows[name] - result.record["threshold"] + 0.5})
-    found = {model: metrics.figures(rows, model) for model in TITLES if model in rows}
+    models = [*TITLES, *result.record.get("mine", ())]  # a reader's rows come last
+    found = {model: metrics.figures(rows, model) for model in models if model in rows}
     names = [
         *COLUMNS,
         *(f"{name}_{end}" for name in ("balanced", "auroc") for end in ("low", "high")),
@@ -69,7 +70,8 @@ def parameters(result: Result) -> dict[str, int]:
     sizes = result.record["parameters"]
     if isinstance(sizes, int):
         return {name: sizes for name in TITLES if name in result.table}
-    return sizes | dict.fromkeys(("svm", "forest"), sum(sizes.values()))
+    mine = {name: size for name, size in result.record.get("mine", {}).items() if size}
+    return sizes | dict.fromkeys(("svm", "forest"), sum(sizes.values())) | mine
 
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:

@@ -100,6 +100,8 @@ def _fit(
     if start:
         learner.model.load_state_dict(start.state_dict())
         learner = learner.slowed(0.3)
+    else:
+        learner = run.tuned(learner, FILE)
     return learner.model, learner.fit(lesions.draw, validate, schedule, path, s.seed)
 
 
@@ -140,4 +142,4 @@ def _scored(model: engine.Model, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(number=numbers.astype(int), triage=scores)
 
 
-RECIPE = Recipe(_score, _train, (FILE,))
+RECIPE = Recipe(_score, _train, (FILE,), starts=(FILE,))

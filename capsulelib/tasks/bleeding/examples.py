@@ -27,6 +27,7 @@ class Example(NamedTuple):
     image: np.ndarray
     truth: np.ndarray | None
     fold: int  # of the model that never saw it
+    frame: str = ""
 
     def note(self, mask: np.ndarray) -> str:
         return "" if self.truth is None else f"{compare(mask, self.truth)['dice']:.2f}"
@@ -51,7 +52,7 @@ def at_hand(data_dir: Path, n: int, seed: int = 0) -> tuple[list[Example], str]:
 
 def from_table(name: str, table: pd.DataFrame, n: int) -> tuple[list[Example], str]:
     rows = thin(table[table["bleeding"] & (table["fold"] >= 0)], 40).iloc[:400]
-    found = [Example(*read_pair(row), row.fold) for row in rows.itertuples()]
+    found = [Example(*read_pair(row), row.fold, row.frame) for row in rows.itertuples()]
     return _small_to_large(found, n), CAPTIONS.get(name, f"Frames of {name}")
 
 

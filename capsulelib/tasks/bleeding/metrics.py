@@ -15,9 +15,9 @@ def compare(
         if ignored.all():
             return dict.fromkeys(("dice", "iou", "area", "true_area"), np.nan)
         mask, truth = mask[~ignored], truth[~ignored]
-    both, either = np.count_nonzero(mask & truth), np.count_nonzero(mask | truth)
-    dice, iou = (2 * both / (both + either), both / either) if truth.any() else (np.nan, np.nan)
-    return {"dice": dice, "iou": iou, "area": mask.mean(), "true_area": truth.mean()}
+    both, said, true = map(np.count_nonzero, (mask & truth, mask, truth))
+    dice, iou = (2 * both / (said + true), both / (said + true - both)) if true else (np.nan,) * 2
+    return {"dice": dice, "iou": iou, "area": said / mask.size, "true_area": true / mask.size}
 
 
 def by_source(rows: pd.DataFrame) -> pd.DataFrame:
@@ -61,6 +61,12 @@ def lead(table: pd.DataFrame, rival: pd.DataFrame) -> pd.Series:
     ours, theirs = (by_source(t[t["view"] == "unseen"])["dice"] for t in (table, rival))
     low, high = interval(ours - theirs)
     return pd.Series({"lead": (ours - theirs).mean(), "low": low, "high": high})
+
+
+def by_labelled(table: pd.DataFrame) -> pd.DataFrame:
+    """Each model of the fine-tuning result: means over sources, in both views."""
+    figures = table.groupby(["model", "labelled"], sort=False).apply(summarise)
+    return figures[["unseen_dice", "unseen_false_alarms", "seen_dice"]]
 
 
 def by_policy(table: pd.DataFrame, healthy_share: float = 0.95) -> pd.DataFrame:

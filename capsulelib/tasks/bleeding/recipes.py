@@ -31,6 +31,7 @@ from capsulelib.tasks.bleeding.paper_batches import UNET_SIDE, PaperBatches
 FILES = tuple(f"fold{fold}.safetensors" for fold in range(FOLDS))
 ALL, PRETRAINED = "all.safetensors", "shared.safetensors"  # on every frame; on auxiliary ones only
 FINE_TUNING_RATE = 0.3  # of the learning rate
+TUNING_BATCHES = 100  # from a `start`, at `budget=cpu`
 LOGIT_OFFSET = 1.5  # a model that was distilled raises few false alarms, and marks too little
 
 AnyBatches = Batches | PaperBatches
@@ -42,14 +43,15 @@ def segmenter(make: Make, schedules: dict[str, Schedule], side: int | None = Non
 
     A row of the paper has a `side`: that of its frames at `budget=paper`.
     """
-    return Recipe(_score, partial(_train, make, schedules, side), FILES)
+    return Recipe(_score, partial(_train, make, schedules, side), FILES, starts=(ALL,))
 
 
 def _schedule(schedules: dict[str, Schedule], run: Run) -> Schedule:
     schedule, auxiliary = schedules[run.settings.budget], run.data.auxiliary["kind"]
-    return (
-        schedule if "normal" in set(auxiliary) else replace(schedule, pretraining=0, distil=False)
-    )
+    if run.study.start and run.settings.budget == "cpu":
+        schedule = replace(schedule, batches=min(schedule.batches, TUNING_BATCHES))
+    pretrains = "normal" in set(auxiliary) and not run.study.start
+    return schedule if pretrains else replace(schedule, pretraining=0, distil=False)
 
 
 def _batches(run: Run, fold: int | None, side: int | None) -> AnyBatches:
@@ -73,7 +75,7 @@ def _train(
     batches = _batches(run, fold, side)
     start = models.load(run.weights(PRETRAINED))[0] if schedule.pretraining else None
     torch.manual_seed(seed)
-    learner, draw = make(schedule, run, batches), partial(batches.draw)
+    learner, draw = run.tuned(make(schedule, run, batches), path.name), partial(batches.draw)
     if start:
         learner.model.load_state_dict(start.state_dict())
     if start and schedule.distil and isinstance(batches, Batches):
@@ -137,7 +139,7 @@ def _score_int8(run: Run) -> Result:
     return Result(scoring.score(five, run.data.table, apart=_apart(exact)), {})
 
 
-def _multiscale(schedule: Schedule, run: Run, _: AnyBatches) -> Learner:
+def multiscale(schedule: Schedule, run: Run, _: AnyBatches) -> Learner:
     return automata.multiscale(schedule, run.settings.device)
 
 
@@ -162,7 +164,7 @@ def _nnunet(schedule: Schedule, run: Run, batches: AnyBatches) -> Learner:
 
 
 RECIPES = {
-    "multiscale": segmenter(_multiscale, automata.MULTISCALE_SCHEDULES),
+    "multiscale": segmenter(multiscale, automata.MULTISCALE_SCHEDULES),
     "encapsulate": segmenter(_encapsulate, automata.ENCAPSULATE_SCHEDULES, SIZE),
     "tiny-unet": segmenter(_tiny_unet, automata.MULTISCALE_SCHEDULES),
     **dict.fromkeys(unets.ENCODERS, segmenter(_unet, unets.SCHEDULES, UNET_SIDE)),

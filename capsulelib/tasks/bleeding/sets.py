@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import folder, kid2, leaks, phantom, splits, view, wcebleedgen
+from capsulelib.data import folder, kid2, leaks, phantom, split_file, splits, view, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
 from capsulelib.data.masks import Label
 from capsulelib.data.paths import has_files, name_of
@@ -19,6 +19,7 @@ from capsulelib.tasks.bleeding import auxiliary
 
 SIDE = 96  # frames are kept larger than a model's input, so that turning them blurs little
 READERS = {"wcebleedgen": wcebleedgen.read, "kid2": kid2.read}
+NAMES = (*READERS, "phantom", "auto")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:
     image = read_image(row.image)
     if not row.bleeding:
         return image, np.zeros(image.shape[:2], bool)
-    mask = row.legend.read(row.mask)[0] if hasattr(row, "legend") else read_mask(row.mask)
+    mask = row.runs.where(row.legend.marked) if hasattr(row, "runs") else read_mask(row.mask)
     if mask.shape != image.shape[:2]:
         raise CapsuleError(f"{row.mask} has the shape {mask.shape}, but its frame {image.shape}")
     return image, mask
@@ -78,7 +79,7 @@ def read_ignored(row: Any, side: int | None = None) -> np.ndarray | None:
     """The pixels that no loss or score counts, if the row's mask can have any; at `side`."""
     if not (hasattr(row, "legend") and row.legend.ignored and row.mask):
         return None
-    part = row.legend.read(row.mask)[1]
+    part = row.runs.where(row.legend.ignored)
     return view.shrink(read_image(row.image), side, part * np.uint8(255)) > 127 if side else part
 
 
@@ -89,27 +90,16 @@ def load(
     borrow: bool = True,
     only: pd.DataFrame | None = None,
     label: Label = None,
+    split: str | Path | None = None,
 ) -> Dataset:
     """`name` is "wcebleedgen", "kid2", "phantom", a folder of images with masks, or "auto".
 
     "auto" is WCEBleedGen where it is present, and else the phantom, rendered into `out_dir`.
     `only` lists the frames to keep. `label` chooses the lesion in a folder's masks.
+    `split` is a CSV file that replaces our split.
     """
-    if name == "auto":
-        name = "wcebleedgen" if has_files(data_dir / "wcebleedgen") else "phantom"
-    own = name not in (*READERS, "phantom")
-    if label not in (None, "") and not own:
-        raise CapsuleError(f"--label is for a folder of your own, and {name} has one class.")
-    if name in READERS:
-        table = READERS[name](data_dir / name)
-    elif name == "phantom":
-        table = folder.read(phantom.write(out_dir / name, 10, 5, size=SIDE), quiet=True)
-        borrow = False
-    elif (root := Path(name).expanduser().resolve()).is_dir():
-        name, table = name_of(root.name), folder.read(root, label)
-    else:
-        raise CapsuleError(f"dataset is auto, phantom, wcebleedgen, kid2 or a folder, not {name!r}")
-    table = splits.assign_folds(table)
+    own, (name, table) = name not in NAMES, read(name, data_dir, out_dir, label)
+    table = splits.assign_folds(split_file.folds(table, split) if split else table)
     if own:
         by_source = splits.overlap(table, "fold", "source").empty
         sides = "fold " + table["fold"].astype(str)
@@ -117,4 +107,20 @@ def load(
         leaks.report(table, table.get("given", sides))
     if only is not None:
         table = table[table["frame"].isin(only["frame"])].reset_index(drop=True)
+    borrow &= own or name != "phantom"
     return Dataset(name, table, auxiliary.find(data_dir, only) if borrow else auxiliary.NONE)
+
+
+def read(name: str, data_dir: Path, out_dir: Path, label: Label = None) -> tuple[str, pd.DataFrame]:
+    """A set's name and its frames, before they are split."""
+    if name == "auto":
+        name = "wcebleedgen" if has_files(data_dir / "wcebleedgen") else "phantom"
+    if label not in (None, "") and name in NAMES:
+        raise CapsuleError(f"--label is for a folder of your own, and {name} has one class.")
+    if name in READERS:
+        return name, READERS[name](data_dir / name)
+    if name == "phantom":
+        return name, folder.read(phantom.write(out_dir / name, 10, 5, size=SIDE), quiet=True)
+    if folder.is_set(root := Path(name).expanduser().resolve()):
+        return name_of(root.name), folder.read(root, label)
+    raise CapsuleError(f"dataset is auto, phantom, wcebleedgen, kid2 or a folder, not {name!r}")

@@ -14,7 +14,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.tasks.bleeding import examples, metrics, models, recipes, sets
+from capsulelib.tasks.bleeding import examples, few_frames, metrics, models, recipes, sets, shipped
 from capsulelib.tasks.bleeding.examples import Example
 
 
@@ -24,7 +24,8 @@ class Study(Runner):
     `label` chooses the lesion among the labels of a folder's masks.
     """
 
-    TASK, COMMAND, RECIPES, RESULT = "bleeding", "train", recipes.RECIPES, "{name}"
+    TASK, COMMAND, RESULT = "bleeding", "train", "{name}"
+    RECIPES = recipes.RECIPES | {"fine-tuning": few_frames.RECIPE}
 
     def __init__(
         self, settings: Settings, dataset: str = "auto", borrow: bool = True, label: Label = None
@@ -34,7 +35,14 @@ class Study(Runner):
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
         s = self.settings
-        return sets.load(self.dataset, s.data_dir, s.out_dir, self.borrow, only, self.label)
+        chosen = self.borrow, only, self.label, self.split
+        return sets.load(self.dataset, s.data_dir, s.out_dir, *chosen)
+
+    def shipped_start(self, run: Run, file: str) -> Path | None:
+        """The default segmenter. On WCEBleedGen, which that has seen, the model of the fold."""
+        if run.name == "multiscale" and run.data.name != "wcebleedgen":
+            return shipped.DEFAULT
+        return run.among_assets(file) or run.among_assets(recipes.FILES[0])
 
     def options(self) -> dict[str, Any]:
         return {} if self.label in (None, "") else {"label": str(self.label)}
@@ -46,6 +54,8 @@ class Study(Runner):
     def summary(self, name: str, result: Result) -> str:
         if name == "steps":
             return metrics.by_policy(result.table).round(3).to_string()
+        if name == "fine-tuning":
+            return metrics.by_labelled(result.table).round(3).to_string()
         figures, views = metrics.summarise(result.table), set(result.table["view"])
         start = f"{name} on {result.record['data']}: Dice"
         by_frame = f" By frame, as in the paper: {figures['seen_dice_by_frame']:.3f}"

@@ -45,7 +45,7 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
     own = table["batches"] * (1 + table["distil"] / 4)  # distilling adds a quarter to a batch
     table["frames"] = (table["pretraining"] + own) * table["batch_size"]
-    table["models"] = [len(row.record.get("validation", ())) for row in rows.values()]
+    table["models"] = [len(row.record.get("validation", [0])) for row in rows.values()]
     table["title"] = [title(name, row) for name, row in rows.items()]
     return table
 
@@ -64,7 +64,7 @@ def by_tuning(rows: Mapping[str, Result]) -> pd.DataFrame:
 
 def title(name: str, row: Result) -> str:
     """With a dagger where an encoder was trained whole from scratch."""
-    return TITLES[name] + ("" if all(row.record.get("pretrained", [True])) else " †")
+    return TITLES.get(name, name) + ("" if all(row.record.get("pretrained", [True])) else " †")
 
 
 def scores(table: pd.DataFrame, seen: str = "seen sources") -> pd.DataFrame:

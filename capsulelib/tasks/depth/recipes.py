@@ -40,7 +40,8 @@ def teacher(run: Run) -> Teacher:
     if name != teachers.PHANTOM:
         return teachers.DepthAnything(name, s.device)
     dino = Dino(s.mode != "train" or s.budget != "smoke", s.device)
-    return teachers.PhantomTeacher(dino, networks.load(run.weights(HEAD), DepthHead)[0])
+    head = run.study.start and run.among_assets(HEAD) or run.weights(HEAD)  # it knows no camera
+    return teachers.PhantomTeacher(dino, networks.load(head, DepthHead)[0])
 
 
 def labels(run: Run) -> tuple[pd.DataFrame, np.ndarray]:
@@ -125,7 +126,7 @@ def _train_student(run: Run, path: Path) -> None:
         return [torch.cat(pair) for pair in zip(real, drawn, strict=True)]
 
     schedule = SCHEDULES[name][s.budget]
-    learner = STUDENTS[name](schedule, s.device)
+    learner = run.tuned(STUDENTS[name](schedule, s.device), path.name)
     curve = learner.fit(draw, _validator(checks, s.device), schedule, path, s.seed)
     run.save(
         learner.model, path, asdict(schedule) | {"teacher": run.study.chosen, "validation": curve}
@@ -163,6 +164,6 @@ def _validator(checks: list[tuple[Tensor, Tensor]], device: str) -> Callable[[nn
 
 
 RECIPES = {
-    "scores": Recipe(_score, _train, tuple(FILES.values())),
+    "scores": Recipe(_score, _train, (*FILES.values(),), starts=(*FILES.values(),)),
     "flatness": Recipe(_score_flatness, needs=("scores",)),
 }

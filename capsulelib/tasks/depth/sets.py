@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import depth_benchmark, folder, kvasir, leaks, phantom, seeai, sources
+from capsulelib.data import (
+    depth_benchmark,
+    folder,
+    kvasir,
+    leaks,
+    phantom,
+    seeai,
+    sources,
+    split_file,
+)
 from capsulelib.data.frames import stills
 from capsulelib.data.paths import has_files, name_of
 from capsulelib.data.splits import assign_parts, thin
@@ -25,24 +34,32 @@ class Dataset(NamedTuple):
     frames: pd.DataFrame
 
 
-def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None) -> Dataset:
+def load(
+    name: str,
+    data_dir: Path,
+    out_dir: Path,
+    only: pd.DataFrame | None = None,
+    split: str | Path | None = None,
+) -> Dataset:
     """`name` is "kvasir-capsule" (and any SEE-AI), "kid2", "phantom", a folder or "auto"."""
     if name == "auto":
         name = "kvasir-capsule" if has_files(data_dir / "kvasir-capsule") else "phantom"
     if name in ("kvasir-capsule", "kvasir-capsule+see-ai"):
-        return Dataset(*_public(data_dir, only))
+        return Dataset(*_public(data_dir, only, split))
     if name == "phantom":
         root = phantom.write(out_dir / name, 10, 5, size=96)
-        return Dataset(name, _folder(root, sorted(root.glob("*/images/*.png"))))
+        return Dataset(name, _folder(root, sorted(root.glob("*/images/*.png")), split))
     root = data_dir / name if name == "kid2" else Path(name).expanduser().resolve()
     if not root.is_dir():
         raise CapsuleError(f"dataset is auto, phantom, kvasir-capsule, kid2 or a folder: no {root}")
-    rows = _folder(root, stills(root, _is_mask))
+    rows = _folder(root, stills(root, _is_mask), split)
     leaks.report(rows, rows["part"].replace({"seen": "test", "unseen": "test"}))
     return Dataset(name_of(root.name), rows)
 
 
-def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFrame]:
+def _public(
+    data_dir: Path, only: pd.DataFrame | None, split: str | Path | None
+) -> tuple[str, pd.DataFrame]:
     """Every video with a frame in the paper's benchmark is unseen."""
     name, rows = "kvasir-capsule", kvasir.read(data_dir / "kvasir-capsule")
     rows["source"] = rows["video"]
@@ -50,6 +67,8 @@ def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFram
         more = seeai.read(data_dir / "see-ai")
         more["source"] = "see-ai/" + more["block"].astype(str)
         name, rows = f"{name}+see-ai", pd.concat([rows, more], ignore_index=True)
+    if split:
+        return name, _by_sources(split_file.parts(rows, split))
     rows["part"] = np.where(rows.groupby("source").ngroup() % 8 == 4, "validation", "training")
     rows.loc[rows["source"].isin(depth_benchmark.listed()["video"]), "part"] = "unseen"
     if only is not None:
@@ -58,12 +77,21 @@ def _public(data_dir: Path, only: pd.DataFrame | None) -> tuple[str, pd.DataFram
     return name, pd.concat(parts, ignore_index=True)[["frame", "image", "source", "part"]]
 
 
-def _folder(root: Path, paths: list[Path]) -> pd.DataFrame:
+def _folder(root: Path, paths: list[Path], split: str | Path | None) -> pd.DataFrame:
     """A sub-folder is a source."""
     if len(paths) < 10:
         raise CapsuleError(f"Training needs 10 frames, and {root} has {len(paths)}.")
+    if split:
+        return _by_sources(split_file.parts(sources.describe(root, paths), split))
     rows = sources.describe(root, paths[:: 1 + len(paths) // MOST])
     part = assign_parts(rows, pd.Series(0, rows.index), {3: "validation", 4: "test"})
+    return _by_sources(rows.assign(part=part))
+
+
+def _by_sources(rows: pd.DataFrame) -> pd.DataFrame:
+    """At most MOST rows, and each test row as "seen" or "unseen"."""
+    rows = rows[:: 1 + len(rows) // MOST].reset_index(drop=True)
+    part = rows["part"]
     seen = rows["source"].isin(rows["source"][part != "test"])
     part = part.where(part != "test", seen.map({True: "seen", False: "unseen"}))
     return rows[["frame", "image", "source"]].assign(part=part)

@@ -29,7 +29,8 @@ class Study(Runner):
         self.teacher_name = str(teacher)
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
-        return sets.load(self.dataset, self.settings.data_dir, self.settings.out_dir, only)
+        s = self.settings
+        return sets.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
 
     def options(self) -> dict[str, Any]:
         return {"teacher": Path(self.chosen) if Path(self.chosen).is_dir() else self.chosen}

@@ -133,7 +133,7 @@ def train(run: Run, path: Path) -> None:
     torch.manual_seed(s.seed)
     channels = slice(OUTPUT, OUTPUT + 2)
     learner = automata.cascade(MULTISCALE, _loss, schedule, s.device, DECAY, DROPOUT, channels)
-    learner = replace(learner, average=1 - 1 / max(2, schedule.batches // 20))
+    learner = replace(run.tuned(learner, FILE), average=1 - 1 / max(2, schedule.batches // 20))
     curve = learner.fit(draw, lambda m: metrics.mean_auroc(held, scores(m)), schedule, path, s.seed)
     threshold = metrics.threshold(held, scores(learner.model))
     shift_logits(learner.model, -threshold)

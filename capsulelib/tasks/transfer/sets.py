@@ -12,7 +12,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import depth_benchmark, folder, kvasir, phantom, seeai, sources, wcebleedgen
+from capsulelib.data import (
+    depth_benchmark,
+    folder,
+    kvasir,
+    phantom,
+    seeai,
+    sources,
+    split_file,
+    wcebleedgen,
+)
 from capsulelib.data.files import sha256
 from capsulelib.data.paths import find_images, has_files
 from capsulelib.data.splits import assign_parts, thin
@@ -48,20 +57,32 @@ class Dataset:
         return self.frames[self.frames["part"] == name].reset_index(drop=True)
 
 
-def load(name: str, data_dir: Path, out_dir: Path, only: pd.DataFrame | None = None) -> Dataset:
+def load(
+    name: str,
+    data_dir: Path,
+    out_dir: Path,
+    only: pd.DataFrame | None = None,
+    split: str | Path | None = None,
+) -> Dataset:
     """`name` is "all", or the one hospital to learn from, "phantom", or class folders.
 
-    With public data, the test is always that of all three sets.
+    With public data, the test is always that of all three sets. `split` is a CSV file that
+    replaces our split.
     """
     if name not in ("all", *SETS[:2]):
         root = Path(name).expanduser().resolve()
         rows = _phantom(out_dir) if name == "phantom" else _folder(root)
+        rows = _resplit(rows, split) if split else rows
+        if (rows["label"] == "normal").groupby(rows["part"]).nunique().sum() < 6:
+            raise CapsuleError(
+                f"Training, validation and test of {root} each need normal/ and a lesion."
+            )
         return Dataset(root.name, _complete(rows), pd.DataFrame(columns=["frame", *SIDES]))
     readers = zip(SETS, (_seeai, _kvasir, _wcebleedgen), strict=True)
     rows = pd.concat([read(data_dir / each).assign(set=each) for each, read in readers])
     if only is not None:
         rows = rows[rows["frame"].isin(only["frame"])]
-    rows = rows.reset_index(drop=True)
+    rows = _resplit(rows, split) if split else rows.reset_index(drop=True)
     tested, learned = rows["part"] == "test", (rows["set"] == name) | (name == "all")
     few = thin(rows.assign(source=rows["source"] + rows["label"]), PER_LESION).index
     rows = rows[tested | learned & (rows.index.isin(few) | (rows["set"] == "see-ai"))]
@@ -72,10 +93,15 @@ def present(data_dir: Path) -> bool:
     return all(has_files(data_dir / name) for name in SETS)
 
 
+def _resplit(rows: pd.DataFrame, split: str | Path) -> pd.DataFrame:
+    normal = rows["label"].replace(SPELLINGS) == "normal"
+    return split_file.parts(rows.assign(anomaly=~normal), split, "anomaly")
+
+
 def _complete(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.reindex(columns=["set", "frame", "image", "mask", "source", "label", "part"])
     labels = rows["label"].str.split("+").map(lambda names: [SPELLINGS.get(n, n) for n in names])
-    rows = rows.assign(label=labels.str.join("+"), mask=rows["mask"].fillna(""))
+    rows = rows.assign(label=labels.str.join("+"), mask=rows["mask"].astype(object).fillna(""))
     rows["anomaly"] = rows["label"] != "normal"
     for name in CLASSES:
         rows[name] = [float(name in each) for each in labels]
@@ -136,9 +162,4 @@ def _folder(root: Path) -> pd.DataFrame:
         )
     rows = sources.describe(root, paths, classes=True).replace({"label": {"healthy": "normal"}})
     rows["part"] = assign_parts(rows, rows["label"] == "normal", {1: "test", 2: "validation"})
-    kinds = (rows["label"] == "normal").groupby(rows["part"]).nunique()
-    if kinds.sum() < 6:
-        raise CapsuleError(
-            f"Training, validation and test of {root} each need normal/ and a lesion."
-        )
     return rows.assign(set=root.name)

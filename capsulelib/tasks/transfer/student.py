@@ -63,7 +63,7 @@ def train(run: Run, path: Path) -> None:
     count = EPOCHS.get(s.budget, 0) * len(rows) // BATCH
     schedule = Schedule(max(count, 100), BATCH, 6) if count else SMOKE
     torch.manual_seed(s.seed)
-    model = MobileNet(SIDE, download=s.budget != "smoke")
+    model = MobileNet(SIDE, download=s.budget != "smoke" and not run.study.start)
     parts = nn.ModuleDict({"model": model, "project": nn.Conv2d(model.WIDTH, COMPONENTS, 1)})
 
     def draw(n: int) -> list[Tensor]:
@@ -97,7 +97,7 @@ def train(run: Run, path: Path) -> None:
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=DECAY, fused=True)
     learner = Learner(parts, loss, [optimiser], ramp(schedule.batches), average=0.99 * bool(count))
-    curve = learner.fit(draw, validate, schedule, path, s.seed)
+    curve = run.tuned(learner, FILE, model).fit(draw, validate, schedule, path, s.seed)
     threshold = metrics.threshold(held, predict(model, checked, s.device)[0][:, ANOMALY])
     model.head.bias.data[ANOMALY] -= threshold  # type: ignore[union-attr]
     run.save(

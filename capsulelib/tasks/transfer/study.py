@@ -12,12 +12,18 @@ class Study(Runner):
 
     TASK, COMMAND = "transfer", "train-transfer"
     RECIPES = {
-        "dino": Recipe(scoring.detector, teacher.train, (teacher.FILE,)),
+        "dino": Recipe(scoring.detector, teacher.train, (teacher.FILE,), starts=(teacher.FILE,)),
         "mobilenet": Recipe(
-            scoring.detector, student.train, (student.FILE, student.GRAPH), ("dino",)
+            scoring.detector,
+            student.train,
+            (student.FILE, student.GRAPH),
+            ("dino",),
+            (student.FILE,),
         ),
         "teacher": Recipe(scoring.detector, needs=("dino", "mobilenet")),
-        "distilled": Recipe(scoring.distilled, automaton.train, (automaton.FILE,), ("dino",)),
+        "distilled": Recipe(
+            scoring.distilled, automaton.train, (automaton.FILE,), ("dino",), (automaton.FILE,)
+        ),
         "colour-rule": Recipe(scoring.colour_rule),
     }
 
@@ -25,7 +31,7 @@ class Study(Runner):
         s, name = self.settings, self.dataset
         if name == "auto":
             name = stored if sets.present(s.data_dir) else "phantom"
-        return sets.load(name, s.data_dir, s.out_dir, only)
+        return sets.load(name, s.data_dir, s.out_dir, only, self.split)
 
     def run(self, model: str, stored: str = "") -> Run:
         named = self.dataset if self.dataset in sets.SETS else "all"

@@ -64,7 +64,7 @@ def train(run: Run, path: Path) -> None:
         return metrics.mean_auroc(held, pool(maps(model, checked))[:, ANOMALY].numpy())
 
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
-    learner = Learner(head, loss, [optimiser], ramp(schedule.batches))
+    learner = run.tuned(Learner(head, loss, [optimiser], ramp(schedule.batches)), FILE)
     curve = learner.fit(draw, validate, schedule, path, s.seed)
     threshold = metrics.threshold(held, pool(maps(head, checked))[:, ANOMALY].numpy())
     head.leave.bias.data[ANOMALY :: len(OUTPUTS)] -= threshold  # type: ignore[union-attr]

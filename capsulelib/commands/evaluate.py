@@ -1,0 +1,64 @@
+"""capsule evaluate: any models on the same frames, as one table."""
+
+import argparse
+from pathlib import Path
+
+from capsulelib import commands
+from capsulelib.errors import CapsuleError
+
+DATASET = "a public set's name, images with masks or labels, or class folders"
+
+
+def register(subparsers: argparse._SubParsersAction) -> None:
+    summary = "score shipped models, weights and other tools' predictions on the same frames"
+    add = commands.command(subparsers, "evaluate", summary, run)
+    add("dataset", metavar="DATASET", help=DATASET)
+    add("--out", type=Path, required=True, metavar="DIR")
+    many = {"action": "extend", "nargs": "+", "default": []}
+    add("--models", **many, metavar="NAME", help="shipped ones, or `shipped`: the default row(s)")
+    add("--weights", **many, metavar="[NAME=]FILE", help="yours; or the folder of a trained model")
+    add("--masks", **many, metavar="NAME=DIR", help="another tool's masks or label files")
+    add("--scores", **many, metavar="NAME=FILE.csv", help="with the columns frame and score")
+    add("--threshold", **many, metavar="NAME=VALUE", help="default: a score of 0.5, a logit of 0")
+    add("--split", type=Path, metavar="FILE.csv", help="your own; see `capsule data split`")
+    add(
+        "--part",
+        choices=("test", "validation", "training", "all"),
+        help="default: the test, if the data has one",
+    )
+    reading(add)
+    add("--device", default="cpu", help="cpu (default) or cuda")
+
+
+def reading(add: commands.Add) -> None:
+    add("--label", help="the lesion among the labels: blood, 2, 1,3 or '#ff0000'")
+    add("--normal", default="", metavar="CLASSES", help="default: normal,healthy")
+    add("--data-dir", help="default: CAPSULE_DATA, else your cache folder")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from capsulelib.evaluation import evaluate, rows, summary
+
+    a = arguments
+    kinds = {rows.WEIGHTS: a.models + a.weights, rows.MASKS: a.masks, rows.SCORES: a.scores}
+    options = {name: getattr(a, name) for name in ("label", "normal", "split", "part", "data_dir")}
+    table, _ = evaluate(
+        a.dataset,
+        rows.named((kind, text) for kind, texts in kinds.items() for text in texts),
+        a.out,
+        thresholds=dict(map(_threshold, a.threshold)),
+        device=a.device,
+        **options,
+    )
+    shown = [*summary.OF_MASKS, "dice_by_source", *summary.OF_SCORES[:3], "difference"]
+    print(table.filter(shown).round(3).rename_axis(None).to_string(na_rep="-"))
+    print(f"Scored {table['frames'].iloc[0]:,} frames into {a.out}. Not for diagnosis.")
+    return 0
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    try:
+        return name, float(value if name else "")
+    except ValueError as error:
+        raise CapsuleError(f"--threshold is NAME=NUMBER, not {text!r}.") from error

@@ -1,0 +1,79 @@
+"""COCO's instance files, through pycocotools."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pycocotools import mask as rle
+
+from capsulelib.data.labels.shapes import Annotation, Shape, Size, points
+
+
+def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
+    """`name` is the file's path in its set. instances_val.json is tried on val/ first."""
+    classes = {str(each["id"]): str(each["name"]) for each in content["categories"]}
+    shapes = defaultdict(list)
+    for each in content["annotations"]:
+        number, area = str(each["category_id"]), each.get("segmentation")
+        if isinstance(area, dict):
+            kind, draw = "rle", partial(_decoded, area)
+        elif area and any(area):
+            kind, draw = "polygon", partial(filled, area if isinstance(area[0], list) else [area])
+        else:
+            x, y, width, height = each["bbox"]
+            kind, draw = "box", partial(filled, [corners(x, y, x + width, y + height)])
+        shapes[str(each["image_id"])].append(Shape(classes[number], kind, draw, number))
+    if strays := shapes.keys() - {str(image["id"]) for image in content["images"]}:
+        raise ValueError(f"it annotates the image {min(strays)}, which it does not list")
+    folders = (f"{Path(name).parent.as_posix()}/", f"{file.stem.rpartition('_')[2]}/", "")
+    return [
+        Annotation(
+            file,
+            [folder + image["file_name"] for folder in folders],
+            (int(image["height"]), int(image["width"])) if image.get("height") else None,
+            shapes[str(image["id"])],
+        )
+        for image in content["images"]
+    ]
+
+
+def corners(left: float, top: float, right: float, bottom: float) -> np.ndarray:
+    return points([left, top, right, top, right, bottom, left, bottom])
+
+
+def filled(polygons: Sequence[ArrayLike], size: Size) -> np.ndarray:
+    """The union of polygons. One of under three points has no area."""
+    whole = [each.ravel().tolist() for each in map(points, polygons) if len(each) > 2]
+    return _decode(rle.merge(rle.frPyObjects(whole, *size))) if whole else np.zeros(size, bool)
+
+
+def encode(mask: np.ndarray) -> dict[str, Any]:
+    """The keys of an annotation that a mask decides."""
+    coded = rle.encode(np.asfortranarray(mask, np.uint8))
+    return {
+        "segmentation": {"size": coded["size"], "counts": coded["counts"].decode()},
+        "area": int(rle.area(coded)),
+        "bbox": rle.toBbox(coded).tolist(),
+    }
+
+
+def _decoded(area: dict[str, Any], size: Size) -> np.ndarray:
+    if tuple(area["size"]) != size:
+        raise ValueError(f"a mask has the size {area['size']}, and its frame {list(size)}")
+    if isinstance(area["counts"], list):
+        if sum(area["counts"]) != size[0] * size[1]:
+            raise ValueError("a mask's runs do not add up to its frame")
+        area = rle.frPyObjects(area, *size)
+    if np.count_nonzero(mask := _decode(area)) != rle.area(area):
+        raise ValueError("a mask's runs are damaged")
+    return mask
+
+
+def _decode(coded: Any) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # under NumPy 2
+        return rle.decode(coded) > 0

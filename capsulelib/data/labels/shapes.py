@@ -1,0 +1,42 @@
+"""What every annotation tool's file comes to: the shapes on each frame."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Size = tuple[int, int]  # height and width
+FARTHEST = 100_000  # pixels. To fill a polygon takes time and memory in proportion to its outline
+
+
+class Shape(NamedTuple):
+    label: str
+    kind: str  # in the tool's own word
+    draw: Callable[[Size], np.ndarray]  # bool (H, W)
+    number: str = ""  # of the class, where the tool has one
+
+
+class Annotation(NamedTuple):
+    file: Path
+    names: Sequence[str]  # of the frame, best first
+    size: Size | None
+    shapes: Sequence[Shape]
+    layered: bool = False  # a later shape covers an earlier one of another class
+
+
+def points(values: ArrayLike) -> np.ndarray:
+    """Coordinates as (n, 2), checked."""
+    found = np.array(values, float).reshape(-1, 2)
+    if not (np.abs(found) < FARTHEST).all():
+        raise ValueError("a point is no number, or lies far outside its frame")
+    return found
+
+
+def pasted(patch: np.ndarray, left: int, top: int, size: Size) -> np.ndarray:
+    """A bitmap at its place in an empty frame. What lies outside is cut off."""
+    mask, patch = np.zeros(size, bool), patch[max(-top, 0) :, max(-left, 0) :]
+    part = mask[max(top, 0) :, max(left, 0) :][: patch.shape[0], : patch.shape[1]]
+    part[:] = patch[: part.shape[0], : part.shape[1]]
+    return mask

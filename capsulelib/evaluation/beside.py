@@ -1,0 +1,87 @@
+"""A reader's rows beside a chapter's, on the frames of the chapter's result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from capsulelib.errors import CapsuleError
+from capsulelib.evaluation import rows, scoring, summary
+from capsulelib.experiment.results import Result
+from capsulelib.tasks.anomaly import sets as anomaly
+from capsulelib.tasks.bleeding import sets as bleeding
+
+Rows = str | Mapping[str, Any]  # "NAME=PATH,NAME=PATH", or the `models` of `evaluate`
+CAUTION = "Rows marked (yours) are fair only if their models trained on none of these frames."
+
+
+class Segmenters:
+    """`results` are as `like`, which is a result of `study`. `sizes` count the models' weights."""
+
+    def __init__(self, study: Any, like: Result, mine: Rows, sizes: object = "") -> None:
+        self.results: dict[str, Result] = {}
+        if not (given := _given(mine)):
+            return
+        s, data, keys = study.settings, like.record["data"], ["view", "frame", "source", "fold"]
+        stored = study.mode == "stored"
+        table = bleeding.read(data, s.data_dir, s.out_dir)[1] if stored else study.data().table
+        self.frames = _among(table.assign(anomaly=table["bleeding"]), like)
+        context = rows.Context(data, self.frames, study.label, s.device)
+        self.rows = _opened(given, context, rows.MASKS)
+        scored = scoring.score(self.rows, self.frames).drop(columns="source")
+        for name, size in _sizes(given, sizes).items():
+            lines = like.table[keys].merge(scored[scored["model"] == name], on="frame")
+            record = {"data": data} | ({"weights": size} if size else {})
+            self.results[name] = Result(lines.drop(columns="model"), record)
+
+    def mask(self, name: str, frame: str) -> np.ndarray:
+        (line,) = self.frames[self.frames["frame"] == frame].itertuples()
+        answer = (row := self.rows[name]).answers([line.Index], scoring.pixels([line]))[0]
+        return scoring.as_mask(answer, scoring.truth(line)[0], row.threshold, name)
+
+
+def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object = "") -> Result:
+    """`like` with a column for each of the reader's rows. Its record lists them under "mine"."""
+    if not (given := _given(mine)):
+        return like
+    s, data, frames = study.settings, like.record["data"], like.table
+    if any(each.kind != rows.SCORES for each in given.values()):  # a CSV file needs no pictures
+        shipped = study.mode == "stored"
+        table = (
+            anomaly.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).table
+        )
+        frames = frames.merge(_among(table, like)[["frame", "image"]], how="left")
+    opened = _opened(given, rows.Context(data, frames, device=s.device), rows.SCORES)
+    scored = scoring.score(opened, frames).groupby("model")
+    columns = {name: summary.margins(lines).to_numpy() for name, lines in scored}
+    return Result(like.table.assign(**columns), like.record | {"mine": _sizes(given, sizes)})
+
+
+def _given(mine: Rows) -> dict[str, rows.Given]:
+    if isinstance(mine, str):
+        mine = rows.named(("", text) for text in mine.split(",") if text.strip())
+    return {f"{name} (yours)": rows.Given.of(value) for name, value in mine.items()}
+
+
+def _opened(given: dict[str, rows.Given], context: rows.Context, kind: str) -> dict[str, rows.Row]:
+    opened = rows.open_all(given, context)
+    if any(row.kind != kind for row in opened.values()):
+        raise CapsuleError(f"The rows of this chapter are {kind}.")
+    print(CAUTION)
+    return opened
+
+
+def _among(table: pd.DataFrame, like: Result) -> pd.DataFrame:
+    if missing := sorted(set(like.table["frame"]) - set(table["frame"])):
+        raise CapsuleError(f"The data lack {len(missing):,} scored frames, such as {missing[0]}.")
+    return table[table["frame"].isin(like.table["frame"])].reset_index(drop=True)
+
+
+def _sizes(given: Mapping[str, object], sizes: object) -> dict[str, int | None]:
+    words = [word.strip() for word in str(sizes).split(",") if word.strip()]
+    try:
+        counts = [int(float(word)) for word in words] or [None] * len(given)
+        return dict(zip(given, counts, strict=True))
+    except (ValueError, OverflowError) as error:
+        raise CapsuleError(f"my_sizes is a number for each row, not {sizes!r}.") from error

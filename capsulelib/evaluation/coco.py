@@ -1,0 +1,77 @@
+"""Our masks and boxes as a COCO file, to be corrected in an annotation tool."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from scipy import ndimage
+from tqdm import tqdm
+
+from capsulelib.data.files import write_whole
+from capsulelib.data.frames import count_frames, iter_frames
+from capsulelib.data.images import read_mask
+from capsulelib.data.labels import coco
+from capsulelib.data.tables import integers, read_table
+from capsulelib.errors import CapsuleError, note
+from capsulelib.models.findings import CLASSES
+from capsulelib.pipeline.analysis import BOX
+
+INFO = {"description": "Model-labelled by capsulelib. Not for diagnosis.", "version": "1"}
+
+
+def write(input: str | Path, results: Sequence[str | Path], out: str | Path) -> int:
+    """`results` are output folders of `segment`, `score` or `review` on `input`.
+
+    Each connected part of a mask is an annotation, and so is each box. It returns their number.
+    """
+    out, tables = Path(out), {Path(folder): _table(Path(folder)) for folder in results}
+    if out.exists():
+        raise CapsuleError(f"{out} exists, and may hold corrections. Choose another --out.")
+    classes = {name: i for i, name in enumerate(CLASSES, 1)}
+    images, annotations = [], []
+    for frame in tqdm(iter_frames(input), total=count_frames(input), delay=2, leave=False):
+        if frame.image is None:
+            note(f"Skipped {frame.name}: {frame.error}")
+            continue
+        (height, width, _), number = frame.image.shape, len(images) + 1
+        images.append({"id": number, "file_name": frame.name, "width": width, "height": height})
+        for folder, table in tables.items():
+            if frame.name not in table.index or table.loc[frame.name, "error"]:
+                raise CapsuleError(f"{folder} has no result for {frame.name} of {input}.")
+            for name, shape in _shapes(folder, table.loc[frame.name], (height, width)):
+                keys = {
+                    "image_id": number,
+                    "category_id": classes.setdefault(name, len(classes) + 1),
+                }
+                annotations.append({"id": len(annotations) + 1, **keys, **shape})
+    categories = [{"id": number, "name": name} for name, number in classes.items()]
+    content = {"info": INFO, "licenses": [], "categories": categories, "images": images}
+    write_whole(out, json.dumps(content | {"annotations": annotations}).encode())
+    return len(annotations)
+
+
+def _table(folder: Path) -> pd.DataFrame:
+    table = read_table(path := folder / "frames.csv", ["frame"], ["error"], ["finding", *BOX])
+    if "finding" not in table and not (folder / "masks").is_dir():
+        raise CapsuleError(f"{folder} holds neither masks nor boxes.")
+    table = table.assign(**{side: integers(table[side], path) for side in table.filter(BOX)})
+    return table.set_index(table["frame"].str.removeprefix("./"))
+
+
+def _shapes(folder: Path, row: pd.Series, size: tuple[int, int]) -> Iterator[tuple[str, Any]]:
+    if (folder / "masks").is_dir():
+        path = (folder / "masks" / str(row.name)).with_suffix(".png")
+        if (mask := read_mask(path, 255)).shape != size:
+            raise CapsuleError(f"{path} has the shape {mask.shape}, but its frame has {size}.")
+        parts, count = ndimage.label(mask, [[1] * 3] * 3)
+        for part in range(1, count + 1):  # in COCO, `iscrowd` says that a mask is run-length coded
+            yield "blood", coco.encode(parts == part) | {"iscrowd": 1}
+    if row.get("finding") and row[BOX].notna().all():
+        left, top, right, bottom = map(int, row[BOX])
+        box = [left, top, right - left, bottom - top]
+        yield (
+            row["finding"],
+            {"segmentation": [], "area": box[2] * box[3], "bbox": box, "iscrowd": 0},
+        )
