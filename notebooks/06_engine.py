@@ -146,6 +146,7 @@ chapter.glue("engine_same_pixels", np.mean((in_int8 > 0) == (in_float > 0)), ".1
 
 # %% tags=["remove-input"]
 study, scores = Study(settings, dataset, label=label), {}
+chapter.announce(study)
 for name in ("encapsulate", "multiscale"):
     for kind, result in (("float", study.result(name)), ("int8", study.result(f"{name}-int8"))):
         scores[tables.TITLES[name], kind] = metrics.summarise(result.table)

@@ -61,7 +61,7 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 port = ""  # your board's serial port, whose flash is then overwritten; empty: a mock
-weights = ""  # a .safetensors or .nca file; empty: the shipped bleeding model
+weights = ""  # a .safetensors or .nca file; empty: the shipped multi-scale NCA
 
 # %% tags=["hide-cell"]
 from contextlib import ExitStack
@@ -87,21 +87,22 @@ if absent:
 # ## Generate
 #
 # ```console
-# $ capsule firmware generate --out my-firmware --weights bleeding
+# $ capsule firmware generate --out my-firmware --weights multiscale
 # Wrote a project to my-firmware. Next: `capsule firmware build` or `flash` on it.
 # ```
 #
 # This writes a whole ESP-IDF project, which PlatformIO opens too. It never replaces a file that is
-# yours, or that you have edited. `--weights` also takes your own files. Without it, the project holds
-# [depth](08_depth.ipynb) and the {term}`triage model` as well. To put a model into firmware of your
-# own instead, [export it](../book/reference/export.md). In Python:
+# yours, or that you have edited. This chapter takes the {term}`multi-scale NCA`, and `--weights` also
+# takes your own files. Without it, the project holds the default segmenter of `capsule segment`, which
+# has the same shape and cost, with [depth](08_depth.ipynb) and the {term}`triage model`. To put a model
+# into firmware of your own instead, [export it](../book/reference/export.md). In Python:
 
 # %%
 from capsulelib.device.generate import DISPLAY, generate, self_check_frame
 
-path = Path(str(weights)).expanduser() if weights else shipped.DEFAULT
+path = Path(str(weights)).expanduser() if weights else shipped.MULTISCALE
 model = engine.load(path)
-project = generate(settings.out_dir / "firmware", [(path.stem if weights else "bleeding", model)])
+project = generate(settings.out_dir / "firmware", [(path.stem if weights else "multiscale", model)])
 
 for folder in ("main", "main/app", "main/core", "main/kernels", "bare-metal"):
     print(f"{folder:<13}", *sorted(file.name for file in (project / folder).glob("*.[cS]")))
@@ -120,6 +121,7 @@ chapter.source("app/app.c", "void app_run(")
 #
 # ## Wire it up
 #
+# The paper's Fig. 1 shows a real board with a mask on its display. Ours is a drawing of the same.
 # Only the display needs wires. Generate with `--display`, and connect it like this. If your module has
 # no CS pin, leave that wire out.
 
@@ -175,7 +177,7 @@ if port or not toolchain.missing(toolchain.COMPILER):  # a board with no compile
 # frame under QEMU, and counts its instructions.
 #
 # ```console
-# $ capsule firmware emulate frame.png
+# $ capsule firmware emulate frame.png --weights multiscale
 # kernels            pie
 # instructions       …
 # ram_bytes          …
@@ -266,7 +268,7 @@ chapter.glue("firmware_spread", worst["instructions"] / vector["instructions"].m
 chapter.glue("firmware_ram", vector["ram_bytes"].max() / 1024, ".0f")
 
 # %% [markdown]
-# PIE divides the instructions by {glue:text}`firmware_gain` for the {term}`multi-scale NCA`, and by
+# PIE divides the instructions by {glue:text}`firmware_gain` for the multi-scale NCA, and by
 # {glue:text}`firmware_paper_gain` for eNCApsulate's design. Do not read that against the factor of
 # {glue:text}`firmware_their_gain` that the paper measured. Our scalar code comes from gcc
 # {glue:text}`firmware_compiler` for a smaller core, with no zero-overhead loops and no `min` or
@@ -357,7 +359,7 @@ chapter.source("app/infer.c", "if (!crashed) {", "model->verdict = vector_checks
 # $ capsule firmware send frame.png --out masks --emulate my-firmware
 # Waiting for the self-check on …
 # …
-# Model 0, 'bleeding': the vector kernels agree with the portable ones, and are used.
+# Model 0, 'multiscale': the vector kernels agree with the portable ones, and are used.
 # Segmented 1 of 1 frames into masks. Not for diagnosis.
 # ```
 #

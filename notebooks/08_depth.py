@@ -38,7 +38,10 @@ from capsulelib.tasks.depth import clouds, losses, maps, metrics, scoring
 from capsulelib.tasks.depth.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, teacher)
+study, finding = Study(settings, dataset, teacher), chapter.findings(settings)
+
+# %% tags=["remove-input"]
+chapter.announce(study)
 
 # %% [markdown]
 # ## The teacher
@@ -115,8 +118,9 @@ chapter.source(losses.as_printed)
 #
 # **So our scores for this design are a floor.**
 #
-# Our **{term}`multi-scale NCA`** spends half of its steps on an 8×8 grid, where it sees the whole
-# scene. Half of each batch is the teacher's labels, and half is the phantom with its true depth.
+# The **{term}`multi-scale NCA`** is a cascade, [an idea of the paper's own group](02_automaton.ipynb).
+# Ours spends half of its steps on an 8×8 grid, where it sees the whole scene.
+# Half of each batch is the teacher's labels, and half is the phantom with its true depth.
 # Its loss is on the logarithm, so that far walls count. And a quarter of its frames get synthetic
 # blood *after* they were labelled, which teaches it that a dark stain is no hole.
 #
@@ -182,26 +186,70 @@ shown = shown.rename(index=DATA, level=0).rename(index=MODELS, level=1).rename_a
 chapter.glue("depth_bytes", len(student.blob), ",")
 shown.map("{:.3f}".format).replace("nan", "–")
 
+# %% tags=["remove-input"]
+finding("""
+The three sets answer different questions. The phantom's scenes are new, but the multi-scale NCA
+and the teacher know its style. SimCol3D {cite:p}`simcol` is the outside check: nothing trained or
+was chosen on it. There "darker is farther" is a strong rival: it has a lower AbsRel than
+eNCApsulate's design. But we have only ten consecutive frames of it, which is nearly one picture.
+""")
+
 # %% [markdown]
-# The three sets answer different questions. The phantom's scenes are new, but the multi-scale NCA
-# and the teacher know its style. SimCol3D {cite:p}`simcol` is the outside check: nothing trained or
-# was chosen on it. There "darker is farther" is a strong rival: in the stored results it has a lower
-# AbsRel than eNCApsulate's design. But we have only ten consecutive frames of it, which is nearly
-# one picture. And on real frames there is only agreement with the teacher. **No figure here is an
-# error on a patient.**
+# On real frames there is only agreement with the teacher. **No figure here is an error on a patient.**
 #
+# ## A control: a flat wall
+#
+# Most training frames look down a tube, and the filter dropped the flat ones. So a student can score
+# well by drawing a funnel, whatever it sees. Let us show both students a plain pink picture, and the
+# same wall under a lamp that is brightest in the middle. Both walls are flat and face the camera, so
+# the middle should be as far as the corners.
+
+# %% tags=["remove-input"]
+chapter.source(metrics.funnel)
+
+# %%
+plain = np.full((64, 64, 3), (204, 120, 98), np.uint8)
+lamp = 1 - 0.25 * maps.centre_is_farther(plain)[..., None] ** 2
+walls = np.stack([plain, (plain * lamp).astype(np.uint8)])
+
+rounded = {f"{name}-int8": engine.load(path) for name, path in study.weights.items()}
+on_walls = {name: engine.run(model, walls).logits for name, model in rounded.items()}
+funnels = {name: list(map(metrics.funnel, found)) for name, found in on_walls.items()}
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "A plain pink picture and a pink wall that is lit in the middle, each beside both automata's depth maps, with the ratio of the middle's depth to the corners'."}}
+columns = {MODELS[k]: [colours.nearness(maps.depth(x)) for x in v] for k, v in on_walls.items()}
+notes = {MODELS[k]: [f"{ratio:.1f}×" for ratio in ratios] for k, ratios in funnels.items()}
+title = "Synthetic flat walls. Bright is near."
+chapter.show_photos(panels.grid({"frame": list(walls)} | columns, title, notes))
+
+# %% tags=["remove-input"]
+on_plain, on_lit = funnels["multiscale-int8"]
+chapter.glue("depth_funnel", on_plain, ".1f")
+centre = figures.loc[("phantom", "centre"), "spearman"]
+theirs = funnels["encapsulate-int8"][0]
+finding(f"""
+**The multi-scale NCA fails this control.** It puts the middle of the plain picture
+{on_plain:.1f} times as far as the corners, and that of the lit wall {on_lit:.1f} times.
+eNCApsulate's design does better here, with {theirs:.1f} on the plain picture. It mirrors its grid
+at the border, while ours pads with zeros, so our cells can tell where they are.
+
+The table above hardly punishes a funnel: on the phantom, "the centre is farther" alone has a rank
+correlation of {centre:.2f}. So do not take a smooth hollow in the middle of a map for a lumen. We
+have not trained on flat walls, which may cure it.
+""")
+
+# %% [markdown]
 # ## Fig. 5
 #
 # The paper's figure sets its automaton beside foundation models on five kinds of hard frames. It
 # finds the automaton's maps convincing, at times more so than theirs. We can check only that the
-# students follow their teacher, which they do; our teacher is another, and no real frame has a true
+# students follow their teacher, as the table shows; our teacher is another, and no real frame has a true
 # depth.
 #
 # Here are five frames of each kind. Bright is near. The students run on the int8 engine, as they
 # would [on the chip](07_firmware.ipynb), where ours takes {glue:text}`depth_bytes` bytes.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Five frames of one of the paper's categories, each beside its depth by two trivial rules, by the teacher or the truth, and by both automata."}}
-rounded = {f"{name}-int8": engine.load(path) for name, path in study.weights.items()}
 models = {k: scoring.at_frame_size(engine.predictor(m), m.size) for k, m in rounded.items()}
 answers = {MODELS[name]: list(map(f, frames["image"])) for name, f in scoring.BASELINES.items()}
 answers |= {reference: taught} if taught else {}

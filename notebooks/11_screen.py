@@ -10,7 +10,7 @@
 # # What should the capsule send?
 #
 # Both papers want a capsule that sends only the frames that matter, and neither builds it. The
-# detectors of the last two chapters are too large for our engine. So we teach a third automaton, the
+# ensemble and the patch classifier are too large for our engine. So we teach a third automaton, the
 # {term}`triage model`, to copy them, and let the firmware decide. How many frames does that save, and
 # how many lesions does it lose?
 
@@ -39,7 +39,11 @@ from capsulelib.tasks.anomaly import metrics, sending, shipped, triage
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-result = Study(settings, dataset, normal=normal).result("triage", shipped.BOTH)
+study, finding = Study(settings, dataset, normal=normal), chapter.findings(settings)
+
+# %% tags=["remove-input"]
+chapter.announce(study, shipped.BOTH)
+result = study.result("triage", shipped.BOTH)
 data = result.table["set"].iloc[0]
 rows = sending.in_order(result.table.query("set == @data"))
 
@@ -152,12 +156,15 @@ for name, part in result.table.query("set != @data").groupby("set"):
 shown = pd.DataFrame(outcomes).T[["lesions_kept", "normal_sent"]].map("{:.0%}".format)
 shown.set_axis(["lesions kept", "normal frames sent"], axis=1)
 
+# %% tags=["remove-input"]
+finding("""
+The first row is the result. The second is the easiest part of it, and the third shows how much the
+videos differ. SEE-AI has stills and no runs, so each abnormal frame counts as a lesion, and gets
+no help from context. **There the triage model loses a large share of the lesions**: a threshold
+that suits one camera does not suit the next.
+""")
+
 # %% [markdown]
-# The first row is the result. The second is the easiest part of it, and the third shows how much the
-# videos differ. SEE-AI has stills and no runs, so each abnormal frame counts as a lesion, and gets
-# no help from context. **There the triage model loses a large share of the lesions**: a threshold
-# that suits one camera does not suit the next.
-#
 # [The firmware's chapter](07_firmware.ipynb) counts what all this costs on the chip.
 # **None of it has run on a board.**
 #
@@ -174,7 +181,8 @@ shown.set_axis(["lesions kept", "normal frames sent"], axis=1)
 # - The normal frames are clean mucosa. A recording also has the stomach, the valves, bubbles and
 #   dirt, and the triage model will send more of those.
 #
-# We count frames, and claim no saving of energy. On this chip, deciding costs more than sending.
+# We count frames, and claim no saving of energy. Whether deciding costs less than sending can only
+# be measured on a board, with a radio.
 #
 # ## Exercises
 #

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from capsulelib.device.build import Image
     from capsulelib.models.nca.config import Stop
 
-WEIGHTS = "each a .safetensors or .nca file, or the shipped bleeding, depth or triage"
+WEIGHTS = "each a .safetensors or .nca file, or bleeding, depth, triage, distilled or multiscale"
 PORT = "default: the one ESP32-S3 on native USB"
 
 
@@ -35,7 +35,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
     add = step(generate).add_argument
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: those three")
+    add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: the first three")
     add("--triage", metavar="WEIGHTS", help="a triage model, to decide which frames are sent")
     add(f"--{aliases.stored('triage')}", dest="triage", help=argparse.SUPPRESS)
     add(
@@ -214,9 +214,9 @@ def send(arguments: argparse.Namespace) -> int:
 
 
 def _path(weights: str) -> Path:
-    from capsulelib.device.shipped import PATHS
+    from capsulelib.device.shipped import NAMED
 
-    return PATHS.get(weights, Path(weights))
+    return NAMED.get(weights, Path(weights))
 
 
 def _build(folder: Path, bare_metal: bool) -> Image:

@@ -22,7 +22,7 @@ STORED = results.ASSETS / "device" / "counts"
 COMMAND = "python -m capsulelib.device.counts"
 WEIGHTS = aliases.Keyed(
     {
-        "multiscale": on_chip.PATHS["bleeding"],
+        "multiscale": shipped.MULTISCALE,  # the default segmenter has its shape, and so its cost
         "encapsulate": shipped.FOLDER / aliases.stored("encapsulate") / "fold0.safetensors",
         "depth": on_chip.PATHS["depth"],
         "triage": on_chip.PATHS["triage"],

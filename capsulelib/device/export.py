@@ -11,7 +11,7 @@ from capsulelib import aliases, engine
 from capsulelib.data.files import write_whole
 from capsulelib.device import project
 from capsulelib.device.generate import arena_bytes, c_array, self_check_frame
-from capsulelib.device.shipped import PATHS
+from capsulelib.device.shipped import NAMED
 from capsulelib.engine.blob import ONE, Model
 from capsulelib.engine.sources import chip_sources
 from capsulelib.errors import CapsuleError
@@ -21,7 +21,7 @@ from capsulelib.tasks.anomaly import shipped as anomaly
 FORMATS = ("c", "arduino", "onnx")
 SHIPPED = aliases.Keyed(
     {
-        **PATHS,
+        **NAMED,
         "mobilenet": anomaly.DETECTORS["mobilenet"].with_suffix(".safetensors"),
         "patch-classifier": anomaly.PATCH_CLASSIFIER,
     }

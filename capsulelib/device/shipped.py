@@ -8,3 +8,4 @@ from capsulelib.tasks.depth import shipped as depth
 PATHS = aliases.Keyed(
     {"bleeding": bleeding.DEFAULT, "depth": depth.DEFAULT, "triage": anomaly.TRIAGE}
 )
+NAMED = aliases.Keyed({**PATHS, **bleeding.SEGMENTERS})  # all that `--weights` takes by name

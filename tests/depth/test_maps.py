@@ -29,6 +29,12 @@ def test_a_hole_is_counted_only_on_the_blood():
     assert metrics.compare(np.where(blood, 0.01, 1 / DEPTH), DEPTH, blood)["holes"] == 1
 
 
+def test_the_funnel_is_the_depth_of_the_middle_over_that_of_the_corners():
+    middle = maps.centre_is_farther(np.zeros((64, 64))) < 0.5
+    for near, expected in ((1.0, 1), (0.5, 2), (2.0, 0.5)):
+        assert metrics.funnel(np.where(middle, near, 1.0)) == pytest.approx(expected)
+
+
 @given(st.floats(0, 1000), st.booleans())
 def test_the_filter_rejects_a_constant_map_with_or_without_a_border(level, round_view):
     y, x = np.ogrid[-1:1:64j, -1:1:64j]

@@ -8,7 +8,9 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.device import counts
 from capsulelib.device.emulate import KERNELS, emulate
+from capsulelib.device.shipped import PATHS
 from capsulelib.experiment import results
+from capsulelib.models.nca import weights
 
 STALE = f"the stored counts are stale: run `{counts.COMMAND}`"
 
@@ -22,6 +24,11 @@ def stored():
 def test_they_are_of_the_shipped_weights(stored, name):
     model = engine.load(counts.WEIGHTS[name])
     assert stored.record["blobs"][name] == model.fingerprint, STALE
+
+
+def test_the_default_segmenter_has_the_shape_that_was_counted():
+    counted, default = map(weights.load, (counts.WEIGHTS["multiscale"], PATHS["bleeding"]))
+    assert default.config == counted.config
 
 
 @pytest.mark.parametrize("kernels", KERNELS)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from capsulelib.tasks.depth.maps import darker_is_farther
+from capsulelib.tasks.depth import maps
 
 HOLE = 1.5  # a pixel that is put this many times too far away is in a hole
 
@@ -29,8 +29,14 @@ def compare(disparity: np.ndarray, depth: np.ndarray, blood: np.ndarray) -> dict
 
 def dark_and_near(image: np.ndarray, depth: np.ndarray, blood: np.ndarray) -> np.ndarray:
     """Blood on the nearer half of the wall that is darker than a typical pixel of the far half."""
-    light, near = darker_is_farther(image), depth < np.median(depth)
+    light, near = maps.darker_is_farther(image), depth < np.median(depth)
     return blood & near & (light < np.median(light[~near]))
+
+
+def funnel(disparity: np.ndarray) -> float:
+    """How many times farther a map puts its middle than its corners. A flat wall ahead has 1."""
+    far, radius = maps.depth(disparity), maps.centre_is_farther(disparity)
+    return float(far[radius < 0.25].mean() / far[radius > 1.25].mean())
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
