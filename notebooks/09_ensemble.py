@@ -162,7 +162,7 @@ pd.concat([tables.printed("table1", "the paper's: kvasir-capsule"), tables.score
 
 # %% tags=["remove-input"]
 finding("""
-That is the official split, in which [seven videos are on both sides](01_data.ipynb#the-books-split).
+That is the official split, where [seven videos are on both sides](01_data.ipynb#the-books-split).
 Here is the same table without those that are so in our sample. It is *higher*: the shared videos
 happen to hold the hardest lesions. So the whole test above is our headline.
 """)

@@ -14,7 +14,7 @@ UNKNOWN = "all"  # the source of frames that nothing tells apart
 PARTS = {
     "training": r"train(?:ing)?|tr",
     "validation": r"val(?:id(?:ation)?)?|dev",
-    "test": r"test(?:ing)?|ts|hold[-_ ]?out",
+    "test": r"test(?:ing)?|ts|h[eo]ld[-_ ]?out|eval(?:uation)?",
 }
 IMAGES = r"(?:(?:jpeg)?image|img|frame)s?"
 MASKS = r"(?:mask|annotation|label|gt|ground[-_ ]?truth|seg|segmentation(?:class)?)s?"
@@ -30,8 +30,9 @@ def is_folder_of(kind: str, folder: str) -> bool:
 
 
 def part_of(folder: str) -> str | None:
-    """The key in PARTS of a folder such as train, Test set or imagesTs."""
-    bare = re.sub(rf"{IMAGES}|{MASKS}|(data)?set$|data$|split$", "", folder.lower()).strip("-_ ")
+    """The key in PARTS of a folder such as train, Test set, imagesTs, 1_train or val2017."""
+    extras = rf"{IMAGES}|{MASKS}|((data)?set|data|split|cases|patients|20\d\d)$|^\d\d?[-_. ]"
+    bare = re.sub(extras, "", folder.lower()).strip("-_ ")
     if folder.lower() in ("tr", "ts"):  # a patient's initials
         return None
     return next((part for part, words in PARTS.items() if re.fullmatch(words, bare)), None)

@@ -48,7 +48,7 @@ def test_each_of_a_few_patients_is_a_fold(count, train):
     unseen = rows.query("view == 'unseen'")
     assert len(unseen) == 6 * count and unseen["fold"].nunique() == count
     assert (unseen.groupby("source")["fold"].nunique() == 1).all()
-    assert "Warning" not in said.err
+    assert "Warning" not in said.err and "no healthy frame tested" in said.out
 
 
 @pytest.mark.parametrize("places", [["a"], ["bleeding", "normal"], ["patient 1", "Patient_01"]])
@@ -61,6 +61,8 @@ def test_one_source_is_never_unseen(places, train):
     "places, views",
     [
         (["train", "test"], ["seen"]),
+        (["1_train", "2_test"], ["seen"]),
+        (["train2017/a", "val2017/b", "eval_patients/c"], ["unseen"]),
         (["Training/a", "val/b", "Test/c"], ["unseen"]),
         (["train/a", "train/b", "test/A", "test/c"], ["seen", "unseen"]),
     ],

@@ -59,16 +59,17 @@ class Study(Runner):
         figures, views = metrics.summarise(result.table), set(result.table["view"])
         start = f"{name} on {result.record['data']}: Dice"
         by_frame = f" By frame, as in the paper: {figures['seen_dice_by_frame']:.3f}"
+        alarms = figures["unseen_false_alarms" if "unseen" in views else "seen_false_alarms"]
+        ending = "no healthy frame tested" if np.isnan(alarms) else f"false alarms {alarms:.1%}"
         if "unseen" not in views:
             return (
-                f"{start} {figures['seen_dice']:.3f} on test frames, false alarms "
-                f"{figures['seen_false_alarms']:.1%}. This is no test on new patients.{by_frame}"
+                f"{start} {figures['seen_dice']:.3f} on test frames, {ending}. "
+                f"This is no test on new patients.{by_frame}"
             )
-        seen = f"{figures['seen_dice']:.3f} on seen sources, " if "seen" in views else ""
+        seen = f"{figures['seen_dice']:.3f} on {self.seen}, " if "seen" in views else ""
         return (
-            f"{start} {seen}{figures['unseen_dice']:.3f} on unseen sources, "
-            f"false alarms {figures['unseen_false_alarms']:.1%}."
-            + (f"{by_frame} on seen sources" if seen else "")
+            f"{start} {seen}{figures['unseen_dice']:.3f} on unseen sources, {ending}."
+            + (f"{by_frame} on {self.seen}" if seen else "")
         )
 
     @property
