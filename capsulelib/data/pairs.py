@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from capsulelib.data import sources
 from capsulelib.data.images import read_image
@@ -80,10 +81,12 @@ def pair(root: Path, files: list[Path]) -> tuple[dict[Path, Path | None], list[P
                 )
     if not images or not masks:
         raise NoMasks(f"There are no {'masks' if images else 'images'} in {root}. {HOW}")
-    if not _looks_like_a_mask(next(image for image, mask in pairs.items() if mask)):
-        for image in pairs:
-            if not pairs[image] and _looks_like_a_mask(image):
-                raise CapsuleError(f"{image} looks like a mask, but is not named as one. {HOW}")
+    frame = read_image(next(image for image, mask in pairs.items() if mask))
+    signs = [sign for sign in (_looks_like_a_mask, _has_few_colours) if not sign(frame)]
+    for image in (image for image, mask in pairs.items() if signs and not mask):
+        pixels = read_image(image)
+        if any(sign(pixels) for sign in signs):
+            raise CapsuleError(f"{image} looks like a mask, but is not named as one. {HOW}")
     return pairs, others
 
 
@@ -107,9 +110,14 @@ def _place(folders: tuple[str, ...]) -> str:
     return folded("/".join([part or "", *others]))
 
 
-def _looks_like_a_mask(path: Path) -> bool:
+def _has_few_colours(image: np.ndarray) -> bool:
+    """As a mask in a colour map has, and no photograph but a dark one."""
+    colours = Image.fromarray(image).getcolors(8)
+    return bool(colours and len(colours) > 1 and np.ptp(image, axis=(0, 1)).max() > 32)
+
+
+def _looks_like_a_mask(image: np.ndarray) -> bool:
     """Whether it is nearly all black and one or two greys or pure colours, as no photograph is."""
-    image = read_image(path)
     for step in (16, 2):  # a first glance settles a photograph
         pixels = image[::step, ::step].reshape(-1, 3).astype(int)
         if not ((np.ptp(pixels, axis=1) == 0) | (pixels.min(axis=1) == 0)).all():

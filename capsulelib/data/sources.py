@@ -1,5 +1,6 @@
 """Whose frame a file is, and its side of the user's own split: from folders and groups.csv."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -62,8 +63,8 @@ def describe(root: Path, paths: Sequence[Path], classes: bool = False) -> pd.Dat
     ]
     if groups := [path for path in root.iterdir() if path.name.lower() == "groups.csv"]:
         sources = _listed(groups[0], list(rows["frame"]))
-    elif deep := sorted({source for source in sources if "/" in source}):
-        note(f"{some(deep, 3)} count as different sources. A groups.csv can join them.")
+    else:
+        sources = _outermost(sources)
     rows["source"] = unified(sources)
     if "training" not in given or len(set(given) - {None}) < 2:
         if len(found := set(given)) > 1 and "test" in found:
@@ -76,6 +77,16 @@ def describe(root: Path, paths: Sequence[Path], classes: bool = False) -> pd.Dat
     return rows.assign(given=given).replace(
         {"given": {} if "test" in given else {"validation": "test"}}
     )
+
+
+def _outermost(sources: list[str]) -> list[str]:
+    """Paths up to the first folder in which they differ. Below it may be a patient's recordings."""
+    paths = {source: source.split("/") for source in sources}
+    depth = 1 + len(os.path.commonprefix(list(paths.values())))
+    if deeper := [source for source, path in paths.items() if len(path) > depth]:
+        outer = "/".join(paths[deeper[0]][:depth])
+        note(f"All below a folder such as {outer} is one source. A groups.csv can part it.")
+    return ["/".join(paths[source][:depth]) for source in sources]
 
 
 def unified(sources: list[str]) -> list[str]:

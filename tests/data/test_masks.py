@@ -158,3 +158,14 @@ def test_a_mask_is_never_overlooked(name, cause, tmp_path):
         save(tmp_path / path, paint(0, (SQUARE, 255)), format="PNG")
     with pytest.raises(CapsuleError, match=cause):
         folder.read(tmp_path)
+
+
+def test_a_misnamed_mask_in_a_colour_map_is_no_healthy_frame(tmp_path):
+    photo = FRAME + np.random.default_rng(0).integers(9, size=FRAME.shape, dtype=np.uint8)
+    mask, dark = paint((68, 1, 84), (SQUARE, (253, 231, 36))), photo // 128 + 3
+    for name, pixels in {"a": photo, "a_mask": mask, "b": photo, "dark": dark}.items():
+        save(tmp_path / f"{name}.png", pixels)
+    assert list(folder.read(tmp_path)["bleeding"]) == [True, False, False]
+    save(tmp_path / "b_roi.png", mask)
+    with pytest.raises(CapsuleError, match="b_roi.png looks like a mask"):
+        folder.read(tmp_path)

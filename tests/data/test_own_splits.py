@@ -69,7 +69,8 @@ def test_one_source_is_never_unseen(places, train):
 )
 def test_only_the_test_folder_is_tested_and_nothing_trains_on_it(places, views, train, tmp_path):
     rows, _ = train(places)
-    assert rows["frame"].str.lower().str.startswith("test/").all() and rows["frame"].is_unique
+    assert rows["frame"].str.match("(?i)(test|2_test|eval_patients)/").all()
+    assert rows["frame"].is_unique
     assert len(rows) == 6 * len(views) and list(rows["view"].unique()) == views
     data = bleeding.load(str(tmp_path / "set"), tmp_path, tmp_path)
     for batches in (Batches(data, 0), Batches(data, None)):
@@ -99,6 +100,17 @@ def test_ignored_pixels_are_in_no_score_and_no_loss(train):
 def test_frames_outside_the_users_split(places, tmp_path):
     with pytest.raises(CapsuleError, match="in none|train/"):
         folder.read(write(tmp_path, places, 1, masks=True))
+
+
+@pytest.mark.parametrize(
+    "places, sources",
+    [
+        (["p1/monday", "p1/friday", "p2/monday"], ["p1", "p1", "p2"]),
+        (["export/p1/a", "export/p1/b", "export/p2"], ["export/p1", "export/p1", "export/p2"]),
+    ],
+)
+def test_a_patients_recordings_are_one_source(places, sources, tmp_path):
+    assert list(folder.read(write(tmp_path, places, 1, masks=True))["source"]) == sources
 
 
 def test_groups_in_any_case_and_normal_form(tmp_path):
