@@ -48,6 +48,12 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--before", type=int, metavar="N", help="frames sent before an alarm; default: 1")
     add("--after", type=int, metavar="N", help="frames sent after an alarm; default: 1")
     add("--heartbeat", type=int, metavar="N", help="send at least every N-th frame; default: 100")
+    add(
+        "--same",
+        type=int,
+        metavar="N",
+        help="a view that differs less from the last one sent is dropped; default: 12, 0 for never",
+    )
     add("--camera", action="store_true", help="use the camera of the XIAO ESP32-S3 Sense")
     add("--display", action="store_true", help="show the overlay on a 240 x 240 ST7789")
     add("--bare-metal", action="store_true", help="allow models that fit only without ESP-IDF")
@@ -107,8 +113,8 @@ def generate(arguments: argparse.Namespace) -> int:
     a, names = arguments, arguments.weights or ["bleeding", "depth"]
     if not a.triage and (not a.weights or aliases.current(names[-1]) == "triage"):
         names, a.triage = [name for name in names if aliases.current(name) != "triage"], "triage"
-    options = {key: getattr(a, key) for key in ("threshold", "before", "after", "heartbeat")}
-    changes = {key: value for key, value in options.items() if value is not None}
+    keys = ("threshold", "before", "after", "heartbeat", "same")
+    changes = {key: value for key in keys if (value := getattr(a, key, None)) is not None}
     if changes and not a.triage:
         raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage triage.")
     policy = replace(Policy.of(_path(a.triage)), **changes) if a.triage else None

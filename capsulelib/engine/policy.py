@@ -1,6 +1,6 @@
 """Which frames a capsule sends: the replay of firmware/app/triage.c. Free of torch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsulelib import aliases, engine
+from capsulelib.data import change
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import weights
@@ -23,6 +24,7 @@ class Policy:
     before: int = 1  # frames of context that are sent with an alarm
     after: int = 1
     heartbeat: int = 100  # at least every N-th frame is sent; 0 for no such rule
+    same: int = change.SAME  # a smaller difference from the last frame sent is a repeat
 
     def __post_init__(self) -> None:
         threshold, *counts = astuple(self)
@@ -53,24 +55,43 @@ def scores(triage: engine.Model, frames: ArrayLike) -> np.ndarray:
     return np.sort(cells.reshape(len(cells), -1))[:, -TOP_CELLS:].sum(1)
 
 
-def decide(scores: Iterable[int], policy: Policy) -> Iterator[Decision]:
-    """The decision on each frame of a recording, from the frames' scores."""
-    unsent = context = 0
-    for score in scores:
+def decide(
+    scores: Iterable[int], policy: Policy, layouts: Sequence[np.ndarray] | None = None
+) -> Iterator[Decision]:
+    """The decision on each frame of a recording, from its score and its `change.layout`.
+
+    The last view is sent again only as its first alarm, or when the heartbeat is due. With no
+    `layouts`, no frame is a repeat.
+    """
+    unsent = fresh = context = 0
+    last, why = None, "dropped"  # the number of the last frame sent, and its reason
+    for number, score in enumerate(scores):
+        due = 0 < policy.heartbeat <= unsent + 1
+        repeat = False
+        if layouts is not None and last is not None:
+            repeat = bool(change.difference(layouts[number], layouts[last]) < policy.same)
+        fresh = 0 if repeat else fresh
         if score >= policy.threshold:
-            reason, backlog, context = "alarm", min(unsent, policy.before), policy.after
+            reason, backlog, context = "alarm", min(fresh, policy.before), policy.after
         elif context:
             reason, backlog, context = "context", 0, context - 1
         else:
-            reason, backlog = "heartbeat" if 0 < policy.heartbeat <= unsent + 1 else "dropped", 0
-        unsent = unsent + 1 if reason == "dropped" else 0
+            reason, backlog = "heartbeat" if due else "dropped", 0
+        if repeat and not due and (reason != "alarm" or why == "alarm"):
+            reason = "dropped"
+        if reason == "dropped":
+            unsent, fresh = unsent + 1, fresh + (not repeat)
+        else:
+            unsent, fresh, last, why = 0, 0, number, reason
         yield Decision(int(score), reason, backlog)
 
 
-def sent(scores: Iterable[int], policy: Policy) -> np.ndarray:
+def sent(
+    scores: Iterable[int], policy: Policy, layouts: Sequence[np.ndarray] | None = None
+) -> np.ndarray:
     """Whether each frame is sent, at once or later."""
     found: list[bool] = []
-    for _, reason, backlog in decide(scores, policy):
+    for _, reason, backlog in decide(scores, policy, layouts):
         found[len(found) - backlog :] = [True] * backlog
         found.append(reason != "dropped")
     return np.array(found, bool)

@@ -26,6 +26,7 @@ typedef struct {
     int32_t threshold;      /* a triage score from here up is an alarm */
     uint32_t before, after; /* frames of context that are sent with an alarm */
     uint32_t heartbeat;     /* at least every N-th frame is sent; 0 for no such rule */
+    uint32_t same;          /* a smaller difference from the last frame sent is a repeat */
 } app_policy;
 
 /* models.c. All models take one size of frame, and run in turn in one arena. */
@@ -50,6 +51,12 @@ void app_self_check(app_model *model, bool crashed);
 
 /* From app_frame to app_map. */
 nca_status app_infer(const app_model *model, const nca_options *options, app_result *result);
+
+/* change.c */
+#define APP_LAYOUT 48
+
+void app_layout(uint8_t layout[APP_LAYOUT]); /* of app_frame: the colours of a 4 x 4 grid */
+uint32_t app_difference(const uint8_t one[APP_LAYOUT], const uint8_t other[APP_LAYOUT]);
 
 /* triage.c */
 typedef enum { APP_DROPPED, APP_ALARM, APP_CONTEXT, APP_HEARTBEAT } app_reason;

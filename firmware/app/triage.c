@@ -4,6 +4,10 @@
 #define TOP_CELLS 32
 
 static uint32_t unsent, context;
+static uint32_t fresh;                 /* of the unsent frames, those since the last repeat */
+static app_reason last;                /* why the last frame was sent; APP_DROPPED if none was */
+static uint8_t layouts[2][APP_LAYOUT]; /* of that frame and of this one, in turn */
+static bool turn;
 
 /* The sum of the map's highest cells, from a histogram. */
 static int32_t pool(void) {
@@ -34,7 +38,32 @@ static void decide(app_decision *decision) {
     unsent = decision->reason == APP_DROPPED ? unsent + 1 : 0;
 }
 
-void app_restart_triage(void) { unsent = context = 0; }
+/* The last view is sent again only as its first alarm, or when the heartbeat is due. */
+static void drop_repeat(app_decision *decision, uint32_t waited) {
+    const app_policy *policy = app_triage_policy;
+    app_layout(layouts[turn]);
+    bool repeat = last != APP_DROPPED && app_difference(layouts[0], layouts[1]) < policy->same;
+    bool news = decision->reason == APP_ALARM && last != APP_ALARM;
+    bool due = policy->heartbeat && waited + 1 >= policy->heartbeat;
+    if (repeat) fresh = 0;
+    if (decision->backlog > fresh) decision->backlog = fresh;
+    if (repeat && !news && !due) {
+        decision->reason = APP_DROPPED;
+        unsent = waited + 1;
+    }
+    if (decision->reason == APP_DROPPED) {
+        fresh += !repeat;
+    } else {
+        last = decision->reason;
+        fresh = 0;
+        turn = !turn;
+    }
+}
+
+void app_restart_triage(void) {
+    unsent = context = fresh = 0;
+    last = APP_DROPPED;
+}
 
 nca_status app_triage(app_decision *decision) {
     static const nca_options defaults;
@@ -44,7 +73,9 @@ nca_status app_triage(app_decision *decision) {
     if (status != NCA_OK) return status;
     decision->score = pool();
     decision->checksum = 0;
+    uint32_t waited = unsent;
     decide(decision);
+    drop_repeat(decision, waited);
     /* Only a frame that is sent needs its maps. Model 0 comes last, and stays in app_map. */
     while (decision->reason != APP_DROPPED && status == NCA_OK && model != app_models) {
         status = app_infer(--model, &defaults, &result);

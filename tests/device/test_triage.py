@@ -1,6 +1,7 @@
 """The firmware decides which frames to send as Python does."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 from capsulelib import engine
-from capsulelib.data import phantom, view
+from capsulelib.data import change, phantom, view
 from capsulelib.device import counts
 from capsulelib.device import shipped as on_chip
 from capsulelib.device.board import BoardModel, Resident, connect
@@ -23,9 +24,13 @@ from capsulelib.experiment import results
 def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
     rng, three = np.random.default_rng(0), [models[1], *models]
     frames = (rng.random((60, 1, 1, 3)) * rng.integers(256, size=(60, 16, 16, 3))).astype(np.uint8)
-    scores = policy.scores(three[-1][1], frames)
-    rule = Policy(int(np.sort(scores)[-8]), before=3, after=2, heartbeat=4)
-    expected = list(policy.decide(scores, rule))
+    frames = frames.repeat(rng.choice([1, 1, 1, 7], len(frames)), axis=0)  # stalls, with noise
+    frames ^= rng.integers(8, size=frames.shape, dtype=np.uint8)
+    scores, layouts = policy.scores(three[-1][1], frames), [*map(change.layout, frames)]
+    rule = Policy(int(np.sort(scores)[-30]), before=3, after=2, heartbeat=4, same=3)
+    expected = list(policy.decide(scores, rule, layouts))
+    for same in (0, 2, 4):  # so the board's difference is exact
+        assert list(policy.decide(scores, replace(rule, same=same), layouts)) != expected
     assert {decision.reason for decision in expected} == set(policy.REASONS)
     assert len({decision.backlog for decision in expected}) > 2
     program = build_virtual(generate(tmp_path, three, policy=rule))
@@ -39,6 +44,14 @@ def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
             assert board.triage(first=number == 0) == (wanted, checksum)
 
 
+def test_a_view_is_sent_again_only_as_its_first_alarm_or_as_a_heartbeat():
+    places, scores = "aaaaaaaaabcdddd", "000099999009909"
+    layouts = [np.full(48, ord(place)) for place in places]
+    rule = Policy(5, before=3, heartbeat=3)
+    found = policy.sent(map(int, scores), rule, layouts)
+    assert "".join(".#"[int(x)] for x in found) == "..#.#..#.###..#"
+
+
 def cells(model, frame):
     logits = engine.run(model, [frame]).logits
     return np.rint(logits * (65536 / model.logit_scale)).astype(np.int8).tobytes()
@@ -49,14 +62,18 @@ def test_the_shipped_image_holds_all_three_and_triages_a_folder(xtensa, capsule,
     images = [phantom.render(3, 0, 96, kind).image for kind in ("healthy", "blood")]
     for number, image in enumerate(images):
         Image.fromarray(image).save(tmp_path / "in" / f"{number}.png")
-    assert capsule("firmware", "generate", "--out", tmp_path / "p", "--before", 4) == 0
+    assert (
+        capsule("firmware", "generate", "--out", tmp_path / "p", "--before", 4, "--same", 20) == 0
+    )
     options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
     assert capsule("firmware", "send", tmp_path / "in", *options) == 0
     assert capsys.readouterr().out.count("the vector kernels agree") == 3
     triage = on_chip.PATHS["triage"]
-    scores = policy.scores(engine.load(triage), [view.shrink(image) for image in images])
+    small = [view.shrink(image) for image in images]
+    scores, layouts = policy.scores(engine.load(triage), small), [*map(change.layout, small)]
+    rule = Policy(Policy.of(triage).threshold, before=4, same=20)
     rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
-    assert list(rows) == list(policy.decide(scores, Policy(Policy.of(triage).threshold, before=4)))
+    assert list(rows) == list(policy.decide(scores, rule, layouts))
 
 
 def test_a_board_with_no_triage_model_says_so(program, frame):
