@@ -62,6 +62,13 @@ TASKS = {
         "mobilenet, distilled, dino, teacher, colour-rule",
         "all, see-ai, kvasir-capsule, phantom, or class folders",
     ),
+    "train-motion": Task(
+        "motion",
+        "measure `capsule track` and its baselines, which need no training",
+        "flights, stills, recordings, repeats",
+        "auto, phantom, or a folder of consecutive frames",
+        {"part": {"choices": ("test", "validation"), "default": "test"}},
+    ),
 }
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from capsulelib.data import tissue
-from capsulelib.data.tube import Tube, trace_ellipsoid
+from capsulelib.data.tube import Squeezed, Tube, trace_ellipsoid
 from capsulelib.data.view import FIELD_OF_VIEW
 from capsulelib.errors import CapsuleError
 
@@ -37,11 +37,12 @@ def render(
     size: int = 224,
     category: str | None = None,
     square: bool = False,
+    squeeze: float = 0,
 ) -> View:
     """Frame number `position` of a flight through scene `seed`.
 
     Only "blood" has a mask that is not empty. With no `category`, the seed picks one.
-    A `square` frame has no black corners.
+    A `square` frame has no black corners. With `squeeze`, such as 0.1, the wall moves too.
     """
     if category is None:
         category = CATEGORIES[seed % len(CATEGORIES)]
@@ -61,14 +62,15 @@ def render(
     seen = octagon if lens.random() < 0.6 else np.hypot(x, y) < lens.uniform(1, 1.15)
     seen |= square
 
-    tube = Tube(shape, crumpled=category == "complex_folds")
+    crumpled = category == "complex_folds"
+    tube = Squeezed(shape, crumpled, squeeze, position) if squeeze else Tube(shape, crumpled)
     pose = tube.pose(position)
     origin, world = pose[:3, 3:].astype(np.float32), pose[:3, :3].astype(np.float32) @ rays
     distance = tube.trace(origin, world)
     points = origin + world * distance
     facing = np.clip(-(tube.normals(points) * world).sum(axis=0), 0, 1)
 
-    noise, grain = tissue.Noise(wall, points), wall.uniform(0.15, 0.35)
+    noise, grain = tissue.Noise(wall, tube.at_rest(points)), wall.uniform(0.15, 0.35)
     # Villi fade where they are finer than a pixel, instead of flickering.
     villi = noise(grain) * np.minimum(1, 0.4 * grain * size / distance)
     colour = tissue.mucosa(wall, noise, villi)

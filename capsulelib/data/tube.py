@@ -41,6 +41,10 @@ class Tube:
         radius += self.lumps * (3 - np.abs(w[6:]).sum(axis=0))
         return radius - np.sqrt(x * x + y * y)
 
+    def at_rest(self, points: np.ndarray) -> np.ndarray:
+        """Where these points of the wall are when it is still. Its texture is fixed there."""
+        return points
+
     def pose(self, position: float) -> np.ndarray:
         """Camera to world, 4 x 4. The camera's x is right, y down and z ahead."""
         x, y, yaw, pitch, roll = np.sin(self.sway[0] * position + self.sway[1])
@@ -79,6 +83,22 @@ class Tube:
     def _axis(self, z: float) -> np.ndarray:
         x, y = self.bend * np.sin(self.waves[:2, 2] * z + self.phases[:2, 0])
         return np.array([x, y, z])
+
+
+class Squeezed(Tube):
+    """The same tube at one moment of a peristaltic wave, which takes about `share` of its width."""
+
+    def __init__(self, rng: np.random.Generator, crumpled: bool, share: float, time: float) -> None:
+        super().__init__(rng, crumpled)
+        self.share, self.time = share, time
+
+    def at_rest(self, points: np.ndarray) -> np.ndarray:
+        axis = self.bend * np.sin(self.waves[:2] @ points + self.phases[:2])
+        wave = self.share * np.sin(0.2 * points[2] - 0.15 * self.time)
+        return np.vstack([points[:2] + (points[:2] - axis) * wave, points[2:]], dtype=np.float32)
+
+    def clearance(self, points: np.ndarray) -> np.ndarray:
+        return super().clearance(self.at_rest(points))
 
 
 def trace_ellipsoid(

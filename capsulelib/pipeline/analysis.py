@@ -22,6 +22,7 @@ class Analysis:
     FILES: tuple[str, ...] = ()  # that `finish` writes, apart from report.html
     TIMED = True  # frames.csv has the column `seconds`
     SEQUENTIAL = False  # it needs every frame in order, so it runs on one thread and never resumes
+    OVERLAP = 0  # so many frames before a batch are given with it, and their outputs are dropped
 
     def identity(self) -> list[str]:
         """Checksums of the weights. A folder that other weights wrote is refused."""

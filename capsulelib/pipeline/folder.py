@@ -32,6 +32,7 @@ MOST_THREADS = 16  # each holds a batch of frames
 PATIENCE = 10  # seconds, for the lock of a worker that has just died
 
 T = TypeVar("T")
+Part = tuple[list[Frame], list[Frame]]  # the frames just before a batch, and the batch
 
 
 class Summary(NamedTuple):
@@ -91,10 +92,13 @@ def _write_pieces(
 ) -> None:
     number = len(list((out / PIECES).glob("*.csv")))
     start, quiet = number * PIECE, None if progress else True
-    frames = iter_frames(input, lambda i: i >= start, analysis.side())
+    frames = iter_frames(input, lambda i: i >= start - analysis.OVERLAP, analysis.side())
+    before = list(islice(frames, min(start, analysis.OVERLAP)))
     if analysis.folders():
         frames = _without_clashes(frames, manifest.analysed(out))
-    done = _analysed(_aligned(frames), analysis, out, threads)
+    done = _analysed(
+        _overlapping(_aligned(frames), before, analysis.OVERLAP), analysis, out, threads
+    )
     rows = iter(tqdm(done, input.name, total, initial=start, unit="frame", disable=quiet))
     while piece := list(islice(rows, PIECE)):
         write_whole(out / PIECES / f"{number:08d}.csv", _csv(piece))
@@ -118,12 +122,18 @@ def _aligned(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
         yield from batches(chain(first, islice(frames, PIECE - 1)))
 
 
+def _overlapping(parts: Iterator[list[Frame]], before: list[Frame], count: int) -> Iterator[Part]:
+    for batch in parts:
+        yield before, batch
+        before = (before + batch)[-count:] if count else []
+
+
 def _analysed(
-    parts: Iterator[list[Frame]], analysis: Analysis, out: Path, threads: int
+    parts: Iterator[Part], analysis: Analysis, out: Path, threads: int
 ) -> Iterator[list[object]]:
     """Rows in order. Each thread takes a whole batch, while this one decodes the next."""
     with ThreadPoolExecutor(threads) as pool:
-        jobs = (pool.submit(_rows, batch, analysis, out) for batch in parts)
+        jobs = (pool.submit(_rows, *part, analysis, out) for part in parts)
         yield from chain.from_iterable(ahead(jobs, threads))
 
 
@@ -139,9 +149,12 @@ def ahead(jobs: Iterator[Future[T]], count: int) -> Iterator[T]:
         yield coming.popleft().result()
 
 
-def _rows(batch: list[Frame], analysis: Analysis, out: Path) -> list[list[object]]:
+def _rows(
+    before: list[Frame], batch: list[Frame], analysis: Analysis, out: Path
+) -> list[list[object]]:
     """Write the files of a batch, and return its rows."""
-    found = iter(analysis.outputs([frame.image for frame in batch if frame.image is not None]))
+    earlier, images = ([f.image for f in part if f.image is not None] for part in (before, batch))
+    found = islice(analysis.outputs(earlier + images), len(earlier), None)
     rows: list[list[object]] = []
     for frame in batch:
         cells, files = ([""] * len(analysis.COLUMNS), ()) if frame.image is None else next(found)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from capsulelib.data import view
+from capsulelib.data.ply import encode
 from capsulelib.data.view import FIELD_OF_VIEW
 from capsulelib.errors import CapsuleError
 
 NEAREST_MM = 5.0  # assumed: a depth map has no scale
-VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
 
 
 def check(field_of_view: float) -> None:
@@ -44,16 +44,5 @@ def ply(image: np.ndarray, depth: np.ndarray, field_of_view: float = FIELD_OF_VI
     """The same cloud as a file. Open3D needs system libraries that a server often lacks."""
     focal, x, y = intrinsics(image, field_of_view)
     rows, columns = np.nonzero(np.isfinite(depth))
-    vertices = np.empty(len(rows), VERTEX)
     rays = np.c_[(columns - x) / focal, (rows - y) / focal, np.ones(len(rows))]
-    vertices["xyz"] = rays * NEAREST_MM * depth[rows, columns, None]
-    vertices["rgb"] = image[rows, columns]
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        f"element vertex {len(rows)}",
-        *(f"property float {axis}" for axis in "xyz"),
-        *(f"property uchar {colour}" for colour in ("red", "green", "blue")),
-        "end_header\n",
-    ]
-    return "\n".join(header).encode() + vertices.tobytes()
+    return encode(rays * NEAREST_MM * depth[rows, columns, None], image[rows, columns])

@@ -1,0 +1,1 @@
+"""The camera's motion, from neighbouring frames and their depth."""

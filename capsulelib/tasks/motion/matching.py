@@ -1,0 +1,112 @@
+"""Which points of one view are where in the next."""
+
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from capsulelib.tasks.motion import views
+from capsulelib.tasks.motion.views import SIDE, View
+
+THUMB, RADIUS, SHIFT = 32, 11, 8  # the search's picture, its disc, and how far that slides
+TURNS, ZOOMS = np.radians(np.arange(-180, 180, 10)), (0.84, 1, 1.19)
+SPACING, WINDOW = 7, 11  # pixels: between followed points, and around each
+RETURN = 0.7  # pixels: how near to its start a point must come, when it is followed back
+PIXELS = np.stack(np.meshgrid(*[np.arange(SIDE, dtype=np.float32)] * 2), -1)
+GRID = PIXELS[SPACING + 1 : -SPACING : SPACING, SPACING + 1 : -SPACING : SPACING].reshape(-1, 2)
+
+
+class Matches(NamedTuple):
+    start: np.ndarray  # (n, 2) pixels of the earlier view, as x and y
+    end: np.ndarray  # of the later one
+    tried: int
+    focal: float
+
+
+def flow(one: View, other: View) -> Matches:
+    """Lucas and Kanade's flow of a grid of points, after `coarse` has undone most of the motion."""
+    start = GRID[views.at(one.inside, GRID)]
+    if not len(start):
+        return Matches(start, start, 0, one.focal)
+    field = coarse(one, other)
+    undone = _sampled(other.texture, field)
+    there, found = _follow(one.texture, undone, start)
+    back, returned = _follow(undone, one.texture, there)
+    end = _sampled(field, there[None])[0]
+    good = found & returned & (np.hypot(*(back - start).T) < RETURN) & views.at(other.inside, end)
+    return Matches(start[good], end[good], len(start), one.focal)
+
+
+def coarse(one: View, other: View) -> np.ndarray:
+    """Roughly where each pixel goes: by `search`, and then by Kroeger et al.'s dense flow."""
+    guess, dense = (
+        search(one, other),
+        cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST),
+    )
+    dense.setFinestScale(1)
+    undone = _sampled(other.texture, cv2.transform(PIXELS, guess))
+    rest = dense.calc(one.texture, undone, None)  # type: ignore[call-overload]
+    return cv2.transform(PIXELS + cv2.GaussianBlur(rest, (0, 0), 3), guess)
+
+
+def search(one: View, other: View) -> np.ndarray:
+    """The turn, zoom and shift, as a 2 x 3 matrix, that lay `one`'s middle best over `other`.
+
+    A capsule rolls freely, and flow follows only a few degrees. So every turn is tried.
+    """
+    disc, matrices, sources = _candidates()
+    first, second = (views.resized(v.texture, THUMB) - np.float32(128) for v in (one, other))
+    templates = _sampled(first, sources)
+    padded = np.pad(second, SHIFT + RADIUS - THUMB // 2)
+    places = sliding_window_view(padded, disc.shape)[:, :, disc].reshape(-1, disc.sum())
+    correlation = _unit(templates) @ _unit(places).T  # (turns x zooms, shifts)
+    best, y, x = np.unravel_index(correlation.argmax(), (len(matrices), *[2 * SHIFT + 1] * 2))
+    centre, shift = np.full(2, (SIDE - 1) / 2), (np.array([x, y]) - SHIFT) * SIDE / THUMB
+    return np.c_[matrices[best], centre + shift - matrices[best] @ centre]
+
+
+def features(one: View, other: View) -> Matches:
+    """The plain baseline: ORB's corners (Rublee et al.), paired with Lowe's ratio test."""
+    orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
+    (first, a), (second, b) = (
+        orb.detectAndCompute(v.texture, v.inside.view(np.uint8)) for v in (one, other)
+    )
+    enough = min(len(first), len(second)) > 1
+    nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(a, b, 2) if enough else []
+    kept = [m for m, rival in nearest if m.distance < 0.8 * rival.distance]
+    pairs = np.array([(first[m.queryIdx].pt, second[m.trainIdx].pt) for m in kept]).reshape(
+        -1, 2, 2
+    )
+    return Matches(pairs[:, 0], pairs[:, 1], len(first), one.focal)
+
+
+def _sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Beyond its edge a texture is flat, and anything else stays as it is at the edge."""
+    border = cv2.BORDER_CONSTANT if values.dtype == np.uint8 else cv2.BORDER_REPLICATE
+    return cv2.remap(values, places, None, cv2.INTER_LINEAR, None, border, [128])  # type: ignore[call-overload]
+
+
+def _follow(one: np.ndarray, other: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        one, other, points, points.copy(), winSize=(WINDOW, WINDOW), maxLevel=1, criteria=until
+    )
+    return moved, found[:, 0] > 0
+
+
+@cache
+def _candidates() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The disc, each turn and zoom as a matrix, and where each takes the disc's pixels from."""
+    line = np.arange(2 * RADIUS) - RADIUS + 0.5
+    offsets = np.stack(np.meshgrid(line, line), -1)
+    disc = np.linalg.norm(offsets, axis=-1) < RADIUS
+    turns = np.array([[np.cos(TURNS), -np.sin(TURNS)], [np.sin(TURNS), np.cos(TURNS)]]).T
+    matrices = np.concatenate([zoom * turns for zoom in ZOOMS])
+    sources = offsets[disc] @ np.linalg.inv(matrices).transpose(0, 2, 1) + (THUMB - 1) / 2
+    return disc, matrices, sources.astype(np.float32)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + 1e-6)[:, None]

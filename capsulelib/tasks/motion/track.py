@@ -1,0 +1,124 @@
+"""What `capsule track` does to each frame, and at the end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from capsulelib.data import ply
+from capsulelib.data.files import write_whole
+from capsulelib.data.frames import batches, iter_frames
+from capsulelib.data.view import FIELD_OF_VIEW
+from capsulelib.pipeline import manifest
+from capsulelib.pipeline.analysis import Analysis
+from capsulelib.tasks.motion import fusion, poses, tracker, views
+from capsulelib.tasks.motion.poses import Step
+
+TURNS, SHIFTS = ["pitch_degrees", "yaw_degrees", "roll_degrees"], ["sideways", "down", "advance"]
+HEADER = """\
+# capsule track, format 1. Lengths are in units of the first frame's distance to the wall.
+# timestamp tx ty tz qx qy qz qw
+"""
+
+
+@dataclass(frozen=True)
+class Tracking(Analysis):
+    """`weights` are a depth automaton's."""
+
+    COLUMNS = ("tracked", "roll_degrees", "advance", "change", *TURNS[:2], *SHIFTS[:2], "wall")
+    OVERLAP = 2  # a step takes its scale from the one before
+    weights: str | Path | None = None
+    ply: bool = False
+    field_of_view: float = FIELD_OF_VIEW
+
+    def __post_init__(self) -> None:
+        views.check(self.field_of_view)
+
+    @cached_property
+    def depth(self) -> tracker.Automaton:
+        return tracker.Automaton.load(self.weights)
+
+    def identity(self) -> list[str]:
+        return [self.depth.model.fingerprint]
+
+    def options(self) -> dict[str, Any]:
+        return {"field_of_view": self.field_of_view}
+
+    def side(self) -> int:
+        return 3 * views.SIDE
+
+    def folders(self) -> dict[str, str]:
+        """Only the first frame of a stretch gets these files."""
+        return {"paths": ".tum", "clouds": ".ply"} if self.ply else {"paths": ".tum"}
+
+    def cells(self, images: list[np.ndarray]) -> list[list[object]]:
+        rows: list[dict[str, Any]] = [{"tracked": 0}]
+        for step, change in tracker.track(images, self.depth, self.field_of_view):
+            numbers = {"change": change} | (_numbers(step) if step else {})
+            rows.append({k: f"{v:z.5f}" for k, v in numbers.items()} | {"tracked": int(bool(step))})
+        return [[row.get(name, "") for name in self.COLUMNS] for row in rows]
+
+    def finish(self, input: Path, out: Path) -> None:
+        rows = read(out)
+        found = list(stretches(rows))
+        wanted = {number for stretch, _ in found for number in stretch.index}
+        lifted = self._lifted(input, wanted)
+        for stretch, path in found:
+            files = manifest.files(out, self.folders(), stretch["frame"].iloc[0])
+            times = stretch["seconds"] if stretch["seconds"].notna().all() else stretch.index
+            write_whole(files[0], tum(np.array(times, float), path).encode())
+            if self.ply:
+                frames = zip(islice(lifted, len(path)), path, strict=True)
+                unit = float(np.median([step.wall for step in path]))
+                points, colours = fusion.fuse(((*frame, step) for frame, step in frames), unit)
+                write_whole(files[1], ply.encode(points, np.rint(255 * colours)))
+
+    def _lifted(self, input: Path, wanted: set[int]) -> Iterator[tuple[views.View, np.ndarray]]:
+        frames = iter_frames(input, wanted.__contains__, self.side())
+        for batch in batches(tqdm(frames, "Fusing", len(wanted), leave=False, disable=None)):
+            for _, run in groupby((f.image for f in batch if f.image is not None), np.shape):
+                seen = views.of(list(run), self.field_of_view)
+                yield from zip(seen, views.nearness(seen, self.depth), strict=True)
+
+
+def read(out: Path) -> pd.DataFrame:
+    """The rows of `out`/frames.csv whose frames were read, by their numbers."""
+    names = {"frame": lambda cell: cell.removeprefix("./")}
+    return pd.read_csv(out / "frames.csv", converters=names).dropna(subset="tracked")
+
+
+def stretches(rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, list[Step]]]:
+    """The rows and the path of each run of two or more frames with no loss between them."""
+    for _, stretch in rows.groupby((rows["tracked"] == 0).cumsum()):
+        if len(stretch) > 1:
+            numbers = stretch[[*TURNS, *SHIFTS, "wall"]].to_numpy()[1:]
+            yield stretch, poses.path(map(_step, numbers))
+
+
+def tum(times: np.ndarray, path: list[Step]) -> str:
+    """A line a frame, in the format of the TUM RGB-D benchmark: camera to world."""
+    lines = []
+    for time, (pose, _) in zip(times, path, strict=True):
+        half = cv2.Rodrigues(pose[:3, :3])[0].ravel() / 2
+        angle = np.linalg.norm(half)
+        numbers = *pose[:3, 3], *half * np.sinc(angle / np.pi), np.cos(angle)
+        lines.append(f"{time:.3f} {' '.join(f'{x:z.7g}' for x in numbers)}\n")
+    return HEADER + "".join(lines)
+
+
+def _numbers(step: Step) -> dict[str, float]:
+    values = *poses.degrees(step.pose), *step.pose[:3, 3], step.wall
+    return dict(zip([*TURNS, *SHIFTS, "wall"], values, strict=True))
+
+
+def _step(numbers: np.ndarray) -> Step:
+    pose = np.eye(4)
+    pose[:3] = np.c_[cv2.Rodrigues(np.radians(numbers[:3]))[0], numbers[3:6]]
+    return Step(pose, numbers[6])

@@ -1,0 +1,94 @@
+"""A frame as the tracker sees it: a small square of texture, without the camera's own light."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from capsulelib.data import surround, view
+from capsulelib.errors import CapsuleError
+
+SIDE = 128  # pixels
+RIM = 5  # pixels beside the black surround, whose edge never moves
+SHADING = 4.0  # pixels: whatever is smoother than this is taken for light
+FLAT = 0.01  # of the brightness: less contrast is not amplified
+RANGE = 8  # no wall is more than this many times nearer or farther than the median
+
+Depth = Callable[[Sequence[np.ndarray]], np.ndarray]  # uint8 squares to disparity, of any size
+
+
+class View(NamedTuple):
+    square: np.ndarray  # uint8 (SIDE, SIDE, 3)
+    texture: np.ndarray  # uint8 (SIDE, SIDE); 128 is flat
+    inside: np.ndarray  # bool (SIDE, SIDE)
+    focal: float  # in pixels of the square
+
+
+def of(images: Sequence[np.ndarray], field_of_view: float = view.FIELD_OF_VIEW) -> list[View]:
+    """Frames of one camera and size. All get the same crop: one that varied would look like motion.
+
+    The angle spans the picture's width. Of a picture that is not square, the middle is used.
+    """
+    check(field_of_view)
+    usual = np.mean(images[:: -(-len(images) // 8)], axis=0, dtype=np.float32).astype(np.uint8)
+    rows, columns = view.window(usual)
+    side = min(rows.stop - rows.start, width := columns.stop - columns.start)
+    top, left = ((part.start + part.stop - side) // 2 for part in (rows, columns))
+    crop = np.s_[top : top + side, left : left + side]
+    focal = SIDE * width / side / 2 / np.tan(np.radians(field_of_view / 2))
+    lens = resized(view.inside(usual)[crop].astype(np.uint8)) > 0
+    return [_view(resized(image[crop]) * lens[..., None], float(focal)) for image in images]
+
+
+def check(field_of_view: float) -> None:
+    if not 1 <= field_of_view <= 179:
+        raise CapsuleError(f"A pinhole's field of view is 1 to 179 degrees, not {field_of_view}.")
+
+
+def resized(picture: np.ndarray, side: int = SIDE) -> np.ndarray:
+    way = cv2.INTER_AREA if len(picture) > side else cv2.INTER_LINEAR
+    return cv2.resize(picture, (side, side), interpolation=way)
+
+
+def nearness(views: Sequence[View], depth: Depth | None) -> list[np.ndarray]:
+    """Each view's `relative` disparity. With no `depth`, the wall is equally far everywhere."""
+    if depth is None:
+        return [np.ones((SIDE, SIDE), np.float32)] * len(views)
+    maps = depth([each.square for each in views])
+    return list(map(relative, maps, views))
+
+
+def relative(disparity: np.ndarray, seen: View) -> np.ndarray:
+    """Inverse depth as (SIDE, SIDE). Its unit is the distance to the wall: the view's median."""
+    large = cv2.resize(np.asarray(disparity, np.float32), (SIDE, SIDE)).clip(1e-6)
+    values = large[::4, ::4][seen.inside[::4, ::4]]
+    return (large / np.median(values if len(values) else large)).clip(1 / RANGE, RANGE)
+
+
+def at(values: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A map's nearest values at (n, 2) points, as x and y."""
+    x, y = np.rint(points).astype(int).clip(0, len(values) - 1).T
+    return values[y, x]
+
+
+def rays(points: np.ndarray, focal: float) -> np.ndarray:
+    """From (n, 2) pixels to (n, 3) directions with z = 1. x is right, y down and z ahead."""
+    return np.c_[(points - (SIDE - 1) / 2) / focal, np.ones(len(points))]
+
+
+def _view(square: np.ndarray, focal: float) -> View:
+    """The lamp multiplies the wall's colour, so it is a smooth summand of the logarithm."""
+    lit = surround.filled(surround.lit(square)).astype(np.uint8)
+    within = cv2.erode(lit, np.ones((5, 5), np.uint8)).astype(np.float32)
+    weight = _smooth(within) + 1e-3
+    light = np.log(cv2.cvtColor(square, cv2.COLOR_RGB2GRAY) + np.float32(16))
+    detail = (light - _smooth(light * within) / weight) * within
+    detail /= np.sqrt(_smooth(detail * detail) / weight + FLAT**2)
+    texture = (128 + 48 * cv2.GaussianBlur(detail, (0, 0), 0.7)).clip(0, 255).astype(np.uint8)
+    rim = np.ones((2 * RIM + 1,) * 2, np.uint8)
+    return View(square, texture, cv2.erode(lit, rim, borderValue=[0]) > 0, focal)
+
+
+def _smooth(values: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(values, (0, 0), SHADING)
