@@ -55,9 +55,22 @@ def test_a_loss_is_zero_for_the_truth_alone(loss):
     assert loss(true, true) == pytest.approx(0, abs=1e-4) and loss(true.mT, true) > 0.1
 
 
-def test_randomising_keeps_each_map_with_its_frame():
+def two_walls():
+    """Both are red enough not to be taken for a border."""
     disparity = np.where(np.arange(96) < 30, 1.0, 0.2) * np.ones((96, 1))
-    image = (200 * disparity[..., None] * [1, 0.7, 0.5]).astype(np.uint8)
+    return (200 * disparity[..., None] * [1, 0.5, 0.2]).astype(np.uint8), disparity
+
+
+def test_a_map_of_any_size_loses_the_bars_that_its_frame_loses():
+    image, disparity = two_walls()
+    barred = np.pad(image, ((0, 0), (48, 0), (0, 0)))
+    half = np.pad(disparity, ((0, 0), (48, 0)), "edge")[::2, ::2]
+    found, expected = scenes.pack(barred, half, 96), scenes.pack(image, disparity, 96)
+    assert np.abs(found - expected).mean((1, 2)).max() < 0.01
+
+
+def test_randomising_keeps_each_map_with_its_frame():
+    image, disparity = two_walls()
     torch.manual_seed(0)
     packed = torch.from_numpy(scenes.pack(image, disparity, 96)).expand(16, -1, -1, -1)
     for frame, true in zip(*scenes.randomise(packed, 64, 0.5), strict=True):

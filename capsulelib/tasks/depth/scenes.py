@@ -31,7 +31,11 @@ def pack(image: np.ndarray, disparity: np.ndarray, side: int) -> np.ndarray:
     small = view.shrink(image, side)
     lit = view.shrink(image, side, view.inside(image) * np.uint8(255)) == 255
     picture = Image.fromarray(disparity.astype(np.float32))
-    resized = np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
+    (rows, columns), (height, width) = view.window(image), image.shape[:2]
+    left, right = (x * picture.width / width for x in (columns.start, columns.stop))
+    top, bottom = (y * picture.height / height for y in (rows.start, rows.stop))
+    box = left, top, right, bottom  # the part that `shrink` keeps
+    resized = np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR, box))
     scaled = np.nan_to_num(maps.relative(np.where(lit, resized, np.nan)))
     return np.dstack([small / 255, scaled, lit]).transpose(2, 0, 1).astype(np.float16)
 
