@@ -193,7 +193,8 @@ first = [
         "the better trivial rule".format(*depths.loc["encapsulate", sets], *trivial[sets]),
         "the phantom, SimCol3D, and real frames against a substitute teacher",
         (depths.loc["encapsulate"] > trivial).all(),
-        'By relative error, "darker is farther" is ahead on SimCol3D',
+        'By relative error, "darker is farther" is ahead on SimCol3D. These sets reward drawing a '
+        "funnel; the depth chapter has a flat wall as a control",
         "contribution 2",
     ),
     Claim(
@@ -338,7 +339,7 @@ tally = tally.fillna(0).astype(int)
 tally
 
 # %% tags=["remove-cell"]
-# The front page's figures.
+# The figures of the front page and the model cards.
 clean = segmenters.by_tuning(rows)["clean"]
 patches = detectors.figures(results.shipped("anomaly/kvasir-capsule/patch-classifier/scores"))
 triage = results.shipped("anomaly/kvasir-capsule+see-ai/triage/scores")
@@ -351,6 +352,7 @@ outcomes = {
 }
 headlines = {
     "their_dice": f"{nca.printed_dice:.3f}",
+    "unseen_dice": f"{table.unseen_dice['multiscale']:.3f}",
     "their_seconds": times["SIMD"],
     "paper_seconds": f"{seconds['encapsulate', 'pie']:.1f}",
     "seconds": f"{seconds['multiscale', 'pie']:.2f}",
