@@ -1,8 +1,8 @@
 """What motion is measured on. Nothing learns: constants are chosen on the validation part.
 
-| part       | flights       | stills                                  | recordings           |
-| validation | scenes 19,000 | kvasir.VALIDATION; SEE-AI block % 4 == 2 | kvasir.VALIDATION    |
-| test       | scenes 19,700 | videos only in split_1; block % 4 == 1   | the folder of those  |
+| part       | scenes from | stills                                   | recordings        |
+| validation | 19,000      | kvasir.VALIDATION; SEE-AI block % 4 == 2 | kvasir.VALIDATION |
+| test       | 19,700      | videos only in split_1; block % 4 == 1   | recordings/       |
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.cache import cached
 
 FIRST_SCENE = {"validation": 19_000, "test": 19_700}
+PUBLIC = ("kvasir-capsule", "kvasir-capsule+see-ai")  # either name means the table above
 SQUEEZES = (0.0, 0.1)
 RENDERED = 160  # pixels
 
@@ -70,8 +71,8 @@ def present(data_dir: Path) -> bool:
     return all(has_files(data_dir / name) for name in ("kvasir-capsule", "see-ai", "recordings"))
 
 
-def stills(data_dir: Path, part: str, size: Size) -> Dataset:
-    """Frames at random from two cameras. Their `label` names the set."""
+def stills(data_dir: Path, part: str) -> Dataset:
+    """Frames of two cameras. Their `label` names the set."""
     videos, blocks = kvasir.read(data_dir / "kvasir-capsule"), seeai.read(data_dir / "see-ai")
     labels = kvasir.labels(data_dir / "kvasir-capsule")
     unseen = (videos["split"] == 1) & ~videos["video"].isin(labels["video"][labels["split"] == 0])
@@ -81,9 +82,15 @@ def stills(data_dir: Path, part: str, size: Size) -> Dataset:
         videos.assign(source=videos["video"], label="Kvasir-Capsule"),
         blocks.assign(source=blocks["block"].astype(str), label="SEE-AI"),
     ]
-    rows = pd.concat(each.sample(min(size.stills, len(each)), random_state=0) for each in sets)
-    rows = rows[["frame", "image", "source", "label"]].reset_index(drop=True)
+    rows = pd.concat(sets)[["frame", "image", "source", "label"]].reset_index(drop=True)
     return Dataset("kvasir-capsule+see-ai", rows.assign(number=0, part=part))
+
+
+def sampled(frames: pd.DataFrame, size: Size) -> pd.DataFrame:
+    """Stills at random, as many of each `label`."""
+    sets = (each for _, each in frames.groupby("label"))
+    chosen = (each.sample(min(size.stills, len(each)), random_state=0) for each in sets)
+    return pd.concat(chosen, ignore_index=True)
 
 
 def recordings(data_dir: Path, part: str) -> Dataset:

@@ -15,7 +15,7 @@ from capsulelib.tasks.motion import metrics, scoring, sets
 class Study(Runner):
     """Each recipe is one measurement, on its own data. Flights stand in for absent real frames."""
 
-    TASK, COMMAND, RESULT = "motion", "train-motion", "scores"
+    TASK, COMMAND, RESULT = "motion", "train-motion", "{name}"
     RECIPES = {
         "flights": Recipe(scoring.flights),
         "stills": Recipe(scoring.stills),
@@ -33,24 +33,29 @@ class Study(Runner):
         return {"part": self.part}
 
     def run(self, model: str, stored: str = "") -> Run:
-        return super().run(model, model)
+        return super().run(model, "recordings" if model == "repeats" else model)
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
-        s, size = self.settings, sets.SIZES[self.settings.budget]
-        if stored != "flights" and self.dataset == "auto" and sets.present(s.data_dir):
-            if stored == "stills":
-                return sets.stills(s.data_dir, self.part, size)
-            return sets.recordings(s.data_dir, self.part)
-        if stored == "flights" or self.dataset in ("auto", "phantom"):
-            found = sets.flights(s.out_dir, self.part, size)
-        else:
-            found = sets.own(Path(self.dataset).expanduser().resolve())
-        if stored == "stills":
-            frames = (
-                found.frames.query("squeeze == 0") if "squeeze" in found.frames else found.frames
-            )
-            frames = frames.sample(min(size.stills, len(frames)), random_state=0)
-            return sets.Dataset(found.name, frames.assign(label=found.name))
+        if self.split or self.start:
+            raise CapsuleError("Motion trains nothing, so it takes neither --split nor --from.")
+        found = self._whole(stored)
+        frames = found.frames
+        if only is not None:
+            frames = only[["frame"]].merge(frames)
+        elif stored == "stills":
+            frames = sets.sampled(frames, sets.SIZES[self.settings.budget])
+        return sets.Dataset(found.name, frames)
+
+    def _whole(self, recipe: str) -> sets.Dataset:
+        s = self.settings
+        real = self.dataset in sets.PUBLIC or (self.dataset == "auto" and sets.present(s.data_dir))
+        if recipe != "flights" and real:
+            return (sets.stills if recipe == "stills" else sets.recordings)(s.data_dir, self.part)
+        if recipe != "flights" and self.dataset not in ("auto", "phantom"):
+            return sets.own(Path(self.dataset).expanduser().resolve())
+        found = sets.flights(s.out_dir, self.part, sets.SIZES[s.budget])
+        if recipe == "stills":  # a scene's second flight is not unrelated to its first
+            return sets.Dataset(found.name, found.frames.query("squeeze == 0").assign(label=""))
         return found
 
     def summary(self, name: str, result: Result) -> str:
