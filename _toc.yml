@@ -12,6 +12,7 @@ parts:
       - file: notebooks/03_segmenter
       - file: notebooks/04_dice_against_size
       - file: notebooks/05_steps
+      - file: notebooks/16_fine_tuning
   - caption: On the chip
     chapters:
       - file: notebooks/06_engine

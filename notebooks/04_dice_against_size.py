@@ -25,6 +25,8 @@ dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with ma
 label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 models = ""  # such as multiscale,resnet-18; empty: every row, or a few on the smoke budget
+my_rows = ""  # NAME=PATH with commas: your masks, labels or weights
+my_sizes = ""  # their numbers of weights, with commas
 
 # %% tags=["hide-cell"]
 import pandas as pd
@@ -32,6 +34,7 @@ from IPython.display import display
 
 from capsulelib import aliases
 from capsulelib.book import chapter
+from capsulelib.evaluation import beside
 from capsulelib.experiment import results
 from capsulelib.figures import colours, panels, segmentation
 from capsulelib.tasks.bleeding import metrics, tables, unets
@@ -52,6 +55,8 @@ elif settings.mode == "train" and settings.budget == "smoke" and not asked:
 if dropped := [tables.TITLES[name] for name in asked or tables.ROWS if name not in names]:
     print(f"Left out: {', '.join(dropped)} ({why}).")
 rows = {name: study.result(name) for name in names}
+mine = beside.Segmenters(study, rows[names[0]], my_rows, my_sizes)
+rows |= mine.results
 table = tables.figures(rows)
 data = rows[names[0]].record["data"]
 
@@ -178,9 +183,8 @@ if "multiscale" in rows and len(large):
     work = share * large["macs"] / table.loc["multiscale", "macs"]
     print(f"The large U-Nets drew {share.mean():.0%} as many samples as the multi-scale NCA,")
     print(f"with {work.min():.1f} to {work.max():.1f} times its forward multiply-adds.")
-curves = {
-    table.loc[n, "title"]: r.record["validation"] for n, r in rows.items() if "weights" in r.record
-}
+curves = {table.loc[n, "title"]: r.record.get("validation") for n, r in rows.items()}
+curves = {title: folds for title, folds in curves.items() if folds}
 if curves and settings.mode != "evaluate":  # the shipped weights' curves are of other data
     figure = segmentation.learning(curves, data)
 
@@ -223,6 +227,10 @@ for name in filter(study.has_weights, names):
     found = [(example, study.mask(name, example)) for example in examples]
     columns[tables.TITLES[name]] = [colours.overlay(e.image, mask) for e, mask in found]
     notes[tables.TITLES[name]] = [e.note(mask) for e, mask in found]
+for name in mine.results if examples[0].frame else ():
+    found = [(example, mine.mask(name, example.frame)) for example in examples]
+    columns[name] = [colours.overlay(e.image, mask) for e, mask in found]
+    notes[name] = [e.note(mask) for e, mask in found]
 columns = {"frame": [example.image for example in examples]} | columns
 chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes))
 
@@ -251,6 +259,10 @@ the figures.
 #
 # For your own frames, give their folder as `dataset`. KID2 names no patients, and your folder may
 # not either. Then training leaves no source unseen, and those columns stay empty.
+#
+# To put your own model into these tables and figures, pass its masks of the same frames:
+# `-p my_rows mine=my-masks/ -p my_sizes 1200000`. [Your data, your model](../book/reference/evaluate.md)
+# has the rest.
 
 # %% [markdown]
 # ## Exercises

@@ -23,6 +23,8 @@ out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of class folders
 normal = ""  # your normal classes, with commas; empty: normal and healthy
 unlabelled = ""  # a folder or a video of unlabelled frames, from no test patient
+my_rows = ""  # NAME=PATH with commas: your CSV files of scores, or weights
+my_sizes = ""  # their numbers of parameters, with commas
 
 # %% tags=["hide-cell"]
 import numpy as np
@@ -32,6 +34,7 @@ from IPython.display import display
 
 from capsulelib.book import chapter
 from capsulelib.data import samples, view
+from capsulelib.evaluation import beside
 from capsulelib.experiment import results
 from capsulelib.figures import detection, diagrams, panels
 from capsulelib.tasks.anomaly import base_models, ensemble, metrics, sets, shipped, tables
@@ -46,7 +49,8 @@ finding = chapter.findings(settings)
 sets_run = ["kvasir-capsule", "see-ai"][: 2 if mode == "stored" or dataset == "auto" else 1]
 chapter.announce(study, sets_run[0], ["ensemble"])
 runs = [study.result("ensemble", name) for name in sets_run]
-first, data = runs[0], runs[0].record["data"]
+runs[0] = beside.detectors(study, sets_run[0], runs[0], my_rows, my_sizes)
+first, data, mine = runs[0], runs[0].record["data"], runs[0].record.get("mine", {})
 
 # %% [markdown]
 # ## Fig. 1: the system
@@ -177,8 +181,9 @@ finding("The intervals are wide because a few videos hold most of the anomalies.
 # The curves show every {term}`threshold` at once.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "ROC curves and precision-recall curves of the three base models and both ensembles. A dot marks each model's own threshold."}}
-shown = ("classifier", "autoencoder", "semi", "svm", "forest")
-figure = detection.curves({tables.TITLES[m]: first.table[m] for m in shown}, first.table, data)
+shown = ("classifier", "autoencoder", "semi", "svm", "forest", *mine)
+scores = {tables.TITLES.get(model, model): first.table[model] for model in shown}
+figure = detection.curves(scores, first.table, data)
 
 # %% [markdown]
 # ## Table II
@@ -227,6 +232,7 @@ by_class = {
     )
     for result, model in ((first, "forest"), (galar or runs[-1], "svm"))
 }
+by_class |= {f"{data}: {name}": metrics.correct_by_class(first.table, name) for name in mine}
 figure = detection.correct_by_class(by_class)
 
 # %% tags=["remove-input"]
@@ -269,6 +275,8 @@ for result in runs:
     sizes = pd.Series(tables.parameters(result))
     points[tables.heading(result)] = tables.figures(result).mul(100).assign(parameters=sizes)
 points = pd.concat(points, names=["group", "model"]).rename(index=tables.TITLES, level="model")
+if sizeless := [name for name, size in mine.items() if not size]:
+    print(f"Left out, since my_sizes is empty: {', '.join(sizeless)}.")
 figure = detection.against_parameters(points[["balanced", "parameters"]].dropna().reset_index())
 
 # %% [markdown]
@@ -295,6 +303,8 @@ leads.round(1).assign(**{"beats it": verdict})
 
 # %% [markdown]
 # `capsule score --weights ensemble` runs the Kvasir-Capsule ensemble on your frames.
+# `-p my_rows mine=scores.csv -p my_sizes 2500000` puts [your own model](../book/reference/evaluate.md)
+# into Table I and the figures.
 # [The next chapter](10_spotter.ipynb) tries another design.
 #
 # ## Exercises

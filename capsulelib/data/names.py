@@ -34,10 +34,19 @@ def match(names: Sequence[Sequence[str]], frames: Sequence[str], where: object) 
             fitting = find(key(names[name][turn]))
             if len(fitting) == 1 and fitting[0] not in taken:
                 if (other := found.setdefault(fitting[0], name)) != name:
-                    both = f"{names[other][turn]} and {names[name][turn]}"
-                    raise CapsuleError(f"{where}: {both} both mean {frames[fitting[0]]}.")
+                    both = {each: names[each][turn] for each in (other, name)}
+                    found[fitting[0]] = _nearer(both, frames[fitting[0]], where)
                 left.remove(name)
     return found
+
+
+def _nearer(both: dict[int, str], frame: str, where: object) -> int:
+    """A tool that ran on a whole set has answers for images/a.jpg and also for masks/a.png."""
+    tail = SUFFIX.sub("", folded(f"/{frame}"))
+    ending = [i for i, name in both.items() if SUFFIX.sub("", folded(f"/{name}")).endswith(tail)]
+    if len(ending) != 1:
+        raise CapsuleError(f"{where}: {' and '.join(both.values())} both mean {frame}.")
+    return ending[0]
 
 
 def _whole(frames: list[Key]) -> Callable[[Key], list[int]]:

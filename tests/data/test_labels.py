@@ -118,6 +118,8 @@ def test_a_name_fits_one_frame_or_none():
     frames = ["p1/images/1.jpg", "p2/images/1.jpg", "p2/images/Café.jpg", "img_7.png"]
     given = ["C:\\set\\P1\\1.JPG", "1.png", "masks/cafe\u0301_mask.png", "mask_7.npy", "p3/1.png"]
     assert names.match([[name] for name in given], frames, "here") == {0: 0, 2: 2, 3: 3}
+    whole_set = [["masks/p1/masks/1.png"], ["masks/p1/images/1.png"]]
+    assert names.match(whole_set, frames, "here") == {0: 1}
     with pytest.raises(CapsuleError, match="a/img_7 and b/img_7 both mean img_7.png"):
         names.match([["a/img_7"], ["b/img_7"]], frames, "here")
 
