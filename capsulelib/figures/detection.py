@@ -113,3 +113,17 @@ def sending(curves: Mapping[str, pd.DataFrame], chosen: Mapping[str, float], dat
         one.set_major_formatter(PercentFormatter(1))
     axis.legend()
     return figure
+
+
+def lesions_found(curve: pd.DataFrame, chosen: pd.Series, data: str) -> Figure:
+    """Lesions found against false events, from rows of `review.evaluation.summary`."""
+    figure, axis = plt.subplots(figsize=(6, 3.4))
+    false = "false per 1,000"
+    axis.plot(curve[false], curve["found"] / curve["lesions"], marker=".", label="events")
+    axis.plot(curve[false], curve["baseline"], ":", color="0.5", label="evenly spaced frames")
+    axis.plot(chosen[false], chosen["found"] / chosen["lesions"], "ko", label="the default")
+    axis.set(xlabel="false events per 1,000 normal frames", ylabel="lesions found", ylim=(0, 1.02))
+    axis.set_title(f"Test videos of {data}")
+    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    axis.legend()
+    return figure

@@ -39,7 +39,7 @@ class DinoHead(nn.Module):
     def colours(cls, frames: Tensor) -> Tensor:
         """(n, GRID, GRID, 9): a patch's mean, highest and lowest log colour, less the frame's."""
         logs = F.avg_pool2d(encode(frames, "log").permute(0, 3, 1, 2), 2)
-        logs = logs - logs[..., 20:-20, 20:-20].flatten(2).median(2).values[..., None, None]
+        logs = logs - logs[..., 14:-14, 14:-14].flatten(2).median(2).values[..., None, None]
         parts = F.avg_pool2d(logs, 7), F.max_pool2d(logs, 7), -F.max_pool2d(-logs, 7)
         return 4 * torch.cat(parts, 1).permute(0, 2, 3, 1)
 
@@ -74,25 +74,32 @@ class MobileNet(nn.Module):
             nn.BatchNorm2d(self.WIDTH),
             nn.ReLU(),
         )
-        self.head = nn.Conv2d(self.WIDTH, len(OUTPUTS), 1)
+        self.head = nn.Conv2d(self.WIDTH, len(OUTPUTS) - 1, 1)
+        self.unusable = nn.Conv2d(96 + 960, 1, 1)
         nn.init.constant_(self.head.bias, -2)  # type: ignore[arg-type]
-        self.view = nn.Buffer(torch.from_numpy(findings.octagon(side)), persistent=False)
+        self.view = nn.Buffer(torch.tensor(findings.octagon(side).repeat(3, 2)), persistent=False)
         quick_on_cpu(self)
 
     def train(self, mode: bool = True) -> "MobileNet":
-        """The backbone keeps ImageNet's statistics, which a few odd frames cannot then distort."""
         super().train(mode)
-        for part in (self.stem, self.fine, self.coarse):
-            part.eval()
+        self.stem.eval()
         return self
 
-    def features(self, frames: Tensor) -> Tensor:
+    def encode(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Each patch's features, and the backbone's means over the whole frame."""
         fine = self.fine(self.stem(standardise(frames * self.view)))
-        coarse = F.interpolate(self.top(self.coarse(fine)), scale_factor=2, mode="bilinear")
-        return self.mix(self.lateral(fine) + coarse)
+        coarse = self.coarse(fine)
+        enlarged = F.interpolate(self.top(coarse), scale_factor=2, mode="bilinear")
+        means = torch.cat([F.adaptive_avg_pool2d(x, 1) for x in (fine, coarse)], 1)
+        return self.mix(self.lateral(fine) + enlarged), means
+
+    def features(self, frames: Tensor) -> Tensor:
+        return self.encode(frames)[0]
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        maps = self.head(self.features(frames.float()))
+        features, means = self.encode(frames.float())
+        unusable = F.interpolate(self.unusable(means), self.side // 16)
+        maps = torch.cat([self.head(features), unusable], 1)
         return pool(maps), maps
 
     @torch.no_grad()
@@ -122,7 +129,7 @@ class Teacher:
 
 
 def patches(dino: Dino, frames: np.ndarray) -> dict[str, np.ndarray]:
-    """What a DinoHead takes, in float16, from uint8 (n, 224, 224, 3)."""
+    """What a DinoHead takes, in float16, from uint8 (n, SIDE, SIDE, 3)."""
     frames = frames * findings.octagon(DinoHead.SIDE)
     return {
         "patches": dino(frames, DinoHead.GRID).permute(0, 2, 3, 1).contiguous().numpy(),

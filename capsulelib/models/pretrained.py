@@ -22,8 +22,8 @@ class Unavailable(CapsuleError):
 
 def standardise(frames: Tensor, mean: Sequence[float] = MEAN, std: Sequence[float] = STD) -> Tensor:
     """Frames (n, rows, columns, 3) from 0 to 255, as ImageNet models take them."""
-    frames = frames.float()
-    return ((frames - frames.new_tensor(mean)) / frames.new_tensor(std)).permute(0, 3, 1, 2)
+    planes = frames.float().permute(0, 3, 1, 2)  # first: ONNX Runtime is slow on an axis of three
+    return (planes - planes.new_tensor(mean)[:, None, None]) / planes.new_tensor(std)[:, None, None]
 
 
 def timm_model(name: str, download: bool, **options: Any) -> Any:

@@ -109,3 +109,10 @@ def test_a_box_is_drawn_around_the_surest_spot_alone():
     spots[1, 1], spots[5:7, 6:9] = 4, 6
     assert box(spots).tolist() == [0.5, 0.4, 1.0, 0.8]
     assert np.isnan(box(spots.clip(max=0.5))).all()
+
+
+def test_an_ensemble_is_scored_on_frames_that_a_calibration_can_count(tmp_path):
+    study = Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), "phantom")
+    table = study.result("ensemble-elsewhere").table
+    assert table["unseen"].all() and table["forest"].notna().all()
+    assert table["distinct"].any() and not table.loc[table["anomaly"], "distinct"].any()

@@ -18,6 +18,8 @@ from capsulelib.models.findings import ANOMALY, CLASSES, LESIONS, UNUSABLE
 from capsulelib.pipeline.analysis import Analysis
 from capsulelib.tasks.anomaly import backends, shipped
 
+DECODED = 224  # the side of the frames that the detectors with classes learned from
+
 
 class Finding(NamedTuple):
     """What a detector says of a frame. One that knows no classes gives only the first two."""
@@ -115,6 +117,9 @@ class Scoring(Analysis):
 
     def options(self) -> dict[str, Any]:
         return {} if self.threshold == 0.5 else {"threshold": self.threshold}
+
+    def side(self) -> int | None:
+        return DECODED if self.detector.backend.has_classes else None
 
     def released(self) -> "Scoring":
         return replace(self, weights=self.weights or shipped.PATCH_CLASSIFIER)

@@ -26,7 +26,7 @@ from capsulelib.models.nca.model import shift_logits
 from capsulelib.tasks.transfer import frames, metrics, teacher
 
 FILE = "distilled.safetensors"
-EPOCHS, BATCH = {"cpu": 16, "paper": 200}, 16
+EPOCHS, BATCH = {"cpu": 11, "paper": 200}, 16
 SIZE, KEPT = MULTISCALE.size, 96
 MIX = {"blood": 5, "masked": 1, "normal": 5, "other": 3, "stained": 2}  # of 16 frames
 STRENGTH, DECAY, DROPOUT = 0.8, 0.1, 0.1
@@ -115,7 +115,7 @@ def train(run: Run, path: Path) -> None:
     lessons, pools, checked = _lessons(run, rows), _pools(rows), frames.pixels(held, SIZE)
     mix = [kind for kind in pools for _ in range(MIX[kind])]
     count = EPOCHS.get(s.budget, 0) * len(rows) // BATCH
-    schedule = Schedule(max(count, 100), BATCH, 6) if count else SMOKE
+    schedule = Schedule(max(count, 100), BATCH, 4) if count else SMOKE
 
     def draw(n: int) -> list[Tensor]:
         kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))[:n]]

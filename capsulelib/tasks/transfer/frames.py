@@ -1,6 +1,6 @@
 """A table's frames as arrays, and the chance of each in a batch."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -69,15 +69,13 @@ def features(run: Run, rows: pd.DataFrame) -> dict[str, Tensor]:
     s, parts = run.settings, []
     real = s.budget != "smoke" or s.mode != "train"
     dino, code = cache(lambda: Dino(real, s.device)), fingerprint(detectors.patches, pixels, real)
-    chunks = rows.groupby(
-        [
-            (rows["source"] != rows["source"].shift()).cumsum(),
-            rows.groupby("source").cumcount() // CHUNK,
-        ]
-    )
+    stretch = (rows["source"] != rows["source"].shift()).cumsum()
+    chunks = rows.groupby([stretch, rows.groupby("source").cumcount() // CHUNK])
+
+    def compute(chunk: pd.DataFrame) -> dict[str, np.ndarray]:
+        return detectors.patches(dino(), pixels(chunk, DinoHead.SIDE))
+
     for _, chunk in tqdm(chunks, "DINOv2", delay=5, leave=False):
         path = s.out_dir / "transfer" / "features" / f"{digest(code, chunk['image'])}.cache"
-        parts.append(
-            cached(path, lambda c=chunk: detectors.patches(dino(), pixels(c, DinoHead.SIDE)))
-        )  # type: ignore[misc]
+        parts.append(cached(path, partial(compute, chunk)))
     return {k: torch.from_numpy(np.concatenate([part[k] for part in parts])) for k in parts[0]}

@@ -27,16 +27,17 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
     def figures(rows: pd.DataFrame) -> pd.Series:
         sick, well = (rows.loc[rows["anomaly"] == true, "score"] for true in (True, False))
         found = {
-            "auroc": _auroc(rows["anomaly"], rows["score"]),
+            "auroc": auroc(rows["anomaly"], rows["score"]),
             "recall": (sick > 0).mean(),
             "false_alarms": (well > 0).mean(),
             "recall_at_5": (sick > well.quantile(1 - FALSE_ALARMS)).mean(),
         }
         if "dice" in rows:
-            return pd.Series(found | {"dice": rows.groupby("source")["dice"].mean().mean()})
-        return pd.Series(
-            found | {"class_auroc": by_class(rows).mean(), "in_box": rows["in_box"].mean()}
-        )
+            found["dice"] = rows.groupby("source")["dice"].mean().mean()
+        if "in_box" in rows:
+            found["class_auroc"] = by_class(rows).mean()
+            found |= rows[["in_box", "middle_in_box"]].mean().to_dict()
+        return pd.Series(found)
 
     return table.groupby("set", sort=False).apply(figures)
 
@@ -44,7 +45,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
 def by_class(rows: pd.DataFrame) -> pd.Series:
     """Each class's AUROC against all other frames, lesions included. NaN if it does not occur."""
     labels = rows["label"].str.get_dummies("+").reindex(columns=CLASSES, fill_value=0)
-    return pd.Series({name: _auroc(labels[name], rows[name]) for name in CLASSES})
+    return pd.Series({name: auroc(labels[name], rows[name]) for name in CLASSES})
 
 
 def calibrated(rows: pd.DataFrame, draws: int = 200) -> pd.DataFrame:
@@ -59,5 +60,6 @@ def calibrated(rows: pd.DataFrame, draws: int = 200) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["false_alarms", "recall"], dtype=float)
 
 
-def _auroc(true: pd.Series, scores: pd.Series) -> float:
+def auroc(true: pd.Series, scores: pd.Series) -> float:
+    """NaN where one of the two kinds is missing."""
     return roc_auc_score(true, scores) if true.nunique() == 2 else np.nan

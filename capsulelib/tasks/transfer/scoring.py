@@ -26,9 +26,7 @@ KEPT = ["set", "frame", "source", "label", "anomaly"]
 def detector(run: Run) -> Result:
     """Of "dino", "mobilenet", or "teacher", which is their mean."""
     device, test = run.settings.device, run.data.part("test")
-    test = test[test["set"] != "wcebleedgen"].reset_index(
-        drop=True
-    )  # its frames are only for masks
+    test = test[test["set"] != "wcebleedgen"].reset_index(drop=True)  # it is only for masks
     head, record = networks.load(run.of("dino").weights(teacher.FILE), DinoHead)
     if run.name != "dino":
         network, record = networks.load(run.of("mobilenet").weights(student.FILE), MobileNet)
@@ -54,11 +52,13 @@ def _table(
     table[list(CLASSES)], table["usable"] = logits[:, LESIONS].round(2), logits[:, UNUSABLE] < 0
     true = rows.reset_index(drop=True).reset_index().merge(boxes[["frame", *SIDES]])
     drawn = np.reshape([findings.box(logits[i], maps[i]) for i in true["index"]], (-1, 2, 2))
-    x, y = drawn.mean(1).T
-    inside = (true["left"] <= x) & (x <= true["right"]) & (true["top"] <= y) & (y <= true["bottom"])
-    return table.assign(
-        in_box=table["frame"].map(inside.groupby(true["frame"]).any().astype(float))
-    )
+
+    def in_box(x: Any, y: Any) -> pd.Series:
+        inside = (true["left"] <= x) & (x <= true["right"])
+        inside &= (true["top"] <= y) & (y <= true["bottom"])
+        return table["frame"].map(inside.groupby(true["frame"]).any().astype(float))
+
+    return table.assign(in_box=in_box(*drawn.mean(1).T), middle_in_box=in_box(0.5, 0.5))
 
 
 def _distinct(rows: pd.DataFrame, pixels: np.ndarray) -> list[bool]:

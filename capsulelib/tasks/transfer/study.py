@@ -39,4 +39,4 @@ class Study(Runner):
 
     def summary(self, name: str, result: Result) -> str:
         figures = metrics.summarise(result.table).round(3).to_string(na_rep="")
-        return f"{name}, trained on {result.record['data']}\n{figures}"
+        return f"{name}, dataset {result.record['data']}\n{figures}"

@@ -17,8 +17,9 @@ from capsulelib.models.findings import ANOMALY, OUTPUTS
 from capsulelib.tasks.transfer import frames, metrics
 
 FILE = "head.safetensors"
-SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(2000, 32, 4), "paper": Schedule(4000, 64, 8)}
+SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(1600, 32, 4), "paper": Schedule(4000, 64, 8)}
 RATE, DECAY, DROPOUT, OUTLINE_WEIGHT = 1.5e-3, 0.1, 0.35, 0.5
+MOST_CHECKED = 1000  # validation frames behind a learning curve
 
 
 def label_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -43,8 +44,9 @@ def outline_loss(maps: Tensor, outlines: Tensor, targets: Tensor) -> Tensor:
 
 def train(run: Run, path: Path) -> None:
     s, rows, held = run.settings, run.data.part("training"), run.data.part("validation")
+    held = held[:: 1 + len(held) // MOST_CHECKED]
     inputs, checked = frames.features(run, rows), frames.features(run, held)
-    outlines, targets = frames.outlines(rows, run.data.boxes, 32), frames.targets(rows)
+    outlines, targets = frames.outlines(rows, run.data.boxes, 48), frames.targets(rows)
     chances, schedule = frames.chances(rows), SCHEDULES[s.budget]
     torch.manual_seed(s.seed)
     head = DinoHead().to(s.device)
@@ -73,7 +75,7 @@ def train(run: Run, path: Path) -> None:
 
 @torch.no_grad()
 def maps(head: DinoHead, inputs: dict[str, Tensor]) -> Tensor:
-    """(frames, outputs, 16, 16), from `frames.features`."""
+    """(frames, outputs, GRID, GRID), from `frames.features`."""
     pairs = zip(inputs["patches"].split(64), inputs["colours"].split(64), strict=True)
     device = head.patch.weight.device
     return torch.cat([head(*(x.to(device) for x in pair)).cpu() for pair in pairs])

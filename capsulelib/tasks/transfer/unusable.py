@@ -4,10 +4,34 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from capsulelib.experiment.augment import smooth_noise, uniform
-from capsulelib.experiment.cameras import writing
+from capsulelib.experiment.augment import move, smooth_noise, uniform
+from capsulelib.experiment.cameras import another_camera, writing
+from capsulelib.models.detectors import MobileNet
+
+
+@torch.no_grad()
+def fit(model: MobileNet, pixels: Tensor) -> None:
+    """Set a trained model's last logit, by logistic regression. `pixels` are usable frames.
+
+    This comes after training: in a batch, such odd frames would distort the batch norms.
+    """
+    means, device = [], model.view.device
+    for part in pixels.split(16):
+        rgb = move(part.permute(0, 3, 1, 2) / 255, model.side)
+        both = torch.cat([another_camera(rgb), torch.stack(list(map(unusable, rgb)))])
+        batch = (255 * both).permute(0, 2, 3, 1).to(device)
+        means.append(model.encode(batch)[1].cpu().view(2, len(part), -1))
+    x = torch.cat(means, 1).flatten(0, 1).numpy()
+    scale, true = x.std(0) + 1e-3, np.arange(len(x)) >= len(pixels)
+    # To hide a usable frame is the worse error.
+    found = LogisticRegression(C=0.03, class_weight={False: 4}, max_iter=1000).fit(x / scale, true)
+    weight, bias = found.coef_ / scale, found.intercept_
+    model.unusable.load_state_dict(
+        {"weight": torch.tensor(weight[..., None, None]), "bias": torch.tensor(bias)}
+    )
 
 
 def unusable(rgb: Tensor) -> Tensor:
