@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -107,3 +108,12 @@ def test_a_fingerprint_is_the_same_in_another_process():
     environment = os.environ | {"PYTHONHASHSEED": "1"}
     there = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert there.strip() == fingerprint(recipes.RECIPES)
+
+
+def test_the_manuals_new_model_trains_and_is_scored(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[1] / "book" / "contributing.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(recipes.RECIPES, "small", None)  # so that it is removed afterwards
+    exec(page.split("```python")[1].split("```")[0], {"__name__": "__main__"})
+    assert "small on phantom: Dice" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("runs/bleeding/*/small/fold?.safetensors"))) == 5
