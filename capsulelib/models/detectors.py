@@ -65,6 +65,9 @@ class MobileNet(nn.Module):
         # The stem is frozen: it finds only edges and colours, and costs a third of the time.
         self.stem = nn.Sequential(whole.conv_stem, whole.bn1, whole.blocks[0]).requires_grad_(False)
         self.fine, self.coarse = whole.blocks[1:3], whole.blocks[3:]
+        for layer in whole.modules():  # few weights, whose gradient is very slow on a CPU
+            if isinstance(layer, nn.Conv2d) and layer.kernel_size == (5, 5):
+                layer.requires_grad_(False)
         self.lateral, self.top = (  # normalised, since one is a hundred times the other's size
             nn.Sequential(nn.Conv2d(width, self.WIDTH, 1, bias=False), nn.BatchNorm2d(self.WIDTH))
             for width in (96, 960)

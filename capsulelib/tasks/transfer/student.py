@@ -22,7 +22,7 @@ from capsulelib.models.precision import half_precision
 from capsulelib.tasks.transfer import frames, metrics, teacher, unusable
 
 FILE, GRAPH = "mobilenet.safetensors", "mobilenet.onnx"
-EPOCHS, BATCH = {"cpu": 11, "paper": 200}, 32
+EPOCHS, BATCH = {"cpu": 15, "paper": 200}, 32
 SIDE, KEPT, COMPONENTS = 160, 176, 64  # frames are kept larger, so that turning them blurs little
 BACKBONE_RATE, HEAD_RATE, DECAY, STRENGTH = 4e-4, 3e-3, 0.05, 0.6
 MAP_WEIGHT, FEATURE_WEIGHT = 5.0, 1.0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.experiment.intervals import interval, resampled
-from capsulelib.experiment.results import Result
+from capsulelib.experiment.results import Result, shipped
 from capsulelib.tasks.transfer import metrics
 
 TITLES = {
@@ -27,27 +27,44 @@ def cell(value: float, ends: tuple[float, float] = (np.nan, np.nan), digits: int
     return f"{value:.{digits}f}" + ("" if pd.isna(ends[0]) else " ({:.2f}–{:.2f})".format(*ends))
 
 
-def detector(result: Result) -> pd.DataFrame:
-    """A row for each test set."""
-    return _by_set(result).drop(columns=TITLES["recall_at_5"])
-
-
-def segmenters(rows: Mapping[str, Result]) -> pd.DataFrame:
+def by_model(rows: Mapping[str, Result]) -> pd.DataFrame:
     """A row for each test set and model."""
     table = pd.concat({name: _by_set(result) for name, result in rows.items()})
     return table.swaplevel().sort_index(level=0, sort_remaining=False)
 
 
 def calibration(results: Mapping[str, Result]) -> pd.DataFrame:
-    """A row for each model and test set: at the model's own threshold, and after calibration."""
-    found: dict[tuple[str, str], dict[str, str]] = {}
-    for name, result in results.items():
-        for data, rows in result.table.query("set != 'wcebleedgen'").groupby("set"):
-            before, cells = metrics.summarise(rows).iloc[0], found.setdefault((name, data), {})
-            for key, values in metrics.calibrated(rows).items():
-                cells[TITLES[key]] = cell(before[key], digits=2)
-                cells[f"{TITLES[key]}, after"] = cell(values.mean(), interval(values.to_numpy()), 2)
+    """A row for each model and hospital: at the model's own threshold, and after calibration."""
+    found = {
+        (name, data): _calibration(rows)
+        for name, result in results.items()
+        for data, rows in result.table.query("set != 'wcebleedgen'").groupby("set")
+    }
     return pd.DataFrame(found).T
+
+
+def elsewhere(home: str) -> dict[str, pd.DataFrame]:
+    """Each model's stored scores of the other hospital's test, when it trained on `home` alone."""
+    forest = shipped(f"anomaly/{home}/ensemble-elsewhere/scores").table
+    found = {"the paper's ensemble": forest.assign(score=forest["forest"])}
+    for name in ("teacher", "mobilenet", "distilled"):
+        table = shipped(f"transfer/{home}/{name}/scores").table
+        found[name] = table[~table["set"].isin([home, "wcebleedgen"])]
+    return found
+
+
+def crossed(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row for each of `elsewhere`'s tables."""
+    found = {name: {"AUROC": _auroc(rows)} | _calibration(rows) for name, rows in tables.items()}
+    return pd.DataFrame(found).T
+
+
+def _calibration(rows: pd.DataFrame) -> dict[str, str]:
+    before, cells = metrics.summarise(rows).iloc[0], {}
+    for key, values in metrics.calibrated(rows).items():
+        cells[TITLES[key]] = cell(before[key], digits=2)
+        cells[f"{TITLES[key]}, after"] = cell(values.mean(), interval(values.to_numpy()), 2)
+    return cells
 
 
 def _by_set(result: Result) -> pd.DataFrame:
