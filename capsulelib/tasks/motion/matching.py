@@ -27,7 +27,7 @@ class Matches(NamedTuple):
 
 def flow(one: View, other: View) -> Matches:
     """Lucas and Kanade's flow of a grid of points, after `coarse` has undone most of the motion."""
-    start = GRID[views.at(one.inside, GRID)]
+    start = GRID[views.at(one.clear, GRID)]
     if not len(start):
         return Matches(start, start, 0, one.focal)
     field = coarse(one, other)
@@ -35,7 +35,7 @@ def flow(one: View, other: View) -> Matches:
     there, found = _follow(one.texture, undone, start)
     back, returned = _follow(undone, one.texture, there)
     end = _sampled(field, there[None])[0]
-    good = found & returned & (np.hypot(*(back - start).T) < RETURN) & views.at(other.inside, end)
+    good = found & returned & (np.hypot(*(back - start).T) < RETURN) & views.at(other.clear, end)
     return Matches(start[good], end[good], len(start), one.focal)
 
 
@@ -71,7 +71,7 @@ def features(one: View, other: View) -> Matches:
     """The plain baseline: ORB's corners (Rublee et al.), paired with Lowe's ratio test."""
     orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
     (first, a), (second, b) = (
-        orb.detectAndCompute(v.texture, v.inside.view(np.uint8)) for v in (one, other)
+        orb.detectAndCompute(v.texture, v.clear.view(np.uint8)) for v in (one, other)
     )
     enough = min(len(first), len(second)) > 1
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(a, b, 2) if enough else []

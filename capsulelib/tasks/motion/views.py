@@ -13,6 +13,7 @@ SIDE = 128  # pixels
 RIM = 5  # pixels beside the black surround, whose edge never moves
 SHADING = 4.0  # pixels: whatever is smoother than this is taken for light
 FLAT = 0.01  # of the brightness: less contrast is not amplified
+GLARE = 25  # levels of green by which a speck or a thin line outshines what is around it
 RANGE = 8  # no wall is more than this many times nearer or farther than the median
 
 Depth = Callable[[Sequence[np.ndarray]], np.ndarray]  # uint8 squares to disparity, of any size
@@ -22,6 +23,7 @@ class View(NamedTuple):
     square: np.ndarray  # uint8 (SIDE, SIDE, 3)
     texture: np.ndarray  # uint8 (SIDE, SIDE); 128 is flat
     inside: np.ndarray  # bool (SIDE, SIDE)
+    clear: np.ndarray  # inside, and not beside glare: where points are worth following
     focal: float  # in pixels of the square
 
 
@@ -87,7 +89,11 @@ def _view(square: np.ndarray, focal: float) -> View:
     detail /= np.sqrt(_smooth(detail * detail) / weight + FLAT**2)
     texture = (128 + 48 * cv2.GaussianBlur(detail, (0, 0), 0.7)).clip(0, 255).astype(np.uint8)
     rim = np.ones((2 * RIM + 1,) * 2, np.uint8)
-    return View(square, texture, cv2.erode(lit, rim, borderValue=[0]) > 0, focal)
+    inside = cv2.erode(lit, rim, borderValue=[0]) > 0
+    # Highlights and the rims of bubbles travel with the lamp or the dome, and not with the wall.
+    glare = cv2.morphologyEx(square[..., 1], cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8)) > GLARE
+    clear = inside & (cv2.dilate(glare.astype(np.uint8), rim) == 0)
+    return View(square, texture, inside, clear, focal)
 
 
 def _smooth(values: np.ndarray) -> np.ndarray:
