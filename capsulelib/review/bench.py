@@ -30,7 +30,8 @@ CAPSULE = (sys.executable, "-m", "capsulelib")
 def ratios(frames: int = FRAMES, clip: int = CLIP, repeats: int = 3) -> dict[str, Any]:
     """`review` of a video against FFmpeg's decoding it, and `score` of an image against `segment`.
 
-    Each of the short commands is given its least time of `repeats`.
+    `track` of that video is set against `review`. Each of the short commands is given its least
+    time of `repeats`.
     """
     with tempfile.TemporaryDirectory() as name:
         return _ratios(Path(name), _clip(clip), frames, repeats)[0]
@@ -75,13 +76,15 @@ def _ratios(
             costs["ffmpeg"] = _cost("ffmpeg", "-v", "error", "-i", video, "-f", "null", "-")
         seconds = {k: min(v["seconds"], seconds.get(k, np.inf)) for k, v in costs.items()}
     review = _capsule("review", video)
+    track = _capsule("track", video)["seconds"]
     decoding = seconds.get("ffmpeg")
     return {
         "data": f"synthetic: {len(images)} phantom frames of {SIDE} x {SIDE}, repeated",
         "cores": cores(),
         "frames": frames,
-        "seconds": seconds | {"review": review["seconds"]},
+        "seconds": seconds | {"review": review["seconds"], "track": track},
         "review_over_ffmpeg": round(review["seconds"] / decoding, 2) if decoding else None,
+        "track_over_review": round(track / review["seconds"], 2),
         "score_over_segment": round(seconds["score"] / seconds["segment"], 2),
     }, review
 

@@ -191,8 +191,9 @@ def test_a_hundred_thousand_frames_make_a_small_page(recording, automata, browse
     assert "Key frame: 4:19:15.400, frame 77777" in browser_page.inner_text("#event-1")
 
 
-def test_the_benchmark_records_both_ratios():
+def test_the_benchmark_records_its_ratios():
     record = bench.ratios(frames=4, clip=2, repeats=1)
     seconds = record["seconds"]
     assert record["review_over_ffmpeg"] == round(seconds["review"] / seconds["ffmpeg"], 2)
+    assert record["track_over_review"] == round(seconds["track"] / seconds["review"], 2)
     assert record["score_over_segment"] == round(seconds["score"] / seconds["segment"], 2)
