@@ -34,7 +34,7 @@ def read(root: Path, label: Label = None, quiet: bool = False) -> pd.DataFrame:
         above = sources.is_folder_of(sources.MASKS, root.parent.name)
         root, only = root.parents[1] if above else root.parent, [root]
     files = find_files(root)
-    tool, annotations = "", []
+    tool, annotations = "", list[labels.Annotation]()
     pictures = (path for path in files if is_image(path) or path.suffix.lower() == ".npy")
     if only or not any(is_mask(below(root, p)) or not is_image(p) for p in pictures):
         tool, annotations = labels.find(root, only or files)

@@ -65,7 +65,7 @@ def read(path: Path) -> pd.DataFrame:
         raise CapsuleError(f"{path} needs a column 'part' or 'fold' beside 'frame'.")
     if words is not None:
         flags = TEST if words.name == "test" else {}
-        table["part"] = words.map(lambda word: sources.part_of(flags.get(word.lower(), word)))
+        table["part"] = words.map(lambda word: sources.part_of(flags.get(word.lower()) or word))
         if (bad := table["part"].isna()).any():
             line, allowed = bad.idxmax(), "0 or 1" if flags else "training, validation or test"
             raise CapsuleError(f"{path}, line {line}: '{words[line]}' is not {allowed}.")

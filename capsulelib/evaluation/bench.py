@@ -29,7 +29,7 @@ def ratio(frames: int = 10_000) -> dict[str, Any]:
     """Two fresh processes: one scores a folder of masks, and one decodes every file with Pillow."""
     with TemporaryDirectory() as name:
         write(data := Path(name, "data"), frames)
-        command = ["evaluate", data / "set", "--masks", f"mine={data / 'mine'}"]
+        command = ["evaluate", str(data / "set"), "--masks", f"mine={data / 'mine'}"]
         seconds = {
             "read": _seconds("-c", READ, data),
             "evaluate": _seconds("-m", "capsulelib", *command, "--out", Path(name, "out")),

@@ -30,7 +30,8 @@ def write(input: str | Path, results: Sequence[str | Path], out: str | Path) -> 
     if out.exists():
         raise CapsuleError(f"{out} exists, and may hold corrections. Choose another --out.")
     classes = {name: i for i, name in enumerate(CLASSES, 1)}
-    images, annotations = [], []
+    images: list[dict] = []
+    annotations: list[dict] = []
     for frame in tqdm(iter_frames(input), total=count_frames(input), delay=2, leave=False):
         if frame.image is None:
             note(f"Skipped {frame.name}: {frame.error}")

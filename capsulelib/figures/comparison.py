@@ -40,7 +40,8 @@ def sheet(rows: Mapping[str, Sequence[tuple]], caption: str) -> Figure:
     """A line of pictures a model. Each is a frame, a mask, the true mask, and a note."""
     step, columns = TILE + NOTE, max(6, *map(len, rows.values()))
     page = np.full((step * len(rows) + 30, (TILE + 4) * columns, 3), 255, np.uint8)
-    figure = Figure((page.shape[1] / 120, page.shape[0] / 120), layout="none")
+    figure = Figure((page.shape[1] / 120, page.shape[0] / 120))
+    figure.set_layout_engine("none")
     (axis := figure.add_axes((0, 0, 1, 1))).axis("off")
     axis.text(2, 16, caption)
     for line, (name, tiles) in enumerate(rows.items()):

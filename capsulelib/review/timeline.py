@@ -63,7 +63,7 @@ def ticks(rows: pd.DataFrame, total: int) -> list[tuple[float, str]]:
     )
     times = np.arange(0, int(end) + 1, step)
     places = (np.interp(times, seconds, seconds.index) + 0.5) / total
-    return [(place, clock(time)[:-4]) for place, time in zip(places, times, strict=True)]
+    return [(place, clock(float(time))[:-4]) for place, time in zip(places, times, strict=True)]
 
 
 def clock(seconds: float) -> str:
