@@ -73,5 +73,5 @@ def test_table_1_is_by_frame_as_the_papers_is():
     row = results.shipped("bleeding/encapsulate")
     shown = tables.accuracy(tables.figures({"encapsulate": row}), "ours").iloc[0]
     mean = row.table.query("view == 'seen'")["dice"].mean()
-    assert shown["ours, seen", "Dice"].startswith(f"{mean:.3f} ±")
-    assert shown["ours, seen", "bytes"] == f"{4 * (530 * 18 + 128):,}"
+    assert shown["ours, seen sources", "Dice"].startswith(f"{mean:.3f} ±")
+    assert shown["ours, seen sources", "bytes"] == f"{4 * (530 * 18 + 128):,}"
