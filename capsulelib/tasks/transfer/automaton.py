@@ -26,7 +26,7 @@ from capsulelib.models.nca.model import shift_logits
 from capsulelib.tasks.transfer import frames, metrics, teacher
 
 FILE = "distilled.safetensors"
-EPOCHS, BATCH = {"cpu": 11, "paper": 200}, 16
+EPOCHS, BATCH = {"cpu": 6, "paper": 200}, 16
 SIZE, KEPT = MULTISCALE.size, 96
 MIX = {"blood": 5, "masked": 1, "normal": 5, "other": 3, "stained": 2}  # of 16 frames
 STRENGTH, DECAY, DROPOUT = 0.8, 0.1, 0.1
