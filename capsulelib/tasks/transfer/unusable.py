@@ -27,7 +27,7 @@ def fit(model: MobileNet, pixels: Tensor) -> None:
     x = torch.cat(means, 1).flatten(0, 1).numpy()
     scale, true = x.std(0) + 1e-3, np.arange(len(x)) >= len(pixels)
     # To hide a usable frame is the worse error.
-    found = LogisticRegression(C=0.03, class_weight={False: 4}, max_iter=1000).fit(x / scale, true)
+    found = LogisticRegression(C=0.03, class_weight={False: 2}, max_iter=1000).fit(x / scale, true)
     weight, bias = found.coef_ / scale, found.intercept_
     model.unusable.load_state_dict(
         {"weight": torch.tensor(weight[..., None, None]), "bias": torch.tensor(bias)}
@@ -35,15 +35,20 @@ def fit(model: MobileNet, pixels: Tensor) -> None:
 
 
 def unusable(rgb: Tensor) -> Tensor:
-    """One of six kinds, in place of the frame `rgb`, (3, side, side) in 0..1."""
-    kinds = (_dark, _blown_out, _blocked, _shapes, _page, _noise)
+    """One of seven kinds, in place of the frame `rgb`, (3, side, side) in 0..1."""
+    kinds = (_dark, _blown_out, _blocked, _shapes, _page, _noise, _other_hue)
     return kinds[int(torch.randint(len(kinds), ()))](rgb).clamp(0, 1)
 
 
 def _dark(rgb: Tensor) -> Tensor:
-    return rgb * uniform(1, -0.03, 0.09)[0].relu() + uniform(1, -0.01, 0.02)[
-        0
-    ].relu() * torch.rand_like(rgb)
+    light, noise = uniform(1, -0.03, 0.09)[0].relu(), uniform(1, -0.01, 0.02)[0].relu()
+    return light * rgb + noise * torch.rand_like(rgb)
+
+
+def _other_hue(rgb: Tensor) -> Tensor:
+    """A real frame's textures in grey, blue, purple or cyan, which no gut wall has."""
+    orders = [0, 0, 0], [2, 1, 0], [1, 2, 0], [2, 0, 0]
+    return rgb[orders[int(torch.randint(len(orders), ()))]] * uniform(1, 0.8, 2)[0]
 
 
 def _blown_out(rgb: Tensor) -> Tensor:
