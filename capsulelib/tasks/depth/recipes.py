@@ -1,7 +1,7 @@
 """Depth by distillation: a teacher labels frames, a filter drops flat maps, and students learn."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 
@@ -116,16 +116,29 @@ def _train_student(run: Run, path: Path) -> None:
     checks = [scenes.randomise(validation, SIZE, 0)]
     if rendered:
         checks.append(scenes.randomise(rendered["validation"], SIZE, 1))
+        checks.append(scenes.relight(scenes.off_centre(rendered["validation"], SIZE), 1))
+        checks.append(scenes.relight(scenes.walls(validation, SIZE), 0.5))
+    # The flatter half, with those that the filter dropped, lend their grain to walls.
+    own = frames[frames["part"] == "training"]
+    flat = torch.from_numpy(packed[own.index[own["roughness"] <= own["roughness"].median()]])
 
     def draw(n: int) -> list[Tensor]:
         if not rendered:  # the paper's: crops of the teacher's labels, and nothing else
             crops = augment.move(_some(training, n).float(), SIZE, least_view=0.6)
             return [255 * crops[:, :3].permute(0, 2, 3, 1), crops[:, 3]]
-        real = scenes.randomise(_some(training, n // 2), SIZE, 0.5)
-        drawn = scenes.randomise(_some(rendered["training"], n // 2), SIZE, 1)
-        return [torch.cat(pair) for pair in zip(real, drawn, strict=True)]
+        real, drawn, few = training, rendered["training"], max(n // 8, 1)
+        parts = (
+            scenes.randomise(_some(real, 2 * few), SIZE, 0.5),
+            scenes.relight(scenes.off_centre(_some(real, few), SIZE), 0.5),
+            scenes.randomise(_some(drawn, 2 * few), SIZE, 1),
+            scenes.relight(scenes.off_centre(_some(drawn, few), SIZE), 1),
+            scenes.relight(scenes.walls(_some(flat, 2 * few), SIZE), 0.5),
+        )
+        return [torch.cat(each) for each in zip(*parts, strict=True)]
 
     schedule = SCHEDULES[name][s.budget]
+    if run.study.start and rendered and s.budget != "smoke":  # it has less to learn
+        schedule = replace(schedule, batches=schedule.batches // 2)
     learner = run.tuned(STUDENTS[name](schedule, s.device), path.name)
     curve = learner.fit(draw, _validator(checks, s.device), schedule, path, s.seed)
     run.save(

@@ -1,7 +1,10 @@
 """Phantom frames with true depth, and the randomisation that keeps a model off their looks."""
 
+import math
+
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
@@ -52,8 +55,43 @@ def randomise(batch: Tensor, size: int, strength: float) -> tuple[Tensor, Tensor
     Another crop, fall-off of the light, vignette, tint of the wall and colour; and on a
     quarter of the frames blood, which leaves the depth as it was.
     """
-    n = len(batch)
-    moved = augment.move(batch.float(), size, least_view=0.6)
+    return relight(augment.move(batch.float(), size, least_view=0.6), strength)
+
+
+def off_centre(batch: Tensor, size: int) -> Tensor:
+    """A part of each packed frame, anywhere in it: the lumen moves to the edge, or out of view."""
+    theta, view = augment.moves(len(batch), 1), augment.uniform(len(batch), 0.4, 0.75)[:, 0]
+    shift = (1 - view) * (2 * torch.rand(len(batch), 2, 1) - 1).mul(1.5).clamp(-1, 1)
+    return _through_lens(
+        augment.warp(batch.float(), torch.cat([theta[..., :2] * view, shift], 2), size)
+    )
+
+
+def walls(batch: Tensor, size: int) -> Tensor:
+    """Planes that face the camera or tilt, packed. Each has the colour and grain of a frame."""
+    n, line = len(batch), torch.linspace(-1, 1, size)
+    rgb = augment.warp(batch[:, :3].float(), 0.6 * augment.moves(n, 0.7), size).clamp(min=0.02)
+    shading = F.interpolate(F.adaptive_avg_pool2d(rgb, 6), size, mode="bilinear")
+    grain = (rgb / shading) ** augment.uniform(n, -0.3, 1.2).clamp(0, 1)  # some walls are plain
+    tilt, angle = augment.uniform(n, -0.4, 0.6).clamp(min=0), augment.uniform(n, 0, 2 * math.pi)
+    disparity = 1 + tilt * (angle.cos() * line + angle.sin() * line[:, None])
+    vignette = augment.uniform(n, -0.5, 0.15).clamp(max=0) * (line**2 + line[:, None] ** 2)
+    light = disparity ** augment.uniform(n, 0.5, 1.1) * vignette.exp()
+    rgb = (rgb.mean((2, 3), keepdim=True) * grain * light).clamp(0, 1)
+    return _through_lens(torch.cat([rgb, disparity, torch.ones_like(disparity)], 1))
+
+
+def _through_lens(batch: Tensor) -> Tensor:
+    """With the black corners of an octagon or a circle, or with none."""
+    n, line = len(batch), torch.linspace(-1, 1, batch.shape[-1]).abs()
+    octagon = line + line[:, None] < augment.uniform(n, 1.5, 2.1)
+    circle = line.hypot(line[:, None]) < augment.uniform(n, 1, 2)
+    return batch * (octagon & circle)
+
+
+def relight(moved: Tensor, strength: float) -> tuple[Tensor, Tensor]:
+    """`randomise`, without the crop."""
+    n, size = len(moved), moved.shape[-1]
     rgb, disparity, lit = moved[:, :3], moved[:, 3:4], moved[:, 4:]
     disparity = disparity / lit.clamp(min=0.01)
     disparity = disparity / disparity.amax((2, 3), keepdim=True).clamp(min=0.01)
