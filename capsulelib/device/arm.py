@@ -23,7 +23,7 @@ def emulate(
     """The logits of one uint8 (size, size, 3) frame, and the instructions that they took."""
     pixels = calls.checked_frames(np.asarray(frame)[None], model.size)
     request = struct.pack(
-        "<2I4i2I", *calls.options(seed, stop), KERNELS.index(kernels), len(model.blob)
+        "<2I4i3I", *calls.options(seed, stop), KERNELS.index(kernels), len(model.blob), model.lane
     )
     reply, count = counter.run(program(), request + model.blob + pixels.tobytes(), toolchain.ARM)
     output = np.frombuffer(reply, np.int8).reshape(model.size, model.size)

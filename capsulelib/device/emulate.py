@@ -40,7 +40,7 @@ def emulate(
     seed: int = 0,
     stop: Stop = NEVER,
 ) -> Emulation:
-    """Run one uint8 (size, size, 3) frame."""
+    """Run one uint8 (size, size, 3) frame. A joint model's count and RAM cover all three maps."""
     if kernels not in KERNELS:
         raise CapsuleError(f"The chip's kernels are {' and '.join(KERNELS)}, not {kernels!r}.")
     pixels = calls.checked_frames(np.asarray(frame)[None], model.size)
@@ -48,12 +48,13 @@ def emulate(
     request = struct.pack("<4I4i", kernels == "pie", len(model.blob), *calls.options(seed, stop))
     reply, counted = counter.run(_program(), request + model.blob + pixels.tobytes())
     steps, updates, unseen, arena, stack, code = REPLY.unpack_from(reply)
-    output = np.frombuffer(reply, np.int8, offset=REPLY.size).reshape(model.size, -1)
+    maps = np.frombuffer(reply, np.int8, offset=REPLY.size).reshape(-1, model.size, model.size)
+    output = maps[model.lane]
     ram = {
         "arena": arena,
         "weights": len(model.blob),
         "frame": pixels.nbytes,
-        "map": output.nbytes,
+        "map": maps.nbytes,
         "stack": stack,
         "code": code,
     }

@@ -10,7 +10,7 @@ import numpy as np
 
 from capsulelib.data import phantom, view
 from capsulelib.device import project
-from capsulelib.engine.blob import Model
+from capsulelib.engine.blob import Model, whole_vectors
 from capsulelib.engine.policy import Policy
 from capsulelib.engine.purpose import named
 from capsulelib.engine.sources import chip_sources, firmware_dir
@@ -58,8 +58,10 @@ def generate(
     """Write a project that holds the named `models`. The display shows the first one.
 
     With a `policy`, the last model is a triage model, and the board decides which frames to send.
+    A joint model is listed for bleeding and for depth, and for triage if it is that last model.
     `bare_metal` allows models that fit in RAM only without ESP-IDF.
     """
+    models = _listed(models, policy)
     _check([model for _, model in models], bare_metal)
     files = _sources()
     files["main/models.c"] = _models_c(models, policy).encode()
@@ -82,6 +84,8 @@ def self_check_frame(size: int) -> np.ndarray:
 def arena_bytes(model: Model) -> int:
     """The result of `nca_arena_bytes` for the PIE kernels. The portable ones need less."""
     state = max(v.size**2 * len(v.zero) for v in model.levels)
+    for v in model.levels[-2:-1]:  # with the sums of `nca_place_image`
+        state = max(state, whole_vectors(v.size**2 * (len(v.zero) + 12)))
     rows = max(3 * (v.size + 2) * len(v.zero) for v in model.levels)
     scratch = max(
         80
@@ -92,11 +96,27 @@ def arena_bytes(model: Model) -> int:
     return state + rows + scratch
 
 
+def _listed(models: Sequence[tuple[str, Model]], policy: Policy | None) -> list[tuple[str, Model]]:
+    """As the board lists them: a joint model once for each map. Its blob is stored once."""
+    found = []
+    for index, (name, model) in enumerate(models, 1):
+        last = bool(policy) and index == len(models)
+        if model.task == "joint":
+            found += [(name, model.as_task(task)) for task in ("bleeding", "depth", "triage")[: 2 + last]]
+        else:
+            found.append((name, model.as_task("triage") if last else model))
+    return found
+
+
+def _blobs(models: Sequence[Model]) -> list[bytes]:
+    return list(dict.fromkeys(model.blob for model in models))
+
+
 def _check(models: Sequence[Model], bare_metal: bool) -> None:
     sizes = sorted({model.size for model in models})
     if len(sizes) != 1:
         raise CapsuleError(f"An image needs a model or more, all of one frame size, not {sizes}.")
-    needed = sum(len(model.blob) + MODEL_BYTES for model in models)
+    needed = sum(map(len, _blobs(models))) + MODEL_BYTES * len(models)
     needed += max(map(arena_bytes, models)) + 7 * sizes[0] ** 2  # with two frames and a map
     if needed > (BARE_METAL_RAM if bare_metal else IDF_RAM):
         raise CapsuleError(
@@ -120,14 +140,15 @@ def _sources() -> dict[str, bytes]:
 def _models_c(models: Sequence[tuple[str, Model]], policy: Policy | None) -> str:
     numbers = ", ".join(f"{number:d}" for number in astuple(policy)) if policy else ""
     pointer = f"&(const app_policy){{{numbers}}}" if policy else "0"
-    size = models[0][1].size
+    size, stored = models[0][1].size, _blobs([model for _, model in models])
     blobs = "".join(
-        f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {c_array(model.blob)};\n"
-        for i, (_, model) in enumerate(models)
+        f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {c_array(blob)};\n"
+        for i, blob in enumerate(stored)
     )
     entries = "".join(
-        f"    {{.name = {_string(name)}, .blob = blob_{i}, .bytes = sizeof blob_{i}}},\n"
-        for i, name in enumerate(named(name, model.task) for name, model in models)
+        f"    {{.name = {_string(named(name, model.task))}, .lane = {model.lane}, "
+        f".blob = blob_{(i := stored.index(model.blob))}, .bytes = sizeof blob_{i}}},\n"
+        for name, model in models
     )
     return f"""/* Written by `capsule firmware generate`. */
 #include "app.h"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from capsulelib.engine import blob, purpose
+from capsulelib.engine import blob, joint, purpose
 from capsulelib.engine.blob import Model
 from capsulelib.engine.calls import Result, alarm_logits
 from capsulelib.engine.native import KERNELS, run
@@ -28,10 +28,15 @@ __all__ = [
 
 
 def load(path: str | Path, task: str | None = None) -> Model:
-    """Read a blob, or read a .safetensors file and quantise it. Another `task`'s is refused."""
+    """Read a blob, or read a .safetensors file and quantise it. Another `task`'s is refused.
+
+    A joint model gives the map of `task`. The name "joint" is the shipped one.
+    """
+    path = joint.SHIPPED if path == "joint" else path
     model = (
         quantise(weights.load(path)) if Path(path).suffix.lower() == ".safetensors" else _read(path)
     )
+    model = model.as_task(task) if task else model
     purpose.check(model.task, task, path)
     return model
 

@@ -52,7 +52,8 @@ static PyObject *check(PyObject *self, PyObject *args) {
 
 /* Fill `maps` (count, size, size) and `counts` (count, 2). Needs no GIL. */
 static bool run_frames(const nca_model *model, const nca_kernels *set, const nca_options *options,
-                       const uint8_t *frames, Py_ssize_t count, int8_t *maps, uint32_t *counts) {
+                       int32_t lane, const uint8_t *frames, Py_ssize_t count, int8_t *maps,
+                       uint32_t *counts) {
     uint32_t bytes = nca_arena_bytes(model, set), pixels = model->size * model->size;
     void *arena;
     if (posix_memalign(&arena, 64, bytes)) return false;
@@ -60,7 +61,7 @@ static bool run_frames(const nca_model *model, const nca_kernels *set, const nca
         nca_run run;
         nca_start(&run, model, set, arena, bytes, frames + i * pixels * 3, options);
         while (nca_step(&run)) {}
-        nca_read(&run, NCA_OUTPUT, maps + i * pixels);
+        nca_read(&run, lane, maps + i * pixels);
         counts[2 * i] = run.steps;
         counts[2 * i + 1] = run.updates;
     }
@@ -73,10 +74,11 @@ static PyObject *run(PyObject *self, PyObject *args) {
     Py_ssize_t bytes;
     Py_buffer frames, maps, counts;
     nca_options o;
+    int lane = NCA_OUTPUT;
     nca_model model;
-    if (!PyArg_ParseTuple(args, "y#s(IIiiii)y*w*w*", &blob, &bytes, &name, &o.seed, &o.threshold,
+    if (!PyArg_ParseTuple(args, "y#s(IIiiii)y*w*w*|i", &blob, &bytes, &name, &o.seed, &o.threshold,
                           &o.min_steps, &o.cooldown, &o.skip_healthy, &o.healthy_below, &frames,
-                          &maps, &counts))
+                          &maps, &counts, &lane))
         return NULL;
     const nca_kernels *set = find(name);
     void *copy = set ? load(&model, blob, bytes) : NULL;
@@ -85,7 +87,7 @@ static PyObject *run(PyObject *self, PyObject *args) {
         PyErr_SetString(PyExc_ValueError, "the arrays do not fit the model");
     } else if (copy) {
         PyThreadState *thread = PyEval_SaveThread();
-        bool done = run_frames(&model, set, &o, frames.buf, count, maps.buf, counts.buf);
+        bool done = run_frames(&model, set, &o, lane, frames.buf, count, maps.buf, counts.buf);
         PyEval_RestoreThread(thread);
         if (!done) PyErr_NoMemory();
     }

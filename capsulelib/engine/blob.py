@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from capsulelib.data.files import write_whole
-from capsulelib.engine import _native, purpose
+from capsulelib.engine import _native, joint, purpose
 from capsulelib.errors import CapsuleError
-from capsulelib.models.nca.config import IMAGE
+from capsulelib.models.nca.config import IMAGE, Stop
 
 MAGIC = b"NCA8"
-VERSION = 1
+VERSION = 1  # and one more for a joint model, which an earlier engine would stop too soon
 LANES = 16
 TOP = 127  # activations lie in [-TOP, TOP]
 ONE = 65536  # real numbers are stored in units of 1 / ONE
@@ -64,11 +64,31 @@ class Model:
     curve: np.ndarray  # int16 (256,)
     noise: np.ndarray  # int32 (stride of level 0, 2): gain and offset
     task: str | None = None  # as `purpose.of` tells it; no part of the blob
+    healthy_below: int | None = None  # a joint model's logit for `Stop`, × ONE. No other has one
+
+    @property
+    def joint(self) -> bool:
+        """Whether the state holds all three maps of `joint.LANES`."""
+        return self.healthy_below is not None
+
+    @property
+    def lane(self) -> int:
+        """The lane that a run gives. Of a joint model, that of its `task`."""
+        return joint.LANES.get(self.task or "", 0) if self.joint else 0
+
+    @property
+    def stop(self) -> Stop:
+        """For a run that needs no depth: a joint model ends early where it sees nothing."""
+        return Stop() if self.healthy_below is None else Stop(healthy_below=self.healthy_below / ONE)
+
+    def as_task(self, task: str) -> "Model":
+        """A joint model whose runs give the map of `task`. Any other model stays as it is."""
+        return replace(self, task=task) if self.joint else self
 
     @cached_property
     def blob(self) -> bytes:
-        body = _section([len(self.levels), IMAGE, self.reflect], "u1", 4)
-        body += _section([self.logit_scale], "<i4", 12)
+        body = _section([len(self.levels), IMAGE, self.reflect, self.joint], "u1", 4)
+        body += _section([self.logit_scale, self.healthy_below or 0], "<i4", 12)
         body += _section(self.mix, "<i4") + _section(self.curve, "<i2")
         for v in self.levels:
             shape = [v.size, v.steps, v.channels, len(v.hidden.bias), v.fire, v.dither_bits]
@@ -78,7 +98,7 @@ class Model:
                 body += _section(groups, "i1") + _section(layer.bias, "<i4")
                 body += _section(layer.shift, "u1")
         body += _section(self.noise, "<i4")
-        return MAGIC + _section([VERSION, 16 + len(body), zlib.crc32(body)], "<u4", 4) + body
+        return MAGIC + _section([VERSION + self.joint, 16 + len(body), zlib.crc32(body)], "<u4", 4) + body
 
     @property
     def fingerprint(self) -> str:
@@ -124,7 +144,7 @@ def parse(blob: bytes) -> Model:
         weights = take("i1", groups, inputs, LANES).transpose(0, 2, 1).reshape(-1, inputs)
         return Layer(weights, take("<i4", groups * LANES), take("u1", groups))
 
-    count, fixed, reflect = blob[16:19]
+    count, fixed, reflect, is_joint = blob[16:20]
     mix, curve, levels = take("<i4", 3, 4), take("<i2", 256), []
     for _ in range(count):
         size, steps, channels, units, fire, bits = take("<u2", 6).tolist()
@@ -133,7 +153,6 @@ def parse(blob: bytes) -> Model:
         layers = layer(2 * stride, 9), layer(units, 3 * stride), layer(channels - fixed, units)
         levels.append(Stage(size, steps, channels, fire, bits, zero, unit, *layers))
     noise = take("<i4", len(levels[0].zero), 2)
-    scale = int.from_bytes(blob[20:24], "little")
-    return Model(
-        size, tuple(levels), bool(reflect), scale, mix, curve, noise, purpose.of(levels, {})
-    )
+    scale, below = np.frombuffer(blob, "<i4", 2, 20).tolist()
+    task, below = ("joint", below) if is_joint else (purpose.of(levels, {}), None)
+    return Model(size, tuple(levels), bool(reflect), scale, mix, curve, noise, task, below)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from capsulelib.engine import reference
+from capsulelib.engine import joint, reference
 from capsulelib.engine.blob import LANES, ONE, TOP, Layer, Model, Stage
 from capsulelib.models.nca import randomness
 from capsulelib.models.nca.config import IMAGE
@@ -67,6 +67,7 @@ def to_onnx(model: Model, seed: int = 0) -> bytes:
     """From uint8 `frames` (n, size, size, 3) to `logits` (n, size, size), with no early stop.
 
     The seed decides which cells fire and the starting noise. Both are constants of the graph.
+    A joint model also gives `anomaly` and `depth`.
     """
     g, seed, first = _Graph(), seed % 2**32, 0
     colours = _colours(g, model)
@@ -80,15 +81,16 @@ def to_onnx(model: Model, seed: int = 0) -> bytes:
             drawn = randomness.draw(seed, step, level.size**2).reshape(level.size, level.size)
             state = _step(g, state, level, drawn, model.reflect)
         first += level.steps
-    output = g("Squeeze", g.lanes(state, 1), g.integers(1))
-    g.nodes.append(
-        helper.make_node("Mul", [output, g.constant(model.logit_scale / ONE)], ["logits"])
-    )
+    lanes = {"logits": model.lane}
+    lanes |= {"anomaly": joint.LANES["triage"], "depth": joint.LANES["depth"]} if model.joint else {}
+    for name, lane in lanes.items():
+        cells = g("Gather", state, g.constant(lane, np.int64), axis=1)
+        g.nodes.append(helper.make_node("Mul", [cells, g.constant(model.logit_scale / ONE)], [name]))
 
     shape: list[str | int] = ["n", model.size, model.size]
     frames = helper.make_tensor_value_info("frames", TensorProto.UINT8, [*shape, 3])
-    logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, shape)
-    graph = helper.make_graph(g.nodes, "automaton", [frames], [logits], list(g.constants.values()))
+    maps = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in lanes]
+    graph = helper.make_graph(g.nodes, "automaton", [frames], maps, list(g.constants.values()))
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
 

@@ -51,7 +51,8 @@ class Decision(NamedTuple):
 @aliases.keywords
 def scores(triage: engine.Model, frames: ArrayLike) -> np.ndarray:
     """For each uint8 frame, the sum of its map's highest cells, in the chip's integers."""
-    cells = np.rint(engine.run(triage, frames).logits * (ONE / triage.logit_scale)).astype(int)
+    logits = engine.run(triage.as_task("triage"), frames, stop=triage.stop).logits
+    cells = np.rint(logits * (ONE / triage.logit_scale)).astype(int)
     return np.sort(cells.reshape(len(cells), -1))[:, -TOP_CELLS:].sum(1)
 
 

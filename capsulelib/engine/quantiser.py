@@ -58,8 +58,12 @@ def quantise(weights: Weights, calibration: ArrayLike | None = None) -> Model:
     noise = np.rint(np.c_[gain, offset] * ONE)
     noise = np.pad(noise, ((0, len(levels[0].zero) - len(noise)), (0, 0)))
     scale = max(1, round(config.gain * free.scale[0] * ONE))
-    model = blob.parse(replace(model, levels=tuple(levels), noise=noise, logit_scale=scale).blob)
-    return replace(model, task=purpose.of(config.levels, weights.record))
+    model = replace(model, levels=tuple(levels), noise=noise, logit_scale=scale)
+    if (below := weights.record.get("healthy_below")) is not None:
+        if not config.bounded or not isinstance(below, int | float) or not np.isfinite(below):
+            raise CapsuleError("A joint model needs a bounded state and a finite healthy_below.")
+        return blob.parse(replace(model, healthy_below=round(below * ONE)).blob)
+    return replace(blob.parse(model.blob), task=purpose.of(config.levels, weights.record))
 
 
 def _check_limits(config: Config) -> None:

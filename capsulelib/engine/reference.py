@@ -79,9 +79,10 @@ def _run_one(model: Model, frame: np.ndarray, o: calls.Options) -> tuple[np.ndar
             if calm >= o.cooldown:
                 break
         first += level.steps
-        if o.skip_healthy and int(state[..., 0].max()) * model.logit_scale < o.healthy_below:
+        highest = int(state[..., : 2 if model.joint else 1].max())  # blood, and any anomaly
+        if o.skip_healthy and highest * model.logit_scale < o.healthy_below:
             break
-    return enlarge(state[..., 0], model.size), steps, updates
+    return enlarge(state[..., model.lane], model.size), steps, updates
 
 
 def enlarge(grid: np.ndarray, size: int) -> np.ndarray:

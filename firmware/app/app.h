@@ -15,6 +15,7 @@ typedef struct {
     const char *name;
     const uint8_t *blob;
     uint32_t bytes;
+    int32_t lane; /* of its map. A joint model is listed once for each, with one blob. */
     /* Set at boot: */
     nca_status status;
     nca_model nca;
@@ -51,6 +52,9 @@ void app_self_check(app_model *model, bool crashed);
 
 /* From app_frame to app_map. */
 nca_status app_infer(const app_model *model, const nca_options *options, app_result *result);
+
+/* From the state of a joint model to this one of its maps, after any levels that were skipped. */
+void app_finish(const app_model *model, app_result *result);
 
 /* change.c */
 #define APP_LAYOUT 48

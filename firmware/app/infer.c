@@ -15,7 +15,7 @@ static nca_status timed_run(const app_model *model, const nca_kernels *kernels,
     uint32_t reported = 0;
     for (bool more = true; more;) { /* step by step: the counter wraps in 18 s at 240 MHz */
         more = nca_step(&result->run);
-        if (!more) nca_read(&result->run, NCA_OUTPUT, app_map);
+        if (!more) nca_read(&result->run, model->lane, app_map);
         uint32_t now = board_cycles();
         result->cycles += now - then;
         then = now;
@@ -49,6 +49,13 @@ void app_self_check(app_model *model, bool crashed) {
     if (model->status == NCA_OK && (uint32_t)model->nca.size != app_size)
         model->status = NCA_BAD_SHAPE;
     if (model->status != NCA_OK) return;
+    if (model > app_models && model->blob == model[-1].blob) { /* it has just been checked */
+        model->status = model[-1].status;
+        model->verdict = model[-1].verdict;
+        model->vector_cycles = model[-1].vector_cycles;
+        model->portable_cycles = model[-1].portable_cycles;
+        return;
+    }
 
     if (!crashed) {
         model->status = timed_run(model, &nca_pie, app_phantom, &to_the_end, &result);
@@ -67,4 +74,10 @@ nca_status app_infer(const app_model *model, const nca_options *options, app_res
     if (model->status != NCA_OK) return model->status;
     const nca_kernels *kernels = model->verdict == APP_AGREED ? &nca_pie : &nca_portable;
     return timed_run(model, kernels, app_frame, options, result);
+}
+
+void app_finish(const app_model *model, app_result *result) {
+    result->run.options.skip_healthy = 0;
+    while (nca_step(&result->run)) {}
+    nca_read(&result->run, model->lane, app_map);
 }

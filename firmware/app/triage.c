@@ -69,7 +69,9 @@ nca_status app_triage(app_decision *decision) {
     static const nca_options defaults;
     app_result result;
     const app_model *model = app_models + app_model_count - 1;
-    nca_status status = app_infer(model, &defaults, &result);
+    if (model->status != NCA_OK) return model->status;
+    nca_options early = {0, 0, 0, 0, model->nca.header->joint, model->nca.header->healthy_below};
+    nca_status status = app_infer(model, &early, &result);
     if (status != NCA_OK) return status;
     decision->score = pool();
     decision->checksum = 0;
@@ -78,7 +80,11 @@ nca_status app_triage(app_decision *decision) {
     drop_repeat(decision, waited);
     /* Only a frame that is sent needs its maps. Model 0 comes last, and stays in app_map. */
     while (decision->reason != APP_DROPPED && status == NCA_OK && model != app_models) {
-        status = app_infer(--model, &defaults, &result);
+        model--;
+        if (model->blob == model[1].blob)
+            app_finish(model, &result);
+        else
+            status = app_infer(model, &defaults, &result);
         decision->checksum = nca_crc32(decision->checksum, app_map, app_size * app_size);
     }
     return status;

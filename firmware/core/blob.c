@@ -103,7 +103,7 @@ nca_status nca_load(nca_model *model, const void *blob, uint32_t bytes) {
     const nca_header *header = blob;
     if ((uintptr_t)blob % NCA_LANES) return NCA_MISALIGNED;
     if (bytes < CHECKED_FROM || header->magic != MAGIC) return NCA_NOT_A_BLOB;
-    if (header->version != NCA_VERSION) return NCA_BAD_VERSION;
+    if (!header->version || header->version > NCA_VERSION) return NCA_BAD_VERSION;
     if (bytes > NCA_MAX_BYTES) return NCA_TOO_LARGE;
     if (header->bytes != bytes || bytes < sizeof *header) return NCA_BAD_LENGTH;
     reader in = {blob, sizeof *header, bytes};
@@ -111,6 +111,7 @@ nca_status nca_load(nca_model *model, const void *blob, uint32_t bytes) {
         return NCA_BAD_CHECKSUM;
     if (header->levels > NCA_MAX_LEVELS) return NCA_TOO_LARGE;
     if (!header->levels || header->fixed != NCA_IMAGE) return NCA_BAD_SHAPE;
+    if (header->joint != header->version - 1) return NCA_BAD_VERSION;
 
     for (nca_level *level = model->level; level < model->level + header->levels; level++) {
         nca_status status = take_level(&in, level);
@@ -118,6 +119,7 @@ nca_status nca_load(nca_model *model, const void *blob, uint32_t bytes) {
         if (level > model->level &&
             (level->size != 2 * level[-1].size || level->channels > level[-1].channels))
             return NCA_BAD_SHAPE;
+        if (header->joint && level->channels - NCA_IMAGE <= NCA_DEPTH) return NCA_BAD_SHAPE;
         model->size = level->size;
     }
     model->header = header;

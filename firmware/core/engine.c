@@ -28,7 +28,7 @@ typedef struct {
 static uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
 static sizes measure(const nca_model *model, const nca_kernels *kernels) {
-    sizes most = {0, 0, 0};
+    sizes most = {nca_round_up(nca_image_bytes(model), NCA_LANES), 0, 0};
     for (const nca_level *v = model->level; v < model->level + model->header->levels; v++) {
         most.state = larger(most.state, v->size * v->size * v->stride);
         most.rows = larger(most.rows, 3 * (v->size + 2) * v->stride);
@@ -161,6 +161,8 @@ static void sweep(nca_run *run) {
 
     uint8_t columns[NCA_MAX_SIZE], dither[NCA_MAX_SIZE];
     int8_t *above = run->rows, *here = above + saved, *below = here + saved;
+    bool draws = level->fire < 256 || level->dither_bits; /* else all rows are alike */
+    int32_t count = 0;
     save_row(run, 0, here);
     for (int32_t y = 0; y < size; y++) {
         if (y + 1 < size)
@@ -168,8 +170,9 @@ static void sweep(nca_run *run) {
         else
             border_row(run, above, below);
         if (y == 0) border_row(run, below, above);
-        nca_row row = {{above, here, below}, run->state + y * size * level->stride, columns, dither,
-                       choose(level, base + y * size, columns, dither)};
+        if (draws || y == 0) count = choose(level, base + y * size, columns, dither);
+        nca_row row = {
+            {above, here, below}, run->state + y * size * level->stride, columns, dither, count};
         run->kernels->update(level, run->scratch, &row);
         run->updates += row.count;
         if (watch) add_changes(level, &row, changes);
@@ -182,10 +185,12 @@ static void sweep(nca_run *run) {
 
 static bool looks_healthy(const nca_run *run) {
     const nca_level *level = current(run);
-    for (int32_t cell = 0; cell < level->size * level->size; cell++) {
-        int32_t output = run->state[cell * level->stride + NCA_OUTPUT];
-        if (output * run->model->header->logit_scale >= run->options.healthy_below) return false;
-    }
+    const nca_header *header = run->model->header;
+    for (int32_t lane = NCA_OUTPUT; lane <= (header->joint ? NCA_ANOMALY : NCA_OUTPUT); lane++)
+        for (int32_t cell = 0; cell < level->size * level->size; cell++) {
+            int32_t output = run->state[cell * level->stride + lane];
+            if (output * header->logit_scale >= run->options.healthy_below) return false;
+        }
     return true;
 }
 

@@ -25,7 +25,7 @@
 
 NCA_BEGIN_C
 
-#define NCA_VERSION 1
+#define NCA_VERSION 2 /* of a joint model's blob. Any other is still written as version 1. */
 #define NCA_LANES 16 /* bytes in a vector. Blob and arena start at a multiple of it. */
 #define NCA_MAX_LEVELS 6
 #define NCA_MAX_SIZE 256
@@ -36,6 +36,8 @@ NCA_BEGIN_C
 #define NCA_ONE 65536 /* real numbers cross this interface in units of 1 / NCA_ONE */
 #define NCA_IMAGE 3   /* channels that hold the frame, and that no step changes */
 #define NCA_OUTPUT 0  /* a cell's lanes: the output, hidden channels, the image, padding */
+#define NCA_ANOMALY 1 /* of a joint model, whose output is the bleeding mask */
+#define NCA_DEPTH 2
 
 typedef enum {
     NCA_OK,
@@ -57,9 +59,10 @@ typedef struct {
     uint8_t levels;
     uint8_t fixed;       /* image channels: NCA_IMAGE */
     uint8_t reflect;     /* else the grid is padded with zeros */
-    uint8_t spare;
+    uint8_t joint;       /* 1 if the state also holds NCA_ANOMALY and NCA_DEPTH */
     int32_t logit_scale; /* logit = output × logit_scale / NCA_ONE */
-    int32_t unused[2];
+    int32_t healthy_below; /* of a joint model: the value for nca_options that it was tuned to */
+    int32_t unused;
     int32_t mix[3][4]; /* a row a colour channel: weights of R, G and B, then a bias */
     int16_t curve[256];
 } nca_header;
@@ -118,7 +121,7 @@ typedef struct {
     uint32_t threshold; /* of the hidden channels' mean absolute change; 0 turns the rule off */
     int32_t min_steps, cooldown;
     int32_t skip_healthy;  /* if not 0, end after a coarse level whose logits are all ... */
-    int32_t healthy_below; /* ... below this */
+    int32_t healthy_below; /* ... below this: of the output, and of any NCA_ANOMALY */
 } nca_options;
 
 typedef struct {
@@ -142,7 +145,8 @@ uint32_t nca_arena_bytes(const nca_model *model, const nca_kernels *kernels);
 nca_status nca_start(nca_run *run, const nca_model *model, const nca_kernels *kernels, void *arena,
                      uint32_t arena_bytes, const uint8_t *frame, const nca_options *options);
 
-/* Take one step. False, with nothing changed, once the run is over. */
+/* Take one step. False, with nothing changed, once the run is over. A run that skipped its finer
+ * levels goes on if `run->options.skip_healthy` is cleared. */
 bool nca_step(nca_run *run);
 
 /* One lane of the current state, enlarged to (size, size). A positive output is a positive

@@ -24,6 +24,9 @@ NCA_BEGIN_C
  * so only one may run at a time. */
 nca_status model_run(const nca_kernels *kernels, const uint8_t *frame, int8_t *map);
 
+/* Another map of the last run, which must have succeeded: a joint model's NCA_ANOMALY or NCA_DEPTH. */
+void model_read(int32_t lane, int8_t *map);
+
 NCA_END_C
 
 #endif

@@ -7,7 +7,7 @@
 
 static struct {
     nca_options options;
-    uint32_t use_neon, blob_bytes;
+    uint32_t use_neon, blob_bytes, lane;
 } request;
 
 static _Alignas(NCA_LANES) uint8_t input[NCA_MAX_BYTES + NCA_MAX_SIZE * NCA_MAX_SIZE * 3];
@@ -35,7 +35,7 @@ int main(void) {
     getpid(); /* instructions are counted from here to the next call */
     nca_start(&run, &model, kernels, arena, bytes, input + request.blob_bytes, &request.options);
     while (nca_step(&run)) {}
-    nca_read(&run, NCA_OUTPUT, map);
+    nca_read(&run, request.lane, map);
     getpid();
 
     return !fwrite(map, model.size * model.size, 1, stdout);

@@ -1,4 +1,4 @@
-/* Run one frame: a request, a blob and the frame on stdin; a reply and the map on stdout. */
+/* Run one frame: a request, a blob and the frame on stdin; a reply and the maps on stdout. */
 #include "nca.h"
 #include "system.h"
 
@@ -14,7 +14,7 @@ static struct {
 static _Alignas(NCA_LANES) uint8_t blob[NCA_MAX_BYTES];
 static _Alignas(NCA_LANES) uint8_t arena[2 * NCA_MAX_SIZE * NCA_MAX_SIZE * NCA_MAX_CHANNELS];
 static uint8_t frame[NCA_MAX_SIZE * NCA_MAX_SIZE * 3];
-static int8_t map[NCA_MAX_SIZE * NCA_MAX_SIZE];
+static int8_t maps[(NCA_DEPTH + 1) * NCA_MAX_SIZE * NCA_MAX_SIZE];
 
 static void transfer(int32_t call, void *data, uint32_t bytes) {
     for (uint32_t done = 0; done < bytes;) {
@@ -36,12 +36,13 @@ int main(void) {
     if (status != NCA_OK) return status;
     transfer(SYS_READ, frame, model.size * model.size * 3);
     const nca_kernels *kernels = request.use_pie ? &nca_pie : &nca_portable;
+    int32_t cells = model.size * model.size, lanes = model.header->joint ? NCA_DEPTH + 1 : 1;
 
     system_call(SYS_GETPID, 0, 0, 0, 0);
     status = nca_start(&run, &model, kernels, arena, sizeof arena, frame, &request.options);
     if (status != NCA_OK) return status;
     while (nca_step(&run)) {}
-    nca_read(&run, NCA_OUTPUT, map);
+    for (int32_t lane = 0; lane < lanes; lane++) nca_read(&run, lane, maps + lane * cells);
     system_call(SYS_GETPID, 0, 0, 0, 0);
 
     const char *deepest = stack_bottom;
@@ -53,6 +54,6 @@ int main(void) {
     reply.stack_bytes = (stack_top - deepest + 15) & ~15;
     reply.code_bytes = code_end - code_start;
     transfer(SYS_WRITE, &reply, sizeof reply);
-    transfer(SYS_WRITE, map, model.size * model.size);
+    transfer(SYS_WRITE, maps, lanes * cells);
     return NCA_OK;
 }
