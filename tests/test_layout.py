@@ -26,8 +26,8 @@ def test_no_folders_import_each_other():
     assert "data" in list(TopologicalSorter(imports()).static_order())  # raises on a cycle
 
 
-def test_a_task_imports_no_other_task_and_no_device():
+def test_a_task_imports_no_device_and_only_the_joint_one_imports_others():
     tasks = {name: used for name, used in imports().items() if name.startswith("tasks.")}
     assert len(tasks) >= 3
     for name, used in tasks.items():
-        assert not used & {*tasks, "device"}, name
+        assert not used & {*(tasks if name != "tasks.joint" else ()), "device"}, name

@@ -10,7 +10,7 @@ from capsulelib import aliases
 
 Run = Callable[[argparse.Namespace], int]
 Add = Callable[..., Any]  # a parser's `add_argument`
-NAMES = ("mobilenet", "teacher", "patch-classifier", "ensemble", "distilled", "multiscale")
+NAMES = ("mobilenet", "teacher", "patch-classifier", "ensemble", "distilled", "multiscale", "joint")
 
 
 def command(subparsers: argparse._SubParsersAction, name: str, summary: str, run: Run) -> Add:

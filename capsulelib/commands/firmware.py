@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from capsulelib.device.build import Image
     from capsulelib.models.nca.config import Stop
 
-WEIGHTS = "each a .safetensors or .nca file, or bleeding, depth, triage, distilled or multiscale"
+WEIGHTS = (
+    "each a .safetensors or .nca file, or joint, bleeding, depth, triage, distilled, multiscale"
+)
 PORT = "default: the one ESP32-S3 on native USB"
 
 
@@ -35,7 +37,13 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
     add = step(generate).add_argument
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: the first three")
+    add(
+        "--weights",
+        action="extend",
+        nargs="+",
+        help=f"{WEIGHTS}; default: joint; "
+        "with --triage, --threshold or --calibration, bleeding, depth and triage",
+    )
     add("--triage", metavar="WEIGHTS", help="a triage model, to decide which frames are sent")
     add(f"--{aliases.stored('triage')}", dest="triage", help=argparse.SUPPRESS)
     add(
@@ -84,6 +92,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         default="pie",
         help="default: pie, the vector unit",
     )
+    add("--no-depth", action="store_true", help="let a joint model stop where it sees nothing")
     add("--json", action="store_true")
 
     frames, board = (sending.add_mutually_exclusive_group().add_argument for _ in range(2))
@@ -110,21 +119,28 @@ def generate(arguments: argparse.Namespace) -> int:
     from capsulelib.engine.policy import Policy
     from capsulelib.pipeline import calibration
 
-    a, names = arguments, arguments.weights or ["bleeding", "depth"]
-    if not a.triage and (not a.weights or aliases.current(names[-1]) == "triage"):
+    a = arguments
+    # These three options alone mean the separate models: their values were chosen for those.
+    separate = a.triage or a.calibration or a.threshold is not None
+    names = a.weights or (["bleeding", "depth"] if separate else ["joint"])
+    if not a.triage and (aliases.current(names[-1]) == "triage" or separate and not a.weights):
         names, a.triage = [name for name in names if aliases.current(name) != "triage"], "triage"
+    models = [(Path(name).stem, engine.load(_path(name))) for name in names]
+    if a.triage:
+        models.append((Path(a.triage).stem, engine.load(_path(a.triage)).as_task("triage")))
+    last = models[-1][1]
+    policy = Policy(0) if last.joint else Policy.of(_path(a.triage)) if a.triage else None
     keys = ("threshold", "before", "after", "heartbeat", "same")
     changes = {key: value for key in keys if (value := getattr(a, key, None)) is not None}
-    if changes and not a.triage:
+    if changes and not policy:
         raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage triage.")
-    policy = replace(Policy.of(_path(a.triage)), **changes) if a.triage else None
-    models = [(Path(n).stem, engine.load(_path(n))) for n in filter(None, [*names, a.triage])]
+    policy = replace(policy, **changes) if policy else None
     if a.calibration and names:
         name, model = models[0]
         fitted = calibration.threshold(a.calibration, "bleeding", [model.fingerprint])
         models[0] = name, model.with_threshold(fitted)
     if a.calibration and policy and a.threshold is None:
-        fitted = calibration.threshold(a.calibration, "triage", [models[-1][1].fingerprint])
+        fitted = calibration.threshold(a.calibration, "triage", [last.fingerprint])
         policy = replace(policy, threshold=int(fitted))
     generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal)
     print(f"Wrote a project to {arguments.out}. Next: `capsule firmware build` or `flash` on it.")
@@ -147,7 +163,14 @@ def emulate(arguments: argparse.Namespace) -> int:
 
     a, picture = arguments, read_image(arguments.image)
     models = [engine.load(_path(name)) for name in a.weights or ["bleeding"]]
-    runs = [emulate(m, view.shrink(picture, m.size), a.kernels, a.seed, _stop(a)) for m in models]
+    early = getattr(a, "no_depth", False) and a.healthy_below is None
+    stops = [
+        replace(_stop(a), healthy_below=m.stop.healthy_below) if early else _stop(a) for m in models
+    ]
+    runs = [
+        emulate(m, view.shrink(picture, m.size), a.kernels, a.seed, stop)
+        for m, stop in zip(models, stops, strict=True)
+    ]
     instructions, ram = together(runs)
     marked = round(float((view.enlarge(runs[0].logits, picture) > 0).mean()), 6)
     figures = {

@@ -9,7 +9,7 @@ from capsulelib.errors import note
 def register(subparsers: argparse._SubParsersAction) -> None:
     summary = "write a bleeding mask for each frame, and frames.csv"
     add = commands.on_frames(subparsers, "segment", summary, run)
-    add("--weights", help="distilled (default), multiscale, or a .safetensors or .nca file")
+    add("--weights", help="distilled (default), multiscale, joint, or a .safetensors or .nca file")
     commands.thresholds(add, "LOGIT", 0)
     add("--seed", type=int, default=0, help="of the cells' firing and noise")
     add(

@@ -62,6 +62,12 @@ TASKS = {
         "mobilenet, distilled, dino, teacher, colour-rule",
         "all, see-ai, kvasir-capsule, phantom, or class folders",
     ),
+    "train-joint": Task(
+        "joint",
+        "train one automaton for bleeding, anomalies and depth, and score it beside the three",
+        "joint, masks, depth, recordings",
+        "all, see-ai, kvasir-capsule, phantom, or class folders",
+    ),
     "train-motion": Task(
         "motion",
         "measure `capsule track` and its baselines, which need no training",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from capsulelib.device import toolchain
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine.calibration import shipped_frames
 from capsulelib.experiment import results
+from capsulelib.models.nca.config import Stop
 from capsulelib.tasks.bleeding import shipped
 
 STORED = results.ASSETS / "device" / "counts"
@@ -26,6 +28,7 @@ WEIGHTS = aliases.Keyed(
         "encapsulate": shipped.FOLDER / aliases.stored("encapsulate") / "fold0.safetensors",
         "depth": on_chip.PATHS["depth"],
         "triage": on_chip.PATHS["triage"],
+        "joint": on_chip.NAMED["joint"],
     }
 )
 GROUPS = {
@@ -34,6 +37,7 @@ GROUPS = {
     "triage": ["triage"],
     "bleeding and depth": ["multiscale", "depth"],
     "all three": ["multiscale", "depth", "triage"],
+    "joint": ["joint"],
 }
 FRAMES_A_SOURCE = 4
 BUDGET = {"instructions": 8_000_000, "ram_bytes": 200 * 1024}  # tests hold the segmenter to these
@@ -54,17 +58,20 @@ def measure(data: Path) -> results.Result:
     The result has the words of stored files: `reworded(aliases.current)` gives today's.
     """
     models = {name: engine.load(path) for name, path in WEIGHTS.items()}
-    runs = [
+    runs: list[tuple[Any, ...]] = [
         (name, kernels, "phantom", "common", common_frame(model.size), 0)
         for name, model in models.items()
         for kernels in KERNELS
     ]
-    searched = [aliases.stored(name) for name in GROUPS["all three"]]
+    searched = [aliases.stored(name) for name in (*GROUPS["all three"], "joint")]
     trials = list(_trials(data, models[searched[0]].size))
     runs += [(name, "pie", *trial) for name in searched for trial in trials]
+    runs += [
+        ("joint", "pie", "phantom, stopped early", *found) for found in _stopped(models["joint"])
+    ]
     rows = []
-    for name, kernels, source, frame, pixels, seed in tqdm(runs, "Emulating", unit="frame"):
-        run = emulate(models[name], pixels, kernels, seed)
+    for name, kernels, source, frame, pixels, *options in tqdm(runs, "Emulating", unit="frame"):
+        run, seed = emulate(models[name], pixels, kernels, *options), options[0]
         costs = run.steps, run.instructions, run.ram_bytes, run.ram["weights"]
         rows.append((name, kernels, source, frame, seed, *costs))
     columns = "configuration kernels source frame seed steps instructions ram_bytes blob_bytes"
@@ -85,10 +92,20 @@ def totals(table: pd.DataFrame) -> pd.DataFrame:
     worst = table.query("kernels == 'pie'").groupby("configuration")[costs].max()
     in_stored_words = "triage" not in worst.index
     worst = worst.rename(aliases.current)
-    found = pd.DataFrame({group: worst.loc[names].sum() for group, names in GROUPS.items()}).T
+    groups = {group: names for group, names in GROUPS.items() if set(names) <= set(worst.index)}
+    found = pd.DataFrame({group: worst.loc[names].sum() for group, names in groups.items()}).T
     shared = worst["ram_bytes"] - worst["blob_bytes"]  # models run in turn, in one arena
-    found["ram_bytes"] = found["blob_bytes"] + [shared[names].max() for names in GROUPS.values()]
+    found["ram_bytes"] = found["blob_bytes"] + [shared[names].max() for names in groups.values()]
     return found.rename(aliases.stored) if in_stored_words else found
+
+
+def _stopped(model: engine.Model) -> Iterator[tuple[str, np.ndarray, int, Stop]]:
+    """(frame, pixels, seed, stop) of a run that ends at each coarse level."""
+    frames, found = shipped_frames(model.size), {}
+    for stop in (Stop(healthy_below=logit / 2) for logit in range(-16, 17)):
+        for number, steps in enumerate(engine.run(model, frames, stop=stop).steps):
+            found[steps] = str(number), frames[number], 0, stop
+    yield from (found[steps] for steps in sorted(found)[:-1])
 
 
 def _trials(data: Path, size: int) -> Iterator[tuple[str, str, np.ndarray, int]]:

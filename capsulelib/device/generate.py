@@ -102,7 +102,9 @@ def _listed(models: Sequence[tuple[str, Model]], policy: Policy | None) -> list[
     for index, (name, model) in enumerate(models, 1):
         last = bool(policy) and index == len(models)
         if model.task == "joint":
-            found += [(name, model.as_task(task)) for task in ("bleeding", "depth", "triage")[: 2 + last]]
+            found += [
+                (name, model.as_task(task)) for task in ("bleeding", "depth", "triage")[: 2 + last]
+            ]
         else:
             found.append((name, model.as_task("triage") if last else model))
     return found

@@ -10,6 +10,7 @@ def run(
     frames: NDArray[np.uint8],
     maps: NDArray[np.int8],
     counts: NDArray[np.uint32],
+    lane: int = 0,
     /,
 ) -> None: ...
 def spin(kernels: str, rounds: int, /) -> int | None: ...

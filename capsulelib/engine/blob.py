@@ -79,7 +79,9 @@ class Model:
     @property
     def stop(self) -> Stop:
         """For a run that needs no depth: a joint model ends early where it sees nothing."""
-        return Stop() if self.healthy_below is None else Stop(healthy_below=self.healthy_below / ONE)
+        return (
+            Stop() if self.healthy_below is None else Stop(healthy_below=self.healthy_below / ONE)
+        )
 
     def as_task(self, task: str) -> "Model":
         """A joint model whose runs give the map of `task`. Any other model stays as it is."""
@@ -98,7 +100,11 @@ class Model:
                 body += _section(groups, "i1") + _section(layer.bias, "<i4")
                 body += _section(layer.shift, "u1")
         body += _section(self.noise, "<i4")
-        return MAGIC + _section([VERSION + self.joint, 16 + len(body), zlib.crc32(body)], "<u4", 4) + body
+        return (
+            MAGIC
+            + _section([VERSION + self.joint, 16 + len(body), zlib.crc32(body)], "<u4", 4)
+            + body
+        )
 
     @property
     def fingerprint(self) -> str:

@@ -82,10 +82,14 @@ def to_onnx(model: Model, seed: int = 0) -> bytes:
             state = _step(g, state, level, drawn, model.reflect)
         first += level.steps
     lanes = {"logits": model.lane}
-    lanes |= {"anomaly": joint.LANES["triage"], "depth": joint.LANES["depth"]} if model.joint else {}
+    lanes |= (
+        {"anomaly": joint.LANES["triage"], "depth": joint.LANES["depth"]} if model.joint else {}
+    )
     for name, lane in lanes.items():
         cells = g("Gather", state, g.constant(lane, np.int64), axis=1)
-        g.nodes.append(helper.make_node("Mul", [cells, g.constant(model.logit_scale / ONE)], [name]))
+        g.nodes.append(
+            helper.make_node("Mul", [cells, g.constant(model.logit_scale / ONE)], [name])
+        )
 
     shape: list[str | int] = ["n", model.size, model.size]
     frames = helper.make_tensor_value_info("frames", TensorProto.UINT8, [*shape, 3])

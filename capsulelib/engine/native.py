@@ -41,7 +41,9 @@ def run(
     def work(first: int) -> None:
         part = slice(first, first + chunk)
         try:
-            _native.run(model.blob, name, options, pixels[part], maps[part], counts[part], model.lane)
+            _native.run(
+                model.blob, name, options, pixels[part], maps[part], counts[part], model.lane
+            )
         except ValueError as error:
             raise CapsuleError(f"The engine refuses the model: {error}.") from error
 

@@ -51,7 +51,7 @@ def test_the_shipped_model_from_generate_to_a_board(capsule, xtensa, picture, tm
     assert mock.flash.startswith((project / "build-bare-metal" / "capsule.bin").read_bytes())
 
     assert capsule("firmware", "send", picture.parent, "--out", board, "--emulate", project) == 1
-    assert capsule("segment", picture.parent, "--out", desk) == 1
+    assert capsule("segment", picture.parent, "--out", desk, "--weights", "joint") == 1
     for name in ("frames.csv", "masks/=1+1.png"):
         assert (board / name).read_bytes() == (desk / name).read_bytes()
     assert np.asarray(Image.open(board / "masks/=1+1.png")).any()

@@ -44,7 +44,12 @@ def test_they_are_of_this_engine(xtensa, stored, kernels):
 
 @pytest.mark.parametrize(
     ("group", "instructions", "kibibytes"),
-    [("bleeding", 8e6, 200), ("bleeding and depth", 16e6, 230), ("all three", 24e6, 230)],
+    [
+        ("bleeding", 8e6, 200),
+        ("bleeding and depth", 16e6, 230),
+        ("all three", 24e6, 230),
+        ("joint", 8e6, 160),
+    ],
 )
 def test_the_worst_frame_is_within_the_budget(stored, group, instructions, kibibytes):
     worst = counts.totals(stored.table).loc[group]
@@ -55,7 +60,10 @@ def test_the_command_counts_all_three_alike(xtensa, capsule, stored, tmp_path, c
     Image.fromarray(counts.common_frame(64)).save(tmp_path / "a.png")
     options = "--json", "--weights", "bleeding", "depth", "triage"
     assert capsule("firmware", "emulate", tmp_path / "a.png", *options) == 0
-    printed, worst = json.loads(capsys.readouterr().out), counts.totals(stored.table).iloc[-1]
+    printed, worst = (
+        json.loads(capsys.readouterr().out),
+        counts.totals(stored.table).loc["all three"],
+    )
     slack = 0.02 if stored.record["compiler"] == counts.compiler() else 0.2
     for cost in ("instructions", "ram_bytes"):
         assert printed[cost] == pytest.approx(worst[cost], rel=slack), STALE

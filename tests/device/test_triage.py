@@ -44,6 +44,33 @@ def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
             assert board.triage(first=number == 0) == (wanted, checksum)
 
 
+def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(xtensa, models, tmp_path):
+    rng, model = np.random.default_rng(0), replace(models[0][1], task="joint")
+    frames = (rng.random((30, 1, 1, 3)) * rng.integers(256, size=(30, 16, 16, 3))).astype(np.uint8)
+    some = (replace(model, healthy_below=step * model.logit_scale) for step in range(128))
+    model = next(m for m in some if (engine.run(m, frames, stop=m.stop).steps == 2).mean() > 0.4)
+    stopped, scores = (
+        engine.run(model, frames, stop=model.stop).steps == 2,
+        policy.scores(model, frames),
+    )
+    rule = Policy(int(np.sort(scores)[-5]), heartbeat=3, same=0)
+    expected = list(policy.decide(scores, rule))
+    sent = [decision.reason != "dropped" for decision in expected]
+    assert len(set(zip(stopped, sent, strict=True))) == 4
+    project = generate(tmp_path, [("mine", model)], policy=rule)
+    assert (project / "main/models.c").read_text().count("uint8_t blob_") == 1
+    with virtual_board(build_virtual(project)) as port, connect(port) as board:
+        assert [each.name for each in board.models] == ["mine", "mine (depth)", "mine (triage)"]
+        for number, (frame, wanted) in enumerate(zip(frames, expected, strict=True)):
+            board.write(frame)
+            maps = b"".join(cells(model.as_task(task), frame) for task in ("depth", "bleeding"))
+            assert board.triage(first=number == 0) == (wanted, sent[number] * zlib.crc32(maps))
+        for index, task in enumerate(("bleeding", "depth", "triage")):
+            assert (
+                board.run(index).logits == engine.run(model.as_task(task), [frame]).logits
+            ).all()
+
+
 def test_a_view_is_sent_again_only_as_its_first_alarm_or_as_a_heartbeat():
     places, scores = "aaaaaaaaabcdddd", "000099999009909"
     layouts = [np.full(48, ord(place)) for place in places]
@@ -57,7 +84,9 @@ def cells(model, frame):
     return np.rint(logits * (65536 / model.logit_scale)).astype(np.int8).tobytes()
 
 
-def test_the_shipped_image_holds_all_three_and_triages_a_folder(xtensa, capsule, tmp_path, capsys):
+def test_the_default_image_gives_all_three_maps_and_triages_a_folder(
+    xtensa, capsule, tmp_path, capsys
+):
     (tmp_path / "in").mkdir()
     images = [phantom.render(3, 0, 96, kind).image for kind in ("healthy", "blood")]
     for number, image in enumerate(images):
@@ -68,7 +97,7 @@ def test_the_shipped_image_holds_all_three_and_triages_a_folder(xtensa, capsule,
     options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
     assert capsule("firmware", "send", tmp_path / "in", *options) == 0
     assert capsys.readouterr().out.count("the vector kernels agree") == 3
-    triage = on_chip.PATHS["triage"]
+    triage = on_chip.NAMED["joint"]
     small = [view.shrink(image) for image in images]
     scores, layouts = policy.scores(engine.load(triage), small), [*map(change.layout, small)]
     rule = Policy(Policy.of(triage).threshold, before=4, same=20)

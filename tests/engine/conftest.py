@@ -1,5 +1,7 @@
 """Seeded random models, in integers and in floats."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,7 +9,7 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.data import phantom, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
-from capsulelib.engine import blob
+from capsulelib.engine import blob, joint
 from capsulelib.models.nca.config import IMAGE, Stop
 from capsulelib.models.nca.weights import Weights, shapes
 from capsulelib.tasks.bleeding import shipped
@@ -63,7 +65,10 @@ def make_case(seed):
         healthy_below=rng.choice([None, None, 2.0, 7.0]),
     )
     frames = rng.integers(0, 256, (2, size, size, 3), np.uint8)
-    return blob.parse(model.blob), frames, int(rng.integers(2**32)), stop
+    if seed % 3 == 2 and levels[-1].channels >= IMAGE + 3:  # a joint model, with each map in turn
+        model = replace(model, healthy_below=0)
+    model = blob.parse(model.blob).as_task(list(joint.LANES)[seed // 3 % 3])
+    return model, frames, int(rng.integers(2**32)), stop
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,8 @@ def test_a_flipped_bit_is_noticed_anywhere(model):
     [
         (lambda b: b"", "not a model blob"),
         (lambda b: b"\x89PNG" + b[4:], "not a model blob"),
-        (lambda b: b[:4] + b"\2" + b[5:], "version"),
+        (lambda b: b[:4] + b"\3" + b[5:], "version"),
+        (lambda b: b[:4] + b"\2" + b[5:], "version"),  # that of a joint model
         (lambda b: b[:-16], "cut short"),
         (lambda b: b + bytes(16), "too long"),
         (lambda b: b[:-1] + bytes([b[-1] ^ 1]), "checksum"),

@@ -42,7 +42,9 @@ def test_random_models(host, random_case):
     lines = host([(calls.options(seed, stop), model.blob) for model, _, seed, stop in cases])
     for (model, frames, seed, stop), line in zip(cases, lines, strict=True):
         frame = (np.arange(frames[0].size) ** 2).astype(np.uint8).reshape(frames[:1].shape)
-        output = (engine.run(model, frame, seed, stop).logits * 16).astype(np.int8)
+        output = (engine.run(model.as_task("bleeding"), frame, seed, stop).logits * 16).astype(
+            np.int8
+        )
         assert line == [0] + [zlib.crc32(output.tobytes())] * len(engine.KERNELS)
 
 

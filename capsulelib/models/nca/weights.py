@@ -49,6 +49,15 @@ class Weights:
         write_whole(path, save(self.tensors, metadata))
 
 
+def is_automaton(path: Path) -> bool:
+    """False too for what cannot be read."""
+    try:
+        with safe_open(path, "np") as file:
+            return (file.metadata() or {}).get("format") == FORMAT
+    except (OSError, SafetensorError):
+        return False
+
+
 def load(path: str | Path) -> Weights:
     try:
         with safe_open(path, "np") as file:

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from capsulelib import engine
+from capsulelib.engine import joint, policy
 from capsulelib.errors import CapsuleError
 from capsulelib.models.findings import OUTPUTS
+from capsulelib.models.nca.weights import is_automaton
 from capsulelib.tasks.anomaly import shipped
 
 
@@ -21,17 +24,33 @@ class Backend(NamedTuple):
 
     def use_one_thread(self) -> None:
         """For the calling thread. An ONNX session always does."""
-        if self.files[0].suffix != ".onnx":
+        if self.files[0].suffix != ".onnx" and "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(1)
 
 
 def load(weights: str | Path, device: str) -> Backend:
     path = shipped.DETECTORS.get(str(weights), Path(weights))
+    path = joint.SHIPPED if weights == "joint" else path
+    if path.suffix.lower() == ".nca" or is_automaton(path):
+        return _in_engine(path)
     if path.suffix.lower() != ".onnx":
         return _in_torch(path, device)
     return (
         _in_onnx(path) if device == "cpu" else _in_torch(path.with_suffix(".safetensors"), device)
     )
+
+
+def _in_engine(path: Path) -> Backend:
+    """A joint model scores as it does on the chip, where an alarm is a sum from 0 up."""
+    model = engine.load(path)
+    if not model.joint:
+        raise CapsuleError(f"{path} does not hold a detector: of automata, only a joint one is.")
+
+    def run(frames: np.ndarray) -> np.ndarray:
+        cells = (policy.scores(model, frames) + 0.5) / policy.TOP_CELLS
+        return 1 / (1 + np.exp(-engine.calls.logits(cells, model.logit_scale).astype(float)))
+
+    return Backend([path], model.size, False, run, lambda: model)
 
 
 def _in_onnx(path: Path) -> Backend:

@@ -67,9 +67,8 @@ class Study(Runner):
                 f"This is no test on new patients.{by_frame}"
             )
         seen = f"{figures['seen_dice']:.3f} on {self.seen}, " if "seen" in views else ""
-        return (
-            f"{start} {seen}{figures['unseen_dice']:.3f} on unseen sources, {ending}."
-            + (f"{by_frame} on {self.seen}" if seen else "")
+        return f"{start} {seen}{figures['unseen_dice']:.3f} on unseen sources, {ending}." + (
+            f"{by_frame} on {self.seen}" if seen else ""
         )
 
     @property

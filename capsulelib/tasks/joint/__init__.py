@@ -1,0 +1,1 @@
+"""One automaton for bleeding, anomalies and depth. It alone builds on other tasks."""
