@@ -37,7 +37,7 @@ CONFIG = replace(
 MAPS = slice(OUTPUT, OUTPUT + len(joint.LANES))
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(3200, lessons.BATCH, 8),
+    "cpu": Schedule(1800, lessons.BATCH, 6),
     "paper": Schedule(100_000, lessons.BATCH, 50),
 }
 RATE, DEPTH_WEIGHT, COARSE_WEIGHT = 0.5, 3.0, 0.25

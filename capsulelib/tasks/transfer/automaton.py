@@ -51,7 +51,7 @@ def drawn_masks(maps: Tensor, rgb: Tensor) -> Tensor:
     return ((logits.clamp(max=3) + 8 * edge.clamp(-1, 0.4) > 0) & lit).float()
 
 
-def _lessons(run: Run, rows: pd.DataFrame) -> Tensor:
+def lessons(run: Run, rows: pd.DataFrame) -> Tensor:
     """uint8 (frames, RGB + blood + anomaly, KEPT, KEPT)."""
     rgb = torch.from_numpy(frames.pixels(rows, KEPT) * findings.octagon(KEPT)).permute(0, 3, 1, 2)
     maps, targets = (
@@ -66,7 +66,7 @@ def _lessons(run: Run, rows: pd.DataFrame) -> Tensor:
     return torch.cat([rgb, (255 * masks[:, None]).byte(), (255 * anomaly).byte()], 1)
 
 
-def _pools(rows: pd.DataFrame) -> dict[str, Tensor]:
+def pools(rows: pd.DataFrame) -> dict[str, Tensor]:
     """Each row's chance for each kind in MIX. Angiectasias have none: some call them blood."""
     blood, masked, normal = rows["blood"] == 1, rows["mask"] != "", ~rows["anomaly"]
     other = ~blood & ~normal & (rows["angiectasia"] != 1)
@@ -85,7 +85,7 @@ def _pools(rows: pd.DataFrame) -> dict[str, Tensor]:
     }
 
 
-def _loss(states: list[Tensor], masks: Tensor, anomaly: Tensor) -> Tensor:
+def loss(states: list[Tensor], masks: Tensor, anomaly: Tensor) -> Tensor:
     """`states` are each level's (frames, side, side, blood + anomaly) logits."""
     terms = []
     for state in states:
@@ -112,15 +112,15 @@ def _loss(states: list[Tensor], masks: Tensor, anomaly: Tensor) -> Tensor:
 def train(run: Run, path: Path) -> None:
     s, rows, held = run.settings, run.data.part("training"), run.data.part("validation")
     held = held[(held["blood"] == 1) | ~held["anomaly"]]
-    lessons, pools, checked = _lessons(run, rows), _pools(rows), frames.pixels(held, SIZE)
-    mix = [kind for kind in pools for _ in range(MIX[kind])]
+    taught, chances, checked = lessons(run, rows), pools(rows), frames.pixels(held, SIZE)
+    mix = [kind for kind in chances for _ in range(MIX[kind])]
     count = EPOCHS.get(s.budget, 0) * len(rows) // BATCH
     schedule = Schedule(max(count, 100), BATCH, 4) if count else SMOKE
 
     def draw(n: int) -> list[Tensor]:
         kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))[:n]]
-        chosen = torch.cat([torch.multinomial(pools[kind], 1) for kind in kinds])
-        batch = augment.move(lessons[chosen] / 255, SIZE, least_view=0.7)
+        chosen = torch.cat([torch.multinomial(chances[kind], 1) for kind in kinds])
+        batch = augment.move(taught[chosen] / 255, SIZE, least_view=0.7)
         if stained := [i for i, kind in enumerate(kinds) if kind == "stained"]:
             batch[stained, :4] = augment.stain(batch[stained, :4])
         rgb = another_camera(batch[:, :3], STRENGTH)
@@ -132,7 +132,7 @@ def train(run: Run, path: Path) -> None:
 
     torch.manual_seed(s.seed)
     channels = slice(OUTPUT, OUTPUT + 2)
-    learner = automata.cascade(MULTISCALE, _loss, schedule, s.device, DECAY, DROPOUT, channels)
+    learner = automata.cascade(MULTISCALE, loss, schedule, s.device, DECAY, DROPOUT, channels)
     learner = replace(run.tuned(learner, FILE), average=1 - 1 / max(2, schedule.batches // 20))
     curve = learner.fit(draw, lambda m: metrics.mean_auroc(held, scores(m)), schedule, path, s.seed)
     threshold = metrics.threshold(held, scores(learner.model))

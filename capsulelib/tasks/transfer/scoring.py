@@ -71,7 +71,7 @@ def distilled(run: Run) -> Result:
     """On the int8 engine, as `capsule segment` and the chip run it."""
     model = engine.load(path := run.weights(automaton.FILE))
     facts = weights.load(path).record | {"bytes": len(model.blob)}
-    return Result(_masks(run, engine.predictor(model)), facts)
+    return Result(mask_table(run, engine.predictor(model)), facts)
 
 
 def colour_rule(run: Run) -> Result:
@@ -81,10 +81,10 @@ def colour_rule(run: Run) -> Result:
         red, green = pixels[..., 0], pixels[..., 1]
         return np.minimum(np.log((red + 1e-3) / (2.4 * green + 1e-3)), np.log((red + 1e-3) / 40))
 
-    return Result(_masks(run, rule), {})
+    return Result(mask_table(run, rule), {})
 
 
-def _masks(run: Run, predict: Callable[[np.ndarray], np.ndarray]) -> pd.DataFrame:
+def mask_table(run: Run, predict: Callable[[np.ndarray], np.ndarray]) -> pd.DataFrame:
     """The bleeding and the normal frames. Masks are scored at the frame's own size."""
     test, parts = run.data.part("test"), []
     test = test[(test["blood"] == 1) | ~test["anomaly"]]
