@@ -138,7 +138,7 @@ def _train_student(run: Run, path: Path) -> None:
 
     schedule = SCHEDULES[name][s.budget]
     if run.study.start and rendered and s.budget != "smoke":  # it has less to learn
-        schedule = replace(schedule, batches=schedule.batches // 2)
+        schedule = replace(schedule, batches=schedule.batches // 4)
     learner = run.tuned(STUDENTS[name](schedule, s.device), path.name)
     curve = learner.fit(draw, _validator(checks, s.device), schedule, path, s.seed)
     run.save(
