@@ -34,7 +34,7 @@ from capsulelib.book import chapter
 from capsulelib.data import phantom, view
 from capsulelib.figures import clouds as cloud_figures
 from capsulelib.figures import colours, panels
-from capsulelib.tasks.depth import clouds, losses, maps, metrics, scoring
+from capsulelib.tasks.depth import clouds, losses, maps, metrics, scenes, scoring
 from capsulelib.tasks.depth.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
@@ -74,7 +74,7 @@ pd.crosstab(labelled.table["part"].rename(None), verdicts).rename_axis(index=Non
 # %% [markdown]
 # These are frames of {glue:text}`depth_data`, {term}`model-labelled` by {glue:text}`depth_teacher`.
 # The filter cannot tell a lost teacher from a wall that is truly flat, so the students see few such
-# walls. Here are the flattest and the roughest of the frames that we show in this chapter.
+# real walls. Here are the flattest and the roughest of the frames that we show in this chapter.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "The three flattest and the three roughest frames, each above its depth map, and titled with its score and whether the filter keeps it."}}
 frames, caption = study.benchmark()
@@ -120,9 +120,13 @@ chapter.source(losses.as_printed)
 #
 # The **{term}`multi-scale NCA`** is a cascade, [an idea of the paper's own group](02_automaton.ipynb).
 # Ours spends half of its steps on an 8×8 grid, where it sees the whole scene.
-# Half of each batch is the teacher's labels, and half is the phantom with its true depth.
+# Of 16 frames in a batch, six have the teacher's labels, six are the phantom with its true depth, and
+# four are [flat walls](#a-control-a-flat-wall).
 # Its loss is on the logarithm, so that far walls count. And a quarter of its frames get synthetic
 # blood *after* they were labelled, which teaches it that a dark stain is no hole.
+#
+# The shipped weights learned in two runs: 5,000 batches with no walls or off-centre views, which gave
+# the first release's `capsule.safetensors`, and 1,250 with them, by `capsule train-depth --from` that file.
 #
 # ## How do we score a map with no unit?
 #
@@ -200,7 +204,15 @@ eNCApsulate's design. But we have only ten consecutive frames of it, which is ne
 # ## A control: a flat wall
 #
 # Most training frames look down a tube, and the filter dropped the flat ones. So a student can score
-# well by drawing a funnel, whatever it sees. Let us show both students a plain pink picture, and the
+# well by drawing a funnel, whatever it sees. Against that, a third of the multi-scale NCA's tubes are
+# cropped so that the lumen is off centre or out of view, and it learns from planes. A plane gets the
+# grain of a real frame without its shading, a tilt or none, and a vignette that says nothing of depth:
+
+# %% tags=["remove-input"]
+chapter.source(scenes.walls)
+
+# %% [markdown]
+# Let us show both students a plain pink picture, and the
 # same wall under a lamp that is brightest in the middle. Both walls are flat and face the camera, so
 # the middle should be as far as the corners.
 
@@ -214,6 +226,8 @@ walls = np.stack([plain, (plain * lamp).astype(np.uint8)])
 
 rounded = {f"{name}-int8": engine.load(path) for name, path in study.weights.items()}
 on_walls = {name: engine.run(model, walls).logits for name, model in rounded.items()}
+if reference.startswith("teacher"):
+    on_walls["teacher"] = study.teacher[1](walls)
 funnels = {name: list(map(metrics.funnel, found)) for name, found in on_walls.items()}
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "A plain pink picture and a pink wall that is lit in the middle, each beside both automata's depth maps, with the ratio of the middle's depth to the corners'."}}
@@ -224,18 +238,17 @@ chapter.show_photos(panels.grid({"frame": list(walls)} | columns, title, notes))
 
 # %% tags=["remove-input"]
 on_plain, on_lit = funnels["multiscale-int8"]
-chapter.glue("depth_funnel", on_plain, ".1f")
 centre = figures.loc[("phantom", "centre"), "spearman"]
 theirs = funnels["encapsulate-int8"][0]
 finding(f"""
-**The multi-scale NCA fails this control.** It puts the middle of the plain picture
-{on_plain:.1f} times as far as the corners, and that of the lit wall {on_lit:.1f} times.
-eNCApsulate's design does better here, with {theirs:.1f} on the plain picture. It mirrors its grid
-at the border, while ours pads with zeros, so our cells can tell where they are.
+The multi-scale NCA puts the middle of the plain picture {on_plain:.2f} times as far as the corners,
+and that of the lit wall {on_lit:.2f} times. eNCApsulate's design, which saw no flat wall, has
+{theirs:.2f} on the plain picture. **Ours trained on walls like these**, so this shows that the lesson
+took, and not that it is right on a patient's flat wall.
 
 The table above hardly punishes a funnel: on the phantom, "the centre is farther" alone has a rank
-correlation of {centre:.2f}. So do not take a smooth hollow in the middle of a map for a lumen. We
-have not trained on flat walls, which may cure it.
+correlation of {centre:.2f}. And the substitute teacher knows only tubes. It draws a funnel on these walls,
+as the figure shows when you have the real frames, so some of that is in the real frames' labels.
 """)
 
 # %% [markdown]

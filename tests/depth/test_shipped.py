@@ -8,7 +8,7 @@ import pytest
 from capsulelib import engine
 from capsulelib.book import chapter
 from capsulelib.experiment import results
-from capsulelib.tasks.depth import metrics, scoring, shipped
+from capsulelib.tasks.depth import maps, metrics, scoring, shipped
 from capsulelib.tasks.depth.study import Study
 
 
@@ -45,3 +45,10 @@ def test_the_default_is_small_beats_the_baselines_and_survives_int8(stored):
     trivial = phantom.loc[list(scoring.BASELINES)]
     assert ours["spearman"] > trivial["spearman"].max() and ours["absrel"] < trivial["absrel"].min()
     assert ours["holes"] < phantom.loc["darker", "holes"] / 4
+
+
+def test_the_default_sees_no_funnel_in_a_flat_wall():
+    plain = np.full((64, 64, 3), (204, 120, 98), np.uint8)
+    lit = plain * (1 - 0.25 * maps.centre_is_farther(plain)[..., None] ** 2)
+    for found in engine.run(engine.load(shipped.DEFAULT), [plain, lit.astype(np.uint8)]).logits:
+        assert metrics.funnel(found) == pytest.approx(1, abs=0.1)
