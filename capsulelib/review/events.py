@@ -26,7 +26,7 @@ class Rule:
     scene: float = 0.7  # a larger change of view begins another event
     stall: float = 0.25  # a smaller one joins the two ends of a longer gap, if the capsule stood
     switch: float = 4.0  # the log-likelihood that a change of class must gain
-    margin: float = 1.0  # logits by which an event's best frame must pass the threshold
+    margin: float = 0.5  # logits by which an event's best frame must pass the threshold
 
 
 RULE = Rule()

@@ -18,7 +18,7 @@ DETECTORS = aliases.Keyed(
         "ensemble": ENSEMBLE,
     }
 )
-DETECTOR = PATCH_CLASSIFIER  # the default. The released name DEFAULT stays the patch classifier
+DETECTOR = DETECTORS["mobilenet"]  # the default. The released name DEFAULT is PATCH_CLASSIFIER
 
 
 __getattr__ = aliases.attributes(__name__)

@@ -8,7 +8,7 @@ from capsulelib.data.files import ASSETS
 FOLDER = ASSETS / "bleeding"
 MULTISCALE = FOLDER / aliases.stored("multiscale") / "all.safetensors"
 DISTILLED = ASSETS / "transfer" / "all" / "distilled" / "distilled.safetensors"
-DEFAULT = MULTISCALE
+DEFAULT = DISTILLED
 SEGMENTERS = aliases.Keyed({"distilled": DISTILLED, "multiscale": MULTISCALE})
 WITH_WEIGHTS = ("multiscale", "encapsulate", "tiny-unet")  # the other rows are too large to ship
 
