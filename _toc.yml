@@ -26,12 +26,16 @@ parts:
     chapters:
       - file: notebooks/11_screen
       - file: notebooks/12_review
+  - caption: Motion
+    chapters:
+      - file: notebooks/17_motion
   - caption: Reference
     chapters:
       - file: book/glossary
       - file: book/reference/commands
       - file: book/reference/evaluate
       - file: book/reference/review
+      - file: book/reference/track
       - file: book/reference/parameters
       - file: book/reference/api
       - file: book/reference/inputs

@@ -114,6 +114,8 @@ chapter.source("app/triage.c", "static void decide(")
 # The backlog counts earlier frames that go out after all. The firmware has no radio and keeps no
 # earlier frame: it reports its decision, and a real capsule's camera would need a buffer. Python has
 # the same rule, and a test holds the two equal under the emulator.
+# After this rule, the firmware also [drops a view that it has sent](17_motion.ipynb#the-same-view-again).
+# The figures below are without that, as with `--same 0`.
 
 # %%
 example, rule = [0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 7, 8, 0, 0], Policy(threshold=5, heartbeat=4)

@@ -107,17 +107,17 @@ if settings.mode == "stored":
 on the labelled patient rises from {old.seen_dice:.2f} to {most.seen_dice:.2f}, and most of that
 comes with the first ten. On new patients it falls from {old.unseen_dice:.2f} to
 {most.unseen_dice:.2f}, below the colour rule, and false alarms rise from
-{old.unseen_false_alarms:.0%} to {most.unseen_false_alarms:.0%}. A test on the labelled patient's own
-frames would have shown only the gain.
+{old.unseen_false_alarms:.0%} to {most.unseen_false_alarms:.0%}. A test on the labelled patient's
+own frames would have shown only the gain.
 
-The shipped start is still worth something: from scratch, {bare.unseen_false_alarms:.0%} of the new
-healthy frames raise an alarm. Calibration all but ends the false alarms, and loses most of the blood
-with them, since it too has met only one patient.
+The shipped start is still worth something: from scratch, {bare.unseen_false_alarms:.0%} of the
+new healthy frames raise an alarm. Calibration all but ends the false alarms, and loses most of the
+blood with them, since it too has met only one patient.
 
 This is one draw of frames, with one bleeding source to learn from and two to test on. The schedule
-was not tuned, it is short for a start from scratch, and no {{term}}`auxiliary frames` were mixed in,
-as `capsule train` does where they are present. So it does not say what many patients would buy. It
-says to spread your masks over patients, to hold some patients out, and to keep the shipped model
+was not tuned, it is short for a start from scratch, and no {{term}}`auxiliary frames` were mixed
+in, as `capsule train` does where they are present. So it does not say what many patients would buy.
+It says to spread your masks over patients, to hold some patients out, and to keep the shipped model
 unless [`capsule evaluate`](../book/reference/evaluate.md) shows a gain on those.
 """)
 
