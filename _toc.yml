@@ -22,9 +22,11 @@ parts:
     chapters:
       - file: notebooks/09_ensemble
       - file: notebooks/10_spotter
+      - file: notebooks/14_transfer
   - caption: Both together
     chapters:
       - file: notebooks/11_screen
+      - file: notebooks/15_joint
       - file: notebooks/12_review
   - caption: Motion
     chapters:

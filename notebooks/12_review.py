@@ -118,7 +118,9 @@ curve["baseline"] = [evaluation.sampling(scored, rate) for rate in curve["false 
 figure = detection.lesions_found(curve, table["all"], "Kvasir-Capsule")
 
 # %% [markdown]
-# READING
+# The events find far more lesions than evenly spaced frames do, and still miss about one in seven.
+# Those that they miss are in view for only a few frames. **A list with no event does not mean that
+# there is no lesion.**
 #
 # ## Speed
 #

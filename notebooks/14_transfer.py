@@ -189,7 +189,13 @@ for name in rows:
     for key, value in figures.stack().dropna().items():
         chapter.glue("_".join(["transfer", name, *key]), value, ".0%" if "at_5" in key[1] else ".3f")
 finding("""
-READING
+The MobileNet ranks Kvasir-Capsule's frames well. SEE-AI has many more patients and fainter
+lesions, and there it **misses about two abnormal frames in five**, at twice the false alarms that
+its threshold was set for. Its class is less sure than its alarm: it calls most ulcers erosions.
+
+The automaton finds more bleeding frames than the colour rule at 5% false alarms, on all three
+sets, though the intervals overlap. **Its outlines are no better than the rule's.** Their Dice is
+the same over four sources, on three of which the rule is ahead.
 """)
 
 # %% [markdown]

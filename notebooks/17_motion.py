@@ -90,7 +90,7 @@ automaton = tracker.Automaton.load()
 steps = [found.step for found in tracker.track([frame.image for frame in flight], automaton)]
 true = np.stack([frame.pose for frame in flight])
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "The true and the estimated path of a short synthetic flight, from above and from the side. They nearly coincide."}}
+# %% tags=["remove-input"] mystnb={"image": {"alt": "The true and the estimated path of a short synthetic flight, from above and from the side."}}
 motion.paths(*metrics.positions(steps, true), "Synthetic: a validation scene, one scale fitted")
 plt.show()
 
@@ -124,7 +124,14 @@ shown(drift.rename(columns=walls, level=0).rename_axis(columns=[None, "stride"])
 # moving wall, a wave changes the tube's width by a tenth.
 
 # %% tags=["remove-input"]
-FINDING1
+usual = metrics.flights(flights, "median").loc["flow", "automaton"][0, 1]
+finding(f"""
+**The automaton's depth helps here**: every drift is lower than with a constant depth, and about
+that of the true one. But the means are high, because a few flights go badly wrong. On the still
+wall at stride 1, the median drift of ours is {usual:.1%}. The worst flights have bubbles or a
+tablet in view, which travel with the camera, and on the mean **the plain baseline beats ours at
+stride 1**. We chose our constants on other scenes, where the mean drift was under half of this.
+""")
 
 # %% [markdown]
 # ## 2. Real frames, known motion
@@ -167,7 +174,12 @@ shown(agreement.set_axis(titles, axis=1), formats)
 # wall. Each method is judged on the pairs that it tracked.
 
 # %% tags=["remove-input"]
-FINDING2
+finding("""
+Flow tracks more pairs than ORB, and agrees better with itself. **On real frames we cannot show
+that the automaton's depth helps.** It improves the shifts over a triple, leaves the turns as they
+are, and loses more pairs than a constant depth does. With a quarter of the pairs lost, a recording
+falls into many short paths: this does not locate a capsule in a patient.
+""")
 
 # %% [markdown]
 # ## One cloud from many frames
