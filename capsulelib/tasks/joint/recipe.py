@@ -76,7 +76,9 @@ def loss(
 
 
 def train(run: Run, path: Path) -> None:
-    (_learn if path.name == DRAFT else _set_thresholds)(run, path)
+    if path.name == DRAFT:
+        return _learn(run, path)
+    _set_thresholds(run, run.weights(DRAFT), path)
 
 
 def _learn(run: Run, path: Path) -> None:
@@ -97,9 +99,9 @@ def _learn(run: Run, path: Path) -> None:
 
 
 @torch.no_grad()
-def _set_thresholds(run: Run, path: Path) -> None:
+def _set_thresholds(run: Run, draft: Path, path: Path) -> None:
     """Move both alarms to a logit of 0, and find how low a coarse level must be to end a run."""
-    (model, record), held = networks.load(run.weights(DRAFT), NCA), run.data.part("validation")
+    (model, record), held = networks.load(draft, NCA), run.data.part("validation")
     pixels, rule = frames.pixels(held, CONFIG.size), model.rules[-1]
     # A rule has no output bias, so its least used unit becomes one.
     unit = (rule.update.weight[MAPS].norm(dim=0) * rule.hidden.weight.norm(dim=1)).argmin()
