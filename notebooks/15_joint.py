@@ -79,8 +79,8 @@ chapter.show_photos(panels.grid(columns, title))
 #
 # The frames and their split are those of the distilled segmenter. Its teacher draws the masks and the
 # anomaly maps, and [the substitute depth teacher](08_depth.ipynb#the-teacher) the depth, so most targets are
-# {term}`model-labelled`. Both teachers are heads on DINOv2, so one pass of it labels a frame for both. A
-# quarter of each batch is synthetic, and teaches only depth: the {term}`phantom`, and flat walls.
+# {term}`model-labelled`. Both teachers are heads on DINOv2, so one pass of it labels a frame for both. Four
+# frames of each batch are synthetic, and teach only depth: the {term}`phantom`, and flat walls.
 #
 # We start from the distilled segmenter, and give its rules more units. A new unit's outgoing weights
 # are zero, so it changes nothing at first, as in Net2Net's function-preserving growth {cite:p}`net2net`.
@@ -90,8 +90,9 @@ chapter.show_photos(panels.grid(columns, title))
 chapter.source(recipe.grow)
 
 # %% [markdown]
-# The loss is the segmenter's, plus that of depth, plus one on the frame's score: the mean of its highest
-# anomaly cells. Each level must answer, not only the last.
+# The loss is the segmenter's, plus that of depth, plus two for anomalies. One is on the teacher's map,
+# where a lesion's cells count twice. The other is on the frame's score: the mean of its highest cells.
+# Each level must answer, not only the last.
 
 # %% tags=["remove-input"]
 chapter.source(recipe.loss)

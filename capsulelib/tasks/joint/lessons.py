@@ -18,7 +18,7 @@ from capsulelib.tasks.depth.shipped import FOLDER
 from capsulelib.tasks.transfer import automaton, frames
 from capsulelib.tasks.transfer.automaton import KEPT, SIZE
 
-REAL = {"blood": 2, "masked": 1, "stained": 1, "normal": 4, "other": 3, "angiectasia": 1}
+REAL = {"blood": 3, "masked": 1, "stained": 1, "normal": 5, "other": 3, "angiectasia": 1}
 TUBES, OFF_CENTRE, WALLS = 2, 1, 1  # synthetic frames, which teach only depth
 BATCH = sum(REAL.values()) + TUBES + OFF_CENTRE + WALLS
 

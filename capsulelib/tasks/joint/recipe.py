@@ -37,10 +37,10 @@ CONFIG = replace(
 MAPS = slice(OUTPUT, OUTPUT + len(joint.LANES))
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(1800, lessons.BATCH, 6),
+    "cpu": Schedule(6400, lessons.BATCH, 8),
     "paper": Schedule(100_000, lessons.BATCH, 50),
 }
-RATE, DEPTH_WEIGHT, COARSE_WEIGHT = 0.5, 3.0, 0.25
+MAP_WEIGHT, DEPTH_WEIGHT, COARSE_WEIGHT = 3.0, 4.0, 0.25
 NORMAL_SENT, ALARMS_LOST = 0.2, 0.02  # on validation frames: by the policy, and by the early stop
 FILE, DRAFT = joint.SHIPPED.name, "draft.safetensors"
 
@@ -65,9 +65,12 @@ def loss(
     terms = []
     for state in states:
         cells = state[:real, ..., 1].flatten(1)
+        taught = F.adaptive_avg_pool2d(anomaly, state.shape[1]).flatten(1)
+        of_map = F.binary_cross_entropy_with_logits(cells, taught, pos_weight=cells.new_tensor(2))
         score = cells.topk(max(1, policy.TOP_CELLS * cells.shape[1] // CONFIG.size**2)).values
         terms.append(
             F.binary_cross_entropy_with_logits(score.mean(1), target)
+            + MAP_WEIGHT * of_map
             + DEPTH_WEIGHT * losses.relative(state[..., 2] / CONFIG.gain, true)
         )
     outlined = [state[:real, ..., :2][known] for state in states]
@@ -93,7 +96,7 @@ def _learn(run: Run, path: Path) -> None:
     learner = automata.cascade(CONFIG, loss, schedule, s.device, automaton.DECAY, channels=MAPS)
     if not run.study.start:
         grow(learner.model, networks.load(run.study.teacher.weights(automaton.FILE), NCA)[0])
-    learner = run.tuned(learner.slowed(RATE), FILE)
+    learner = run.tuned(learner, FILE)
     curve = learner.fit(draw, validate, schedule, path, s.seed)
     run.save(learner.model, path, asdict(schedule) | {"validation": curve})
 
