@@ -35,14 +35,16 @@ CONFIG = replace(
     noise_std=0.0,
 )
 MAPS = slice(OUTPUT, OUTPUT + len(joint.LANES))
+# First with the segmenter's weight decay; then slowly and with little, to fit three maps closely.
 SCHEDULES = {
-    "smoke": SMOKE,
-    "cpu": Schedule(6400, lessons.BATCH, 8),
-    "paper": Schedule(100_000, lessons.BATCH, 50),
+    "smoke": (SMOKE, SMOKE),
+    "cpu": (Schedule(6400, lessons.BATCH, 8), Schedule(2400, lessons.BATCH, 4)),
+    "paper": (Schedule(100_000, lessons.BATCH, 50), Schedule(30_000, lessons.BATCH, 15)),
 }
+LATE_RATE, LATE_DECAY = 0.3, 0.01
 MAP_WEIGHT, DEPTH_WEIGHT, COARSE_WEIGHT = 3.0, 4.0, 0.25
 NORMAL_SENT, ALARMS_LOST = 0.2, 0.02  # on validation frames: by the policy, and by the early stop
-FILE, DRAFT = joint.SHIPPED.name, "draft.safetensors"
+FILE, DRAFT, TUNED = joint.SHIPPED.name, "draft.safetensors", "tuned.safetensors"
 
 
 @torch.no_grad()
@@ -79,32 +81,38 @@ def loss(
 
 
 def train(run: Run, path: Path) -> None:
-    if path.name == DRAFT:
-        return _learn(run, path)
-    _set_thresholds(run, run.weights(DRAFT), path)
+    if path.name == FILE:
+        return _set_thresholds(run, run.weights(TUNED), path)
+    _learn(run, run.weights(DRAFT) if path.name == TUNED else None, path)
 
 
-def _learn(run: Run, path: Path) -> None:
+def _learn(run: Run, draft: Path | None, path: Path) -> None:
     s, draw, held = run.settings, lessons.batches(run), run.data.part("validation")
     held = held[:: 1 + len(held) // 1000]
-    checked, schedule = frames.pixels(held, CONFIG.size), SCHEDULES[s.budget]
+    checked, schedule = frames.pixels(held, CONFIG.size), SCHEDULES[s.budget][bool(draft)]
 
     def validate(model: Any) -> float:
         return metrics.mean_auroc(held, policy.scores(_rounded(model), checked))
 
     torch.manual_seed(s.seed)
-    learner = automata.cascade(CONFIG, loss, schedule, s.device, automaton.DECAY, channels=MAPS)
-    if not run.study.start:
+    decay, facts = LATE_DECAY if draft else automaton.DECAY, asdict(schedule)
+    learner = automata.cascade(CONFIG, loss, schedule, s.device, decay, channels=MAPS)
+    if draft:
+        start, record = networks.load(draft, NCA)
+        learner.model.load_state_dict(start.state_dict())
+        learner, facts["draft_batches"] = learner.slowed(LATE_RATE), record["batches"]
+    elif run.study.start:
+        learner = run.tuned(learner, FILE)
+    else:
         grow(learner.model, networks.load(run.study.teacher.weights(automaton.FILE), NCA)[0])
-    learner = run.tuned(learner, FILE)
-    curve = learner.fit(draw, validate, schedule, path, s.seed)
-    run.save(learner.model, path, asdict(schedule) | {"validation": curve})
+    curve = learner.fit(draw, validate, schedule, path, s.seed + bool(draft))
+    run.save(learner.model, path, facts | {"validation": curve})
 
 
 @torch.no_grad()
-def _set_thresholds(run: Run, draft: Path, path: Path) -> None:
+def _set_thresholds(run: Run, trained: Path, path: Path) -> None:
     """Move both alarms to a logit of 0, and find how low a coarse level must be to end a run."""
-    (model, record), held = networks.load(draft, NCA), run.data.part("validation")
+    (model, record), held = networks.load(trained, NCA), run.data.part("validation")
     pixels, rule = frames.pixels(held, CONFIG.size), model.rules[-1]
     # A rule has no output bias, so its least used unit becomes one.
     unit = (rule.update.weight[MAPS].norm(dim=0) * rule.hidden.weight.norm(dim=1)).argmin()
