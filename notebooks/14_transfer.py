@@ -242,7 +242,14 @@ tables.crossed(tables.elsewhere("see-ai"))
 tables.crossed(tables.elsewhere("kvasir-capsule"))
 
 # %% [markdown]
-# CROSSED
+# What SEE-AI's many patients teach carries further than what Kvasir-Capsule's few do. The teacher
+# carries best. **The MobileNet keeps only part of that**: trained on SEE-AI, it ranks Kvasir-Capsule's
+# frames no better than the paper's ensemble. Blood looks alike everywhere, so the automaton's ranking
+# carries both ways.
+#
+# Most thresholds do not carry, and calibration brings the false alarms back to about 5%. It cannot
+# improve a ranking, so a weak model then finds few lesions. The forest of the second table gives its
+# highest score to so many healthy frames that, once calibrated, it raises no alarm at all.
 #
 # ## On your own frames
 #

@@ -92,7 +92,8 @@ chapter.source(recipe.grow)
 # %% [markdown]
 # The loss is the segmenter's, plus that of depth, plus two for anomalies. One is on the teacher's map,
 # where a lesion's cells count twice. The other is on the frame's score: the mean of its highest cells.
-# Each level must answer, not only the last.
+# Each level must answer, not only the last. The last quarter or so of the training has a lower rate
+# and little weight decay.
 
 # %% tags=["remove-input"]
 chapter.source(recipe.loss)
@@ -150,7 +151,13 @@ shown = sent.sort_index().map("{:.3f}".format).replace("nan", "–")
 shown.set_axis(["AUROC", "normal frames sent", "lesions kept", "kept at 20% sent"], axis=1)
 
 # %% tags=["remove-input"]
-# VERDICT
+finding("""
+The joint automaton outlines blood as well as the segmenter, and finds more of SEE-AI's bleeding
+frames. **It loses some depth**: most on the phantom, of which its batches hold fewer frames, and
+little on SimCol3D and on real frames. On Kvasir-Capsule it keeps slightly fewer lesions than the
+triage model. On SEE-AI **both drop about two abnormal frames in five**, so neither should decide
+alone what a reader never sees.
+""")
 
 # %% [markdown]
 # ## What does it save?
