@@ -243,12 +243,13 @@ theirs = funnels["encapsulate-int8"][0]
 finding(f"""
 The multi-scale NCA puts the middle of the plain picture {on_plain:.2f} times as far as the corners,
 and that of the lit wall {on_lit:.2f} times. eNCApsulate's design, which saw no flat wall, has
-{theirs:.2f} on the plain picture. **Ours trained on walls like these**, so this shows that the lesson
-took, and not that it is right on a patient's flat wall.
+{theirs:.2f} on the plain picture. **Ours trained on walls like these**, so this shows that
+the lesson took, and not that it is right on a patient's flat wall.
 
 The table above hardly punishes a funnel: on the phantom, "the centre is farther" alone has a rank
-correlation of {centre:.2f}. And the substitute teacher knows only tubes. It draws a funnel on these walls,
-as the figure shows when you have the real frames, so some of that is in the real frames' labels.
+correlation of {centre:.2f}. And the substitute teacher knows only tubes. It draws a funnel
+on these walls, as the figure shows when you have the real frames, so some of that is in the real
+frames' labels.
 """)
 
 # %% [markdown]

@@ -131,7 +131,8 @@ figure = detection.lesions_found(curve, table["all"], "Kvasir-Capsule")
 # %% tags=["remove-input"]
 segmented, masked = scored["p_blood"] >= SEGMENT_FROM, scored["bleeding_fraction"] > events.BLEEDING
 kinds = np.where(scored["label"].str.startswith("blood"), "labelled blood", "all others")
-counts = {"frames": True, "segmented": segmented, "with a mask": masked, "lost": masked & ~segmented}
+counts = {"frames": True, "segmented": segmented, "with a mask": masked}
+counts["lost"] = masked & ~segmented
 pd.DataFrame(counts).groupby(kinds).sum()
 
 # %% [markdown]

@@ -187,7 +187,8 @@ tables.by_model({name: rows[name] for name in ("colour-rule", "distilled")})
 for name in rows:
     figures = metrics.summarise(results.shipped(f"transfer/all/{name}/scores").table)
     for key, value in figures.stack().dropna().items():
-        chapter.glue("_".join(["transfer", name, *key]), value, ".0%" if "at_5" in key[1] else ".3f")
+        form = ".0%" if "at_5" in key[1] else ".3f"
+        chapter.glue("_".join(["transfer", name, *key]), value, form)
 finding("""
 The MobileNet ranks Kvasir-Capsule's frames well. SEE-AI has many more patients and fainter
 lesions, and there it **misses about two abnormal frames in five**, at twice the false alarms that

@@ -124,7 +124,8 @@ chapter.source("app/infer.c", "void app_finish(")
 # %% tags=["remove-input"]
 masks = tables.masks(study.result("masks").table)
 shown = masks.reindex(columns=["dice", "recall", "false_alarms"]).map("{:.3f}".format)
-shown.replace("nan", "–").set_axis(["Dice", "bleeding frames found", "false alarms"], axis=1).rename_axis([None, None])
+shown.columns = ["Dice", "bleeding frames found", "false alarms"]
+shown.replace("nan", "–").rename_axis([None, None])
 
 # %% [markdown]
 # Then the {term}`rank correlation` of depth. The real frames are from the test sources, and have only the
@@ -132,7 +133,8 @@ shown.replace("nan", "–").set_axis(["Dice", "bleeding frames found", "false al
 
 # %% tags=["remove-input"]
 ranks = depth_metrics.summarise(study.result("depth").table)["spearman"].unstack(0)
-DATA = {"phantom": "phantom, synthetic", "simcol3d": "SimCol3D, synthetic", "teacher": "real frames"}
+DATA = {"phantom": "phantom, synthetic", "simcol3d": "SimCol3D, synthetic"}
+DATA["teacher"] = "real frames"
 RULES = {"darker": "darker is farther", "centre": "the centre is farther"}
 ranks.rename(columns=DATA, index=RULES).round(3).rename_axis(index=None, columns=None)
 
@@ -196,7 +198,11 @@ each = pd.DataFrame(
         "separate: million instructions": costs["separate"] / 1e6,
     }
 )
-NAMES = {"d369e4f163df4aba": "bleeding", "eb0203196e284797": "erosions", "fe5d372e43f94f68": "healthy"}
+NAMES = {
+    "d369e4f163df4aba": "bleeding",
+    "eb0203196e284797": "erosions",
+    "fe5d372e43f94f68": "healthy",
+}
 each.groupby(played["source"].map(NAMES).rename(None)).mean().T.assign(all=each.mean()).round(2)
 
 # %% [markdown]

@@ -18,7 +18,7 @@ from capsulelib.experiment import cache, results
 from capsulelib.tasks.anomaly import shipped, tables
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.anomaly.study import Study
-from capsulelib.tasks.bleeding import models
+from capsulelib.tasks.bleeding import examples, models
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -48,6 +48,11 @@ def test_released_chapters_find_the_patch_classifier_and_a_default_with_its_meth
     frames = torch.zeros(2, model.side, model.side, 3, dtype=torch.uint8)
     spots = model.spots(model.features(frames))
     assert spots.shape == (2, model.side // 16, model.side // 16)
+
+
+def test_an_example_still_unpacks_into_three(tmp_path):
+    image, truth, fold = examples.at_hand(tmp_path, 1)[0][0]
+    assert image.shape[:2] == truth.shape and fold == 0
 
 
 def test_released_weights_give_the_logits_in_a_released_cache():

@@ -81,7 +81,7 @@ def _among(table: pd.DataFrame, like: Result) -> pd.DataFrame:
 def _sizes(given: Mapping[str, object], sizes: object) -> dict[str, int | None]:
     words = [word.strip() for word in str(sizes).split(",") if word.strip()]
     try:
-        counts = [int(float(word)) for word in words] or [None] * len(given)
-        return dict(zip(given, counts, strict=True))
+        counts = [int(float(word)) for word in words]
+        return dict(zip(given, counts, strict=True)) if counts else dict.fromkeys(given)
     except (ValueError, OverflowError) as error:
         raise CapsuleError(f"my_sizes is a number for each row, not {sizes!r}.") from error

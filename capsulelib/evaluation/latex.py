@@ -40,9 +40,8 @@ def table(rows: pd.DataFrame, data: str) -> str:
     caption += f" The difference is in {HEADINGS[summary.headline(rows)]}, from the bold row."
     if (rows["trained_on"] > 0).any():
         caption += r" $^\dagger$Trained on some of these frames."
-    heading, *body = (
-        " & ".join(cells) + r" \\" for cells in [["Model", *map(HEADINGS.get, shown)], *lines]
-    )
+    titles = ["Model", *(HEADINGS[column] for column in shown)]
+    heading, *body = (" & ".join(cells) + r" \\" for cells in [titles, *lines])
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs, graphicx}",

@@ -178,7 +178,7 @@ def _ours(value: str | Path, threshold: float | None, context: Context) -> Row:
 def _by_file(
     models: Mapping[Path, Callable], files: Sequence[Path], numbers: Sequence[int], images: Images
 ) -> list[np.ndarray]:
-    masks = {}
+    masks: dict[int, np.ndarray] = {}
     for file in {files[i] for i in numbers}:
         own = {i: image for i, image in zip(numbers, images(), strict=True) if files[i] == file}
         masks |= dict(zip(own, models[file](list(own.values())), strict=True))

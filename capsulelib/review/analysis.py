@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,9 +54,8 @@ class Review(Scoring):
         return super().options() | moved | ({"segment_from": SEGMENT_FROM} if self._gated() else {})
 
     def released(self) -> "Review":
-        return replace(
-            super().released(), bleeding_weights=self.bleeding_weights or bleeding.MULTISCALE
-        )  # type: ignore[type-var]
+        earlier = cast(Review, super().released())
+        return replace(earlier, bleeding_weights=self.bleeding_weights or bleeding.MULTISCALE)
 
     def cells(
         self, images: list[np.ndarray], squares: list[np.ndarray] | None = None

@@ -23,11 +23,14 @@ CAPTIONS = {
 VIDEO_FOLDS = dict(zip(BLEEDING_VIDEOS, (4, 0), strict=True))
 
 
-class Example(NamedTuple):
+class _Fields(NamedTuple):
     image: np.ndarray
     truth: np.ndarray | None
     fold: int  # of the model that never saw it
-    frame: str = ""
+
+
+class Example(_Fields):
+    frame = ""  # its name in a data set. It is no field, since programs unpack the three
 
     def note(self, mask: np.ndarray) -> str:
         return "" if self.truth is None else f"{compare(mask, self.truth)['dice']:.2f}"
@@ -52,7 +55,9 @@ def at_hand(data_dir: Path, n: int, seed: int = 0) -> tuple[list[Example], str]:
 
 def from_table(name: str, table: pd.DataFrame, n: int) -> tuple[list[Example], str]:
     rows = thin(table[table["bleeding"] & (table["fold"] >= 0)], 40).iloc[:400]
-    found = [Example(*read_pair(row), row.fold, row.frame) for row in rows.itertuples()]
+    found = [Example(*read_pair(row), row.fold) for row in rows.itertuples()]
+    for example, frame in zip(found, rows["frame"], strict=True):
+        example.frame = frame
     return _small_to_large(found, n), CAPTIONS.get(name, f"Frames of {name}")
 
 

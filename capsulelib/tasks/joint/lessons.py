@@ -26,7 +26,8 @@ BATCH = sum(REAL.values()) + TUBES + OFF_CENTRE + WALLS
 @torch.no_grad()
 def disparities(patches: Tensor, rgb: Tensor) -> np.ndarray:
     """The depth teacher's maps, from the other teacher's features: both are heads on DINOv2."""
-    head, found = networks.load(FOLDER / HEAD, teachers.DepthHead)[0], []
+    head = networks.load(FOLDER / HEAD, teachers.DepthHead)[0]
+    found: list[np.ndarray] = []
     for features, pixels in zip(patches.split(32), rgb.split(32), strict=True):
         grid = F.interpolate(features.permute(0, 3, 1, 2).float(), teachers.GRID, mode="bilinear")
         answers = F.interpolate(

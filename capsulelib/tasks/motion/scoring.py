@@ -105,7 +105,8 @@ def recordings(run: Run) -> Result:
     for _, part in tqdm(frames.groupby(begins.cumsum()), "Recordings", leave=False):
         if len(part) < 2:
             continue
-        clip, earlier = Clip([*map(read_image, part["image"])], depth), None
+        clip = Clip([*map(read_image, part["image"])], depth)
+        earlier: dict[Method, Step | None] = {}
         for i, about in enumerate(part[["frame", "source"]].to_dict("records")[1:], 1):
             steps, checks = clip.steps(i - 1, i), {}
             if earlier and i % EVERY == 2:
