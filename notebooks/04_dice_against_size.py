@@ -25,7 +25,7 @@ dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with ma
 label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 models = ""  # such as multiscale,resnet-18; empty: every row, or a few on the smoke budget
-my_rows = ""  # NAME=PATH with commas: your masks, labels or weights
+my_rows = ""  # named paths, with commas: your masks, labels or weights
 my_sizes = ""  # their numbers of weights, with commas
 
 # %% tags=["hide-cell"]

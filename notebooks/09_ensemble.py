@@ -23,7 +23,7 @@ out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, see-ai, galar, phantom, or your folder of class folders
 normal = ""  # your normal classes, with commas; empty: normal and healthy
 unlabelled = ""  # a folder or a video of unlabelled frames, from no test patient
-my_rows = ""  # NAME=PATH with commas: your CSV files of scores, or weights
+my_rows = ""  # named paths, with commas: your CSV files of scores, or weights
 my_sizes = ""  # their numbers of parameters, with commas
 
 # %% tags=["hide-cell"]

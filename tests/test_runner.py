@@ -17,6 +17,7 @@ from capsulelib.experiment.fingerprint import fingerprint
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Recipe, Runner
 from capsulelib.tasks.bleeding import automata, batches, recipes
+from capsulelib.tasks.bleeding.study import Study as Bleeding
 
 RATE, SCALE = 1, 1
 
@@ -113,7 +114,7 @@ def test_a_fingerprint_is_the_same_in_another_process():
 def test_the_manuals_new_model_trains_and_is_scored(tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[1] / "book" / "contributing.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(recipes.RECIPES, "small", None)  # so that it is removed afterwards
+    monkeypatch.setitem(Bleeding.RECIPES, "small", None)  # so that it is removed afterwards
     exec(page.split("```python")[1].split("```")[0], {"__name__": "__main__"})
     assert "small on phantom: Dice" in capsys.readouterr().out
     assert len(list(tmp_path.glob("runs/bleeding/*/small/fold?.safetensors"))) == 5

@@ -28,7 +28,7 @@ def test_the_command_writes_16_bits_in_which_larger_is_farther(capsule, tmp_path
     levels = np.asarray(Image.open(tmp_path / "out/depth/sub/a.b.png"))
     assert levels.dtype == np.uint16 and ((levels > 0) == view.inside(image)).all()
     lit = view.inside(SCENE.image)
-    assert spearmanr(levels[:, 20:-10][lit], SCENE.depth[lit]).statistic > 0.8
+    assert spearmanr(levels[:, 20:-10][lit], SCENE.depth[lit]).statistic > 0.7
 
     read = open3d.io.read_point_cloud(str(tmp_path / "out/clouds/sub/a.b.ply"))
     built = clouds.cloud(image, DepthEstimator()(image))

@@ -74,12 +74,15 @@ def test_what_fits_only_without_esp_idf_needs_bare_metal(xtensa, random_model, t
     """The largest set that `generate` accepts does link."""
     model = random_model(Level(64, 1, 32, 64))
     fitting = (BARE_METAL_RAM - arena_bytes(model) - 7 * 64**2) // (len(model.blob) + MODEL_BYTES)
-    models = [("large", model)] * fitting
+    # Equal models would share one blob.
+    *models, extra = (
+        ("large", random_model(Level(64, 1, 32, 64), seed=i)) for i in range(fitting + 1)
+    )
     with pytest.raises(CapsuleError, match="ESP-IDF leaves about 265"):
         generate(tmp_path, models)
     assert build(generate(tmp_path, models, bare_metal=True), bare_metal=True).parts()
     with pytest.raises(CapsuleError, match="KiB of RAM"):
-        generate(tmp_path, [*models, models[0]], bare_metal=True)
+        generate(tmp_path, [*models, extra], bare_metal=True)
 
 
 def test_the_arena_is_as_large_as_the_engine_asks(xtensa, models, frame):

@@ -61,4 +61,4 @@ def test_a_damaged_blob_is_refused_or_runs_alike_on_all_kernels(host, random_cas
             blobs.append(sealed(good[:at] + bytes([value]) + good[at + 1 :]))
     lines = host([(calls.options(), blob) for blob in blobs])
     assert all(len(set(crcs)) <= 1 for _, *crcs in lines)
-    assert {status for status, *_ in lines} == {0, 1, 3, 5, 6, 7}
+    assert {status for status, *_ in lines} == {0, 1, 2, 3, 5, 6, 7}
