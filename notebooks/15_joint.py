@@ -156,7 +156,7 @@ shown.set_axis(["AUROC", "normal frames sent", "lesions kept", "kept at 20% sent
 finding("""
 The joint automaton outlines blood as well as the segmenter, and finds more of SEE-AI's bleeding
 frames. **It loses some depth**: most on the phantom, of which its batches hold fewer frames, and
-little on SimCol3D and on real frames. On Kvasir-Capsule it keeps slightly fewer lesions than the
+little on SimCol3D and on real frames. On Kvasir-Capsule it keeps fewer lesions than the
 triage model. On SEE-AI **both drop about two abnormal frames in five**, so neither should decide
 alone what a reader never sees.
 """)

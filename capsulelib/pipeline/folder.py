@@ -9,11 +9,13 @@ import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from capsulelib.data.files import as_text, locked, write_whole
@@ -132,7 +134,9 @@ def _analysed(
     parts: Iterator[Part], analysis: Analysis, out: Path, threads: int
 ) -> Iterator[list[object]]:
     """Rows in order. Each thread takes a whole batch, while this one decodes the next."""
-    with ThreadPoolExecutor(threads) as pool:
+    # BLAS's own threads would spin on the cores that ours need. MKL keeps a limit for each thread.
+    serial = partial(threadpool_limits, 1, "blas")
+    with serial(), ThreadPoolExecutor(threads, initializer=serial) as pool:
         jobs = (pool.submit(_rows, *part, analysis, out) for part in parts)
         yield from chain.from_iterable(ahead(jobs, threads))
 
