@@ -19,6 +19,7 @@ html:
 
 sphinx:
   config:
+    nb_ipywidgets_js: {}  # the only widgets are libraries' progress bars; pages work offline
     # Jupyter Book's own list, less Thebe, whose script throws an error on every page.
     extensions:
       - sphinx_copybutton

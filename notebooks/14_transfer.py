@@ -47,8 +47,8 @@ images, caption = samples.of_each_class(settings.data_dir, settings.seed)
 # ## First, the split
 #
 # We fixed the public sets' split before we trained anything. Every choice of recipe, length and
-# {term}`threshold` was made on the validation {term}`sources <source>`, and the students were
-# scored on the test once.
+# {term}`threshold` was made on the validation {term}`sources <source>`, and none on
+# the test.
 #
 # | set | training | validation | test |
 # |---|---|---|---|

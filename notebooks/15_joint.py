@@ -206,8 +206,8 @@ NAMES = {
 each.groupby(played["source"].map(NAMES).rename(None)).mean().T.assign(all=each.mean()).round(2)
 
 # %% [markdown]
-# The models learned from frames of the bleeding recording, and from none of the other two. The first
-# two are mostly clips of lesions, so a whole examination is more like the third.
+# Neither the joint model nor the triage model learned from these videos. The first two hold clips
+# of lesions, so a whole examination is more like the third.
 #
 # ## On your own frames
 #

@@ -71,8 +71,7 @@ def test_make_book_writes_every_page(frames, request, tmp_path):
     data = BeautifulSoup((html / "notebooks/01_data.html").read_bytes(), "html.parser")
     shown = "".join(output.get_text() for output in data.select(".cell_output"))
     assert ("Real frames: Kvasir-Capsule" in shown) == (frames == "real")
-    if frames == "phantom":
-        check_pages(request.getfixturevalue("browser_page"), html)
+    check_pages(request.getfixturevalue("browser_page"), html)
 
 
 def check_pages(page, html):
