@@ -63,6 +63,11 @@ def read(root: Path, folder: Path | None = None) -> pd.DataFrame:
     return table.sort_values(["video", "number"], ignore_index=True)
 
 
+def split_0_videos(root: Path) -> set[str]:
+    """The videos with a frame in the official training fold. All others are unseen."""
+    return set(labels(root).query("split == 0")["video"])
+
+
 def lesions(frames: pd.DataFrame) -> pd.Series:
     """The lesion that each row of `read` shows, counted from 1, or 0 for none."""
     found = frames[frames["label"].isin(FINDINGS)].sort_values(["video", "label", "number"])

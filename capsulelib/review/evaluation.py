@@ -28,10 +28,10 @@ def videos(data: Path, part: str) -> dict[str, pd.DataFrame]:
     folder in `data`/recordings, which then replaces their frames.
     """
     root = data / "kvasir-capsule"
-    frames, labels = kvasir.read(root).assign(set="labelled images"), kvasir.labels(root)
+    frames = kvasir.read(root).assign(set="labelled images")
     if part == "validation":
         return {video: frames[frames["video"] == video] for video in KVASIR_HELD}
-    trained = labels.loc[labels["split"] == 0, "video"]
+    trained = kvasir.split_0_videos(root)
     unseen = frames[(frames["split"] == 1) & ~frames["video"].isin(trained)]["video"].unique()
     found = {video: frames[frames["video"] == video] for video in unseen}
     for folder in sorted((data / "recordings").glob("*/")):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from capsulelib import engine
 from capsulelib.engine import joint, policy
-from capsulelib.experiment import automata
+from capsulelib.experiment import automata, tuning
 from capsulelib.experiment.learner import SMOKE, Schedule
 from capsulelib.experiment.runner import Run
 from capsulelib.models import networks
@@ -98,9 +98,9 @@ def _learn(run: Run, draft: Path | None, path: Path) -> None:
     decay, facts = LATE_DECAY if draft else automaton.DECAY, asdict(schedule)
     learner = automata.cascade(CONFIG, loss, schedule, s.device, decay, channels=MAPS)
     if draft:
-        start, record = networks.load(draft, NCA)
-        learner.model.load_state_dict(start.state_dict())
-        learner, facts["draft_batches"] = learner.slowed(LATE_RATE), record["batches"]
+        tuning.load_into(learner.model, draft)
+        learner = learner.slowed(LATE_RATE)
+        facts["draft_batches"] = SCHEDULES[s.budget][0].batches
     elif run.study.start:
         learner = run.tuned(learner, FILE)
     else:

@@ -74,8 +74,8 @@ def present(data_dir: Path) -> bool:
 def stills(data_dir: Path, part: str) -> Dataset:
     """Frames of two cameras. Their `label` names the set."""
     videos, blocks = kvasir.read(data_dir / "kvasir-capsule"), seeai.read(data_dir / "see-ai")
-    labels = kvasir.labels(data_dir / "kvasir-capsule")
-    unseen = (videos["split"] == 1) & ~videos["video"].isin(labels["video"][labels["split"] == 0])
+    trained = kvasir.split_0_videos(data_dir / "kvasir-capsule")
+    unseen = (videos["split"] == 1) & ~videos["video"].isin(trained)
     videos = videos[unseen if part == "test" else videos["video"].isin(kvasir.VALIDATION)]
     blocks = blocks[blocks["block"] % 4 == (1 if part == "test" else 2)]
     sets = [

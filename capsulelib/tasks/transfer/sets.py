@@ -127,8 +127,8 @@ def _seeai(root: Path) -> pd.DataFrame:
 
 def _kvasir(root: Path) -> pd.DataFrame:
     """A video that is in both official folds trains, on its frames of split_0."""
-    rows, listed = kvasir.read(root).rename(columns={"video": "source"}), kvasir.labels(root)
-    tested = ~rows["source"].isin(listed.query("split == 0")["video"])
+    rows = kvasir.read(root).rename(columns={"video": "source"})
+    tested = ~rows["source"].isin(kvasir.split_0_videos(root))
     learned = (rows["split"] < 1) & ~rows["frame"].isin(depth_benchmark.listed()["frame"])
     part = np.select(
         [tested, rows["source"].isin(kvasir.VALIDATION)], ["test", "validation"], "training"
