@@ -66,7 +66,8 @@ def test_make_book_writes_every_page(frames, request, tmp_path):
         assert article.h1, page
         assert not re.search(r"\{(glue|cite)[:\w]*\}", article.get_text()), page
         assert source.suffix == ".md" or article.select(".cell_output"), page
-        for image in article.select("img[src]:not([src^='data:'])"):
+        # The cloud viewer's picture gets its `src` from a script.
+        for image in article.select("img:not([src^='data:'], .clouds img)"):
             assert (page.parent / unquote(image["src"])).is_file(), (page, image["src"])
     data = BeautifulSoup((html / "notebooks/01_data.html").read_bytes(), "html.parser")
     shown = "".join(output.get_text() for output in data.select(".cell_output"))

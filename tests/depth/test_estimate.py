@@ -29,6 +29,7 @@ def test_the_command_writes_16_bits_in_which_larger_is_farther(capsule, tmp_path
     assert levels.dtype == np.uint16 and ((levels > 0) == view.inside(image)).all()
     lit = view.inside(SCENE.image)
     assert spearmanr(levels[:, 20:-10][lit], SCENE.depth[lit]).statistic > 0.7
+    assert spearmanr(levels[levels > 0], DepthEstimator()(image)[levels > 0]).statistic > 0.9999
 
     read = open3d.io.read_point_cloud(str(tmp_path / "out/clouds/sub/a.b.ply"))
     built = clouds.cloud(image, DepthEstimator()(image))

@@ -54,7 +54,9 @@ def test_a_users_split_decides_every_task(task, hospital, classes, study, tmp_pa
     frames = study(task, data, path).data().frames
 
     assert set(map(str, frames["image"])) == set(rows["frame"][~unlisted])
-    test = frames[frames["part"].isin(["test", "seen", "unseen"])]
+    # Depth knows no classes. It takes polyp/ for one source, whose test frames are then "seen".
+    seen = (task == "depth") & frames["frame"].str.startswith("polyp/") & frames["part"].eq("seen")
+    test = frames[frames["part"].isin(["test", "unseen"]) | seen]
     assert set(map(str, test["image"])) == set(rows["frame"][tested])
     if task == "anomaly":
         assert set(evaluate(data, {"a": lambda x: x.std()}, split=path).frames["source"]) == {"p3"}

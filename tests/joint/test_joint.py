@@ -11,6 +11,7 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.book import chapter
 from capsulelib.data import phantom
+from capsulelib.data.files import sha256
 from capsulelib.experiment import results
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
@@ -50,6 +51,7 @@ def test_a_sample_is_recomputed(real_data, same_frames, monkeypatch, tmp_path, n
 )
 def test_results_name_the_shipped_weights(name, task):
     record = results.shipped(f"joint/{name}").record
+    assert record["sha256"] == sha256([results.ASSETS / "joint" / recipe.FILE])
     assert record["separate"] == engine.load(scoring.SEPARATE[task], task).fingerprint
 
 
