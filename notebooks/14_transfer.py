@@ -33,6 +33,7 @@ from capsulelib.data import samples, view
 from capsulelib.experiment import cameras, results
 from capsulelib.figures import colours, panels
 from capsulelib.models import detectors
+from capsulelib.models.findings import CLASSES
 from capsulelib.pipeline import conformal
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.bleeding.segment import Segmenter
@@ -46,9 +47,9 @@ images, caption = samples.of_each_class(settings.data_dir, settings.seed)
 # %% [markdown]
 # ## First, the split
 #
-# We fixed the public sets' split before we trained anything. Every choice of recipe, length and
-# {term}`threshold` was made on the validation {term}`sources <source>`, and none on
-# the test.
+# The recipes' details, their lengths and each {term}`threshold` were chosen on the validation
+# {term}`sources <source>`. **The design was not**: DINOv2 as the teacher and MobileNetV4 as its
+# student come from quick trials that were scored on test sources too. That may flatter both.
 #
 # | set | training | validation | test |
 # |---|---|---|---|
@@ -156,6 +157,7 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 # ## The results
 #
 # `teacher` is the mean of DINOv2's head and the MobileNet, for those who prefer accuracy to speed.
+# Its design and the MobileNet's [had a look at test scores](#first-the-split).
 # The intervals are 95%, from resampling sources. The {term}`AUROC` of a guess is 0.5. Each class is
 # ranked against all other frames, other lesions included.
 
@@ -189,10 +191,14 @@ for name in rows:
     for key, value in figures.stack().dropna().items():
         form = ".0%" if "at_5" in key[1] else ".3f"
         chapter.glue("_".join(["transfer", name, *key]), value, form)
-finding("""
+stored = results.shipped("transfer/all/mobilenet/scores").table
+on_see_ai = metrics.summarise(stored).loc["see-ai"]
+as_erosion = (stored.query("label == 'ulcer'")[list(CLASSES)].idxmax(axis=1) == "erosion").mean()
+finding(f"""
 The MobileNet ranks Kvasir-Capsule's frames well. SEE-AI has many more patients and fainter
-lesions, and there it **misses about two abnormal frames in five**, at twice the false alarms that
-its threshold was set for. Its class is less sure than its alarm: it calls most ulcers erosions.
+lesions, and there it **misses {1 - on_see_ai["recall"]:.0%} of the abnormal frames**, at
+{on_see_ai["false_alarms"]:.0%} false alarms. Its class is less sure than its alarm: of
+Kvasir-Capsule's ulcer frames, it calls {as_erosion:.0%} erosions.
 
 The automaton finds more bleeding frames than the colour rule at 5% false alarms, on all three
 sets, though the intervals overlap. **Its outlines are no better than the rule's.** Their Dice is

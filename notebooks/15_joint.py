@@ -37,6 +37,7 @@ from capsulelib.tasks.depth import maps
 from capsulelib.tasks.depth import metrics as depth_metrics
 from capsulelib.tasks.joint import recipe, tables
 from capsulelib.tasks.joint.study import Study
+from capsulelib.tasks.transfer.tables import cell
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study, finding = Study(settings, dataset), chapter.findings(settings)
@@ -73,13 +74,13 @@ title = f"{caption}.\nRows: the mask; anomaly, red is suspect; depth, bright is 
 chapter.show_photos(panels.grid(columns, title))
 
 # %% [markdown]
-# Python runs it once for each map. The chip runs it once, and reads three lanes.
+# Python runs it once for each map. The chip runs it once, and reads three channels.
 #
 # ## Two teachers
 #
 # The frames and their split are those of the distilled segmenter. Its teacher draws the masks and the
 # anomaly maps, and [the substitute depth teacher](08_depth.ipynb#the-teacher) the depth, so most targets are
-# {term}`model-labelled`. Both teachers are heads on DINOv2, so one pass of it labels a frame for both. Four
+# {term}`model-labelled`. Both teachers are heads on DINOv2, so one pass of it labels a frame for both. A few
 # frames of each batch are synthetic, and teach only depth: the {term}`phantom`, and flat walls.
 #
 # We start from the distilled segmenter, and give its rules more units. A new unit's outgoing weights
@@ -92,8 +93,8 @@ chapter.source(recipe.grow)
 # %% [markdown]
 # The loss is the segmenter's, plus that of depth, plus two for anomalies. One is on the teacher's map,
 # where a lesion's cells count twice. The other is on the frame's score: the mean of its highest cells.
-# Each level must answer, not only the last. The last quarter or so of the training has a lower rate
-# and little weight decay.
+# Each level must answer, not only the last. Training ends with a stage at a lower learning rate, and
+# with little weight decay. We chose these weights and stages on the validation sources.
 
 # %% tags=["remove-input"]
 chapter.source(recipe.loss)
@@ -108,7 +109,7 @@ chapter.source("core/engine.c", "static bool looks_healthy(")
 
 # %% [markdown]
 # `healthy_below` is chosen on validation frames, so that one alarm in fifty would be cut short. A run
-# that stops has no fine depth. So if the policy sends the frame after all, as context or as a heartbeat,
+# that stops has no fine depth. So if the policy sends the frame after all, [as context or as a heartbeat](11_screen.ipynb#the-policy),
 # the firmware takes the remaining levels from where it stopped:
 
 # %% tags=["remove-input"]
@@ -123,13 +124,13 @@ chapter.source("app/infer.c", "void app_finish(")
 
 # %% tags=["remove-input"]
 masks = tables.masks(study.result("masks").table)
-shown = masks.reindex(columns=["dice", "recall", "false_alarms"]).map("{:.3f}".format)
+shown = masks.reindex(columns=["dice", "recall", "false_alarms"]).map(cell)
 shown.columns = ["Dice", "bleeding frames found", "false alarms"]
-shown.replace("nan", "–").rename_axis([None, None])
+shown.rename_axis([None, None])
 
 # %% [markdown]
-# Then the {term}`rank correlation` of depth. The real frames are from the test sources, and have only the
-# teacher's depth. The separate model trained on some of those sources, and the joint one on none.
+# Then the {term}`rank correlation` of depth. The real frames are from the test sources of Kvasir-Capsule
+# and SEE-AI, and have only the substitute teacher's depth. The separate model trained on some of those sources, and the joint one on none.
 
 # %% tags=["remove-input"]
 ranks = depth_metrics.summarise(study.result("depth").table)["spearman"].unstack(0)
@@ -149,16 +150,17 @@ sent = tables.triage(scored)
 if len(videos := scored.query("set == 'kvasir-capsule'")):
     videos = sending.in_order(videos)
     sent.loc[("kvasir-capsule", "every 5th frame"), :] = sending.every_nth(videos, [5]).loc[5]
-shown = sent.sort_index().map("{:.3f}".format).replace("nan", "–")
+shown = sent.sort_index().map(cell)
 shown.set_axis(["AUROC", "normal frames sent", "lesions kept", "kept at 20% sent"], axis=1)
 
 # %% tags=["remove-input"]
-finding("""
+dropped = 1 - tables.triage(results.shipped("joint/joint").table).loc["see-ai", "lesions_kept"]
+finding(f"""
 The joint automaton outlines blood as well as the segmenter, and finds more of SEE-AI's bleeding
 frames. **It loses some depth**: most on the phantom, of which its batches hold fewer frames, and
 little on SimCol3D and on real frames. On Kvasir-Capsule it keeps fewer lesions than the
-triage model. On SEE-AI **both drop about two abnormal frames in five**, so neither should decide
-alone what a reader never sees.
+triage model. On SEE-AI **it drops {dropped["joint"]:.0%} of the abnormal frames, and the triage
+model {dropped["separate"]:.0%}**, so neither should decide alone what a reader never sees.
 """)
 
 # %% [markdown]
