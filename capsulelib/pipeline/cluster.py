@@ -20,6 +20,9 @@ from capsulelib.pipeline.folder import Summary
 from capsulelib.pipeline.folder import run as run_one
 
 Outcome = Summary | str  # or why the whole recording failed
+# Dask would have malloc hand each freed array back to the system, which makes the next one slow.
+# It sets that in our own environment, so the caller's later child processes would inherit it too.
+KEEP_HEAP = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 def run(
@@ -45,12 +48,14 @@ def run(
     for input in given:
         with suppress(CapsuleError):  # it becomes that input's outcome
             say_skipped(input)
+    import dask
     from distributed import Client, KilledWorker, LocalCluster, as_completed
 
     analysis = replace(analysis)  # without any model that it has loaded
     replace(analysis).identity()  # bad weights fail here, and once
     with ExitStack() as stack:
         count = min(len(folders), workers or cores())
+        stack.enter_context(dask.config.set(KEEP_HEAP))
         address = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=count, threads_per_worker=1, memory_limit=None, dashboard_address=None

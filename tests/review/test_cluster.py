@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -101,7 +102,10 @@ def test_a_lost_scheduler_is_named(capsule, recordings, tmp_path, capsys):
     assert "scheduler was lost" in capsys.readouterr().err
 
 
-def test_a_folders_videos_run_here_and_one_may_fail(capsule, recordings, tmp_path, capsys):
+def test_a_folders_videos_run_here_and_one_may_fail(
+    capsule, recordings, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
     (tmp_path / "notes.mp4").write_text("no video")
     for path in recordings[1:]:
         path.unlink()
@@ -109,6 +113,7 @@ def test_a_folders_videos_run_here_and_one_may_fail(capsule, recordings, tmp_pat
     said = capsys.readouterr()
     assert "Scored 80 of 80" in said.out and "notes.mp4 is not an image or a video" in said.err
     assert [path.parent.name for path in tmp_path.glob("out/*/frames.csv")] == ["healthy"]
+    assert "MALLOC_TRIM_THRESHOLD_" not in os.environ  # it would slow every later child process
 
 
 def test_two_inputs_never_share_a_folder(capsule, tmp_path, capsys):
