@@ -45,7 +45,10 @@ def rule(weights: Weights, level: int) -> Rule:
 
 
 def snap(values: np.ndarray, bits: int = 12) -> np.ndarray:
-    return np.rint(values * np.float64(2**bits)) / 2**bits
+    scaled = values * np.float64(2**bits)
+    np.rint(scaled, out=scaled)  # in place: a fresh array costs more than the arithmetic
+    scaled *= 2.0**-bits
+    return scaled
 
 
 @dataclass
@@ -121,7 +124,9 @@ def observe(weights: Weights, images: list[list[np.ndarray]]) -> list[Ranges]:
 
 
 def _change(r: Rule, around: np.ndarray, ranges: Ranges) -> np.ndarray:
-    banks = snap(np.hstack([np.einsum("ntc,ct->nc", around, bank) for bank in r.banks]))
+    banks = snap(np.hstack([np.einsum("ntc,tc->nc", around, bank.T.copy()) for bank in r.banks]))
     seen = ranges.seen.add(np.hstack([around[:, 4], banks]))
-    units = snap(seen @ r.hidden.reshape(len(r.bias), -1).T + r.bias).clip(0)
+    units = seen @ r.hidden.reshape(len(r.bias), -1).T
+    units += r.bias
+    units = snap(units.clip(0, out=units))
     return snap(ranges.units.add(units) @ r.update.T)
