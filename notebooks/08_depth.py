@@ -36,6 +36,7 @@ from capsulelib.figures import clouds as cloud_figures
 from capsulelib.figures import colours, panels
 from capsulelib.tasks.depth import clouds, losses, maps, metrics, scenes, scoring
 from capsulelib.tasks.depth.study import Study
+from capsulelib.tasks.transfer.tables import cell
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 study, finding = Study(settings, dataset, teacher), chapter.findings(settings)
@@ -188,7 +189,7 @@ titles = ["AbsRel", "δ1", "rank correlation", "holes", "correlation with float"
 shown = figures.set_axis(titles, axis=1)
 shown = shown.rename(index=DATA, level=0).rename(index=MODELS, level=1).rename_axis([None, None])
 chapter.glue("depth_bytes", len(student.blob), ",")
-shown.map("{:.3f}".format).replace("nan", "–")
+shown.map(cell)
 
 # %% tags=["remove-input"]
 finding("""

@@ -124,6 +124,7 @@ def observe(weights: Weights, images: list[list[np.ndarray]]) -> list[Ranges]:
 
 
 def _change(r: Rule, around: np.ndarray, ranges: Ranges) -> np.ndarray:
+    # einsum is faster when the channels lie side by side in both arrays.
     banks = snap(np.hstack([np.einsum("ntc,tc->nc", around, bank.T.copy()) for bank in r.banks]))
     seen = ranges.seen.add(np.hstack([around[:, 4], banks]))
     units = seen @ r.hidden.reshape(len(r.bias), -1).T
