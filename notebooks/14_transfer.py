@@ -157,7 +157,7 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 # ## The results
 #
 # `teacher` is the mean of DINOv2's head and the MobileNet, for those who prefer accuracy to speed.
-# Its design and the MobileNet's [had a look at test scores](#first-the-split).
+# Both were [designed after a look at test scores](#first-the-split).
 # The intervals are 95%, from resampling sources. The {term}`AUROC` of a guess is 0.5. Each class is
 # ranked against all other frames, other lesions included.
 

@@ -35,7 +35,7 @@ from capsulelib.figures import colours, panels
 from capsulelib.tasks.anomaly import sending
 from capsulelib.tasks.depth import maps
 from capsulelib.tasks.depth import metrics as depth_metrics
-from capsulelib.tasks.joint import recipe, tables
+from capsulelib.tasks.joint import lessons, recipe, tables
 from capsulelib.tasks.joint.study import Study
 from capsulelib.tasks.transfer.tables import cell
 
@@ -94,7 +94,22 @@ chapter.source(recipe.grow)
 # The loss is the segmenter's, plus that of depth, plus two for anomalies. One is on the teacher's map,
 # where a lesion's cells count twice. The other is on the frame's score: the mean of its highest cells.
 # Each level must answer, not only the last. Training ends with a stage at a lower learning rate, and
-# with little weight decay. We chose these weights and stages on the validation sources.
+# with little weight decay. We chose the shipped model's settings on the validation sources:
+
+# %% tags=["remove-input"]
+first, last = recipe.SCHEDULES["cpu"]
+chosen = {
+    "real frames in a batch": sum(lessons.REAL.values()),
+    "synthetic frames in a batch": lessons.BATCH - sum(lessons.REAL.values()),
+    "batches of the first stage": first.batches,
+    "batches of the last stage": last.batches,
+    "its learning rate, as a share of the first's": recipe.LATE_RATE,
+    "its weight decay": recipe.LATE_DECAY,
+    "MAP_WEIGHT": recipe.MAP_WEIGHT,
+    "DEPTH_WEIGHT": recipe.DEPTH_WEIGHT,
+    "COARSE_WEIGHT": recipe.COARSE_WEIGHT,
+}
+pd.Series(chosen).map("{:,g}".format).to_frame("setting")
 
 # %% tags=["remove-input"]
 chapter.source(recipe.loss)
@@ -102,7 +117,7 @@ chapter.source(recipe.loss)
 # %% [markdown]
 # ## Stop when nothing is there
 #
-# That is what allows an early stop. After each coarse level, the engine asks:
+# Every level answers, so a run can stop early. After each coarse level, the engine asks:
 
 # %% tags=["remove-input"]
 chapter.source("core/engine.c", "static bool looks_healthy(")
@@ -119,7 +134,10 @@ chapter.source("app/infer.c", "void app_finish(")
 # ## What does it lose?
 #
 # All models run in int8, and the *separate* ones are the shipped segmenter, depth automaton and
-# {term}`triage model`. First the masks. {term}`Dice` is a mean over sources that no model here trained
+# {term}`triage model`. The joint model and the segmenter share a teacher that was
+# [designed after a look at test scores](14_transfer.ipynb#first-the-split).
+#
+# First the masks. {term}`Dice` is a mean over sources that no model here trained
 # on, and an alarm is a mask over 1% of the frame.
 
 # %% tags=["remove-input"]
