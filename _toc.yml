@@ -3,7 +3,7 @@ root: book/intro
 parts:
   - caption: In short
     chapters:
-      - file: notebooks/13_scoreboard
+      - file: notebooks/15_scoreboard
       - file: book/live
   - caption: Bleeding, by cellular automata
     chapters:
@@ -12,7 +12,7 @@ parts:
       - file: notebooks/03_segmenter
       - file: notebooks/04_dice_against_size
       - file: notebooks/05_steps
-      - file: notebooks/16_fine_tuning
+      - file: notebooks/14_your_model
   - caption: On the chip
     chapters:
       - file: notebooks/06_engine
@@ -21,16 +21,14 @@ parts:
   - caption: Anomalies
     chapters:
       - file: notebooks/09_ensemble
-      - file: notebooks/10_spotter
-      - file: notebooks/14_transfer
+      - file: notebooks/10_mobilenet
   - caption: Both together
     chapters:
-      - file: notebooks/11_screen
-      - file: notebooks/15_joint
+      - file: notebooks/11_joint
       - file: notebooks/12_review
   - caption: Motion
     chapters:
-      - file: notebooks/17_motion
+      - file: notebooks/13_motion
   - caption: Reference
     chapters:
       - file: book/glossary

@@ -237,7 +237,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Numbers are Dice.", notes)
 # %% tags=["remove-input"]
 finding("""
 On WCEBleedGen ours does not agree. Large bleeds are easy and tiny ones hard for all, and the
-paper's design is behind the median U-Net at both ends. [The scoreboard](13_scoreboard.ipynb) has
+paper's design is behind the median U-Net at both ends. [The scoreboard](15_scoreboard.ipynb) has
 the figures.
 """)
 

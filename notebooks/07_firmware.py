@@ -93,7 +93,7 @@ if absent:
 #
 # This writes a whole ESP-IDF project, which PlatformIO opens too. It never replaces a file that is
 # yours, or that you have edited. This chapter takes the {term}`multi-scale NCA`, and `--weights` also
-# takes your own files. Without it, the project holds [one automaton](15_joint.ipynb) for bleeding,
+# takes your own files. Without it, the project holds [one automaton](11_joint.ipynb) for bleeding,
 # depth and what to send. To put a model into firmware of your own instead, [export it](../book/reference/export.md). In Python:
 
 # %%

@@ -155,7 +155,7 @@ normal classes, so **our test is easier than theirs**.
 # ## Table I
 #
 # What the paper calls AUC is the mean of {term}`recall` and {term}`specificity` at one threshold:
-# {term}`balanced accuracy`. [The scoreboard](13_scoreboard.ipynb#auc-is-balanced-accuracy) has the
+# {term}`balanced accuracy`. [The scoreboard](15_scoreboard.ipynb#auc-is-balanced-accuracy) has the
 # arithmetic. We print it beside the true {term}`AUROC`. All is in percent; in brackets are 95%
 # intervals from resampling {term}`sources <source>`.
 
@@ -305,7 +305,7 @@ leads.round(1).assign(**{"beats it": verdict})
 # `capsule score --weights ensemble` runs the Kvasir-Capsule ensemble on your frames.
 # `-p my_rows mine=scores.csv -p my_sizes 2500000` puts [your own model](../book/reference/evaluate.md)
 # into Table I and the figures.
-# [The next chapter](10_spotter.ipynb) tries another design.
+# [The next chapter](10_mobilenet.ipynb) tries another design.
 #
 # ## Exercises
 #

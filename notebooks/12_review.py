@@ -52,7 +52,7 @@ settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 # %% [markdown]
 # ## From frames to events
 #
-# [The detector](14_transfer.ipynb) marks frames, and gives each a score for every class. Marked
+# [The detector](10_mobilenet.ipynb) marks frames, and gives each a score for every class. Marked
 # frames that lie close together are one *event*, until the scene or the class changes. A frame's
 # likeliest class flickers, so a change has a cost, and Viterbi's algorithm finds the best labels.
 

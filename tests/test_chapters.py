@@ -105,7 +105,7 @@ def test_pictures_are_described_and_exercises_have_tested_solutions(source):
         kinds = [kind for output in cell.get("outputs", []) for kind in output.get("data", {})]
         assert alt_text(cell) or not any(kind.startswith("image/") for kind in kinds), cell.source
     solutions = [cell.source for cell in cells if "solution" in tags(cell)]
-    assert solutions or source.stem == "13_scoreboard"
+    assert solutions or source.stem == "15_scoreboard"
     assert all("assert" in solution for solution in solutions)
 
 

@@ -6,11 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from capsulelib import aliases
-
 Run = Callable[[argparse.Namespace], int]
 Add = Callable[..., Any]  # a parser's `add_argument`
-NAMES = ("mobilenet", "teacher", "patch-classifier", "ensemble", "distilled", "multiscale", "joint")
 
 
 def command(subparsers: argparse._SubParsersAction, name: str, summary: str, run: Run) -> Add:
@@ -55,7 +52,9 @@ def threshold(
 
 def anywhere(weights: str) -> str:
     """A path that a worker in another folder finds too. The name of shipped weights stays."""
-    return weights if aliases.current(weights) in NAMES else str(Path(weights).absolute())
+    from capsulelib.models.registry import MODELS
+
+    return weights if weights in MODELS else str(Path(weights).absolute())
 
 
 def analyse(did: str, arguments: argparse.Namespace, analysis: Any) -> int:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from capsulelib import aliases, commands
+from capsulelib import commands
 from capsulelib.errors import CapsuleError
 
 if TYPE_CHECKING:
@@ -45,7 +45,6 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "with --triage, --threshold or --calibration, bleeding, depth and triage",
     )
     add("--triage", metavar="WEIGHTS", help="a triage model, to decide which frames are sent")
-    add(f"--{aliases.stored('triage')}", dest="triage", help=argparse.SUPPRESS)
     add(
         "--threshold",
         type=int,
@@ -120,11 +119,7 @@ def generate(arguments: argparse.Namespace) -> int:
     from capsulelib.pipeline import calibration
 
     a = arguments
-    # These three options alone mean the separate models: their values were chosen for those.
-    separate = a.triage or a.calibration or a.threshold is not None
-    names = a.weights or (["bleeding", "depth"] if separate else ["joint"])
-    if not a.triage and (aliases.current(names[-1]) == "triage" or separate and not a.weights):
-        names, a.triage = [name for name in names if aliases.current(name) != "triage"], "triage"
+    names = a.weights or ["joint"]
     models = [(Path(name).stem, engine.load(_path(name))) for name in names]
     if a.triage:
         models.append((Path(a.triage).stem, engine.load(_path(a.triage)).as_task("triage")))
@@ -243,9 +238,9 @@ def send(arguments: argparse.Namespace) -> int:
 
 
 def _path(weights: str) -> Path:
-    from capsulelib.device.shipped import NAMED
+    from capsulelib.models import registry
 
-    return NAMED.get(weights, Path(weights))
+    return registry.find(weights)
 
 
 def _build(folder: Path, bare_metal: bool) -> Image:

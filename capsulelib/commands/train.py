@@ -41,7 +41,7 @@ TASKS = {
     "train-anomaly": Task(
         "anomaly",
         "train and score anomaly detectors",
-        "ensemble, patch-classifier, triage",
+        "ensemble, mobilenet",
         "kvasir-capsule, see-ai, kvasir-capsule+see-ai, galar, phantom, or class folders",
         {
             "unlabelled": {
@@ -55,12 +55,6 @@ TASKS = {
                 "help": "the class folders that are normal, with commas; default: normal,healthy",
             },
         },
-    ),
-    "train-transfer": Task(
-        "transfer",
-        "train the default models, on all sets or on one hospital's, and test them on each",
-        "mobilenet, distilled, dino, teacher, colour-rule",
-        "all, see-ai, kvasir-capsule, phantom, or class folders",
     ),
     "train-joint": Task(
         "joint",

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib import aliases, engine
+from capsulelib import engine
 from capsulelib.device import counter, toolchain
-from capsulelib.device.shipped import PATHS
 from capsulelib.engine import calls
 from capsulelib.engine.calibration import shipped_frames
+from capsulelib.models import registry
 from capsulelib.models.nca.config import NEVER, Stop
 
 KERNELS = ("portable", "neon")
@@ -42,11 +42,11 @@ def program() -> Path:
 
 
 if __name__ == "__main__":
-    for name, path in PATHS.items():
+    for name, path in [("joint", registry.MODELS["joint"])]:
         model = engine.load(path)
         counts = (emulate(model, shipped_frames(model.size)[0], k)[1] for k in KERNELS)
         print(
-            aliases.current(name),
+            name,
             *(f"{k} {count:,}" for k, count in zip(KERNELS, counts, strict=True)),
             sep="  ",
         )

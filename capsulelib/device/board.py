@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import serial
 
-from capsulelib import aliases
 from capsulelib.device.link import Link, Progress
 from capsulelib.device.ports import ACCESS
 from capsulelib.engine import calls
@@ -136,6 +135,3 @@ def connect(port: str, timeout: float = 120, progress: Progress | None = None) -
         raise CapsuleError(f"Cannot open {port}: {error}\n{ACCESS}") from error
     with line:
         yield Board(Link(line, timeout, progress))
-
-
-__getattr__ = aliases.attributes(__name__)

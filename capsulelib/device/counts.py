@@ -9,34 +9,24 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib import aliases, engine
+from capsulelib import engine
 from capsulelib.data import paths, view, wcebleedgen
 from capsulelib.data.images import read_image
-from capsulelib.device import shipped as on_chip
 from capsulelib.device import toolchain
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine.calibration import shipped_frames
 from capsulelib.experiment import results
+from capsulelib.models import registry
 from capsulelib.models.nca.config import Stop
-from capsulelib.tasks.bleeding import shipped
 
 STORED = results.ASSETS / "device" / "counts"
 COMMAND = "python -m capsulelib.device.counts"
-WEIGHTS = aliases.Keyed(
-    {
-        "multiscale": shipped.MULTISCALE,  # the default segmenter has its shape, and so its cost
-        "encapsulate": shipped.FOLDER / aliases.stored("encapsulate") / "fold0.safetensors",
-        "depth": on_chip.PATHS["depth"],
-        "triage": on_chip.PATHS["triage"],
-        "joint": on_chip.NAMED["joint"],
-    }
-)
+WEIGHTS = {name: registry.MODELS[name] for name in ("multiscale", "encapsulate", "joint")}
+WEIGHTS["depth"] = registry.MODELS["multiscale-depth"]
 GROUPS = {
     "bleeding": ["multiscale"],
     "depth": ["depth"],
-    "triage": ["triage"],
     "bleeding and depth": ["multiscale", "depth"],
-    "all three": ["multiscale", "depth", "triage"],
     "joint": ["joint"],
 }
 FRAMES_A_SOURCE = 4
@@ -53,17 +43,14 @@ def compiler() -> str:
 
 
 def measure(data: Path) -> results.Result:
-    """Count each model with each set of kernels on one frame, then search for the worst frame.
-
-    The result has the words of stored files: `reworded(aliases.current)` gives today's.
-    """
+    """Count each model with each set of kernels on one frame, then search for the worst frame."""
     models = {name: engine.load(path) for name, path in WEIGHTS.items()}
     runs: list[tuple[Any, ...]] = [
         (name, kernels, "phantom", "common", common_frame(model.size), 0)
         for name, model in models.items()
         for kernels in KERNELS
     ]
-    searched = [aliases.stored(name) for name in (*GROUPS["all three"], "joint")]
+    searched = [name for name in (*GROUPS["bleeding and depth"], "joint")]
     trials = list(_trials(data, models[searched[0]].size))
     runs += [(name, "pie", *trial) for name in searched for trial in trials]
     runs += [
@@ -90,13 +77,11 @@ def totals(table: pd.DataFrame) -> pd.DataFrame:
     """The cost of each of GROUPS on the vector unit, with every model on its own worst frame."""
     costs = ["instructions", "blob_bytes", "ram_bytes"]
     worst = table.query("kernels == 'pie'").groupby("configuration")[costs].max()
-    in_stored_words = "triage" not in worst.index
-    worst = worst.rename(aliases.current)
     groups = {group: names for group, names in GROUPS.items() if set(names) <= set(worst.index)}
     found = pd.DataFrame({group: worst.loc[names].sum() for group, names in groups.items()}).T
     shared = worst["ram_bytes"] - worst["blob_bytes"]  # models run in turn, in one arena
     found["ram_bytes"] = found["blob_bytes"] + [shared[names].max() for names in groups.values()]
-    return found.rename(aliases.stored) if in_stored_words else found
+    return found
 
 
 def _stopped(model: engine.Model) -> Iterator[tuple[str, np.ndarray, int, Stop]]:

@@ -7,25 +7,18 @@ from string import Template
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from capsulelib import aliases, engine
+from capsulelib import engine
 from capsulelib.data.files import write_whole
 from capsulelib.device import project
 from capsulelib.device.generate import arena_bytes, c_array, self_check_frame
-from capsulelib.device.shipped import NAMED
 from capsulelib.engine.blob import ONE, Model
 from capsulelib.engine.sources import chip_sources
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.nca.weights import FORMAT
-from capsulelib.tasks.anomaly import shipped as anomaly
 
 FORMATS = ("c", "arduino", "onnx")
-SHIPPED = aliases.Keyed(
-    {
-        **NAMED,
-        "mobilenet": anomaly.DETECTORS["mobilenet"].with_suffix(".safetensors"),
-        "patch-classifier": anomaly.PATCH_CLASSIFIER,
-    }
-)
+SHIPPED = registry.MODELS | {"mobilenet": registry.MODELS["mobilenet"].with_suffix(".safetensors")}
 MANIFEST = "capsule-export.json"
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from capsulelib.engine import blob, joint, purpose
+from capsulelib.engine import blob, purpose
 from capsulelib.engine.blob import Model
 from capsulelib.engine.calls import Result, alarm_logits
 from capsulelib.engine.native import KERNELS, run
 from capsulelib.engine.quantiser import quantise
 from capsulelib.engine.sources import firmware_dir
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.nca import weights
 
 __all__ = [
@@ -30,9 +31,9 @@ __all__ = [
 def load(path: str | Path, task: str | None = None) -> Model:
     """Read a blob, or read a .safetensors file and quantise it. Another `task`'s is refused.
 
-    A joint model gives the map of `task`. The name "joint" is the shipped one.
+    A joint model gives the map of `task`. `path` may be the name of a shipped model.
     """
-    path = joint.SHIPPED if path == "joint" else path
+    path = registry.find(path)
     model = (
         quantise(weights.load(path)) if Path(path).suffix.lower() == ".safetensors" else _read(path)
     )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from capsulelib.data.files import write_whole
-from capsulelib.engine import _native, joint, purpose
+from capsulelib.engine import _native, purpose
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import IMAGE, Stop
 
@@ -19,6 +19,7 @@ MAGIC = b"NCA8"
 VERSION = 1  # and one more for a joint model, which an earlier engine would stop too soon
 LANES = 16
 TOP = 127  # activations lie in [-TOP, TOP]
+MAPS = {"bleeding": 0, "triage": 1, "depth": 2}  # a joint model's, as in firmware/core/nca.h
 ONE = 65536  # real numbers are stored in units of 1 / ONE
 MAX_SUM = 2**19 - 2**14
 MAX_BYTES = 2**20
@@ -68,13 +69,13 @@ class Model:
 
     @property
     def joint(self) -> bool:
-        """Whether the state holds all three maps of `joint.LANES`."""
+        """Whether the state holds all three maps of `MAPS`."""
         return self.healthy_below is not None
 
     @property
     def lane(self) -> int:
         """The lane that a run gives. Of a joint model, that of its `task`."""
-        return joint.LANES.get(self.task or "", 0) if self.joint else 0
+        return MAPS.get(self.task or "", 0) if self.joint else 0
 
     @property
     def stop(self) -> Stop:

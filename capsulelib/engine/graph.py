@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from capsulelib.engine import joint, reference
-from capsulelib.engine.blob import LANES, ONE, TOP, Layer, Model, Stage
+from capsulelib.engine import reference
+from capsulelib.engine.blob import LANES, MAPS, ONE, TOP, Layer, Model, Stage
 from capsulelib.models.nca import randomness
 from capsulelib.models.nca.config import IMAGE
 
@@ -82,9 +82,7 @@ def to_onnx(model: Model, seed: int = 0) -> bytes:
             state = _step(g, state, level, drawn, model.reflect)
         first += level.steps
     lanes = {"logits": model.lane}
-    lanes |= (
-        {"anomaly": joint.LANES["triage"], "depth": joint.LANES["depth"]} if model.joint else {}
-    )
+    lanes |= {"anomaly": MAPS["triage"], "depth": MAPS["depth"]} if model.joint else {}
     for name, lane in lanes.items():
         cells = g("Gather", state, g.constant(lane, np.int64), axis=1)
         g.nodes.append(

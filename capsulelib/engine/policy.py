@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib import aliases, engine
+from capsulelib import engine
 from capsulelib.data import change
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
@@ -33,7 +33,6 @@ class Policy:
             raise CapsuleError(f"{self} needs whole numbers of 31 bits, and no negative count.")
 
     @classmethod
-    @aliases.keywords
     def of(cls, triage: str | Path) -> "Policy":
         """The default policy, with the threshold that is stored in a triage model's file."""
         record = weights.load(triage).record
@@ -48,7 +47,6 @@ class Decision(NamedTuple):
     backlog: int  # of the dropped frames just before, how many are sent after all
 
 
-@aliases.keywords
 def scores(triage: engine.Model, frames: ArrayLike) -> np.ndarray:
     """For each uint8 frame, the sum of its map's highest cells, in the chip's integers."""
     logits = engine.run(triage.as_task("triage"), frames, stop=triage.stop).logits

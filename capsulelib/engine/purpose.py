@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from capsulelib import aliases
 from capsulelib.errors import CapsuleError
 
 COMMANDS = {"train": "bleeding", "train-depth": "depth", "train-anomaly": "triage"}
@@ -32,7 +31,7 @@ def named(name: str, task: str | None) -> str:
 
 def in_name(name: str) -> str | None:
     """The task in a name that `named` gave."""
-    word = aliases.current(name.removesuffix(")").rpartition("(")[2])
+    word = name.removesuffix(")".rpartition("(")[2])
     return word if word in COMMANDS.values() else None
 
 

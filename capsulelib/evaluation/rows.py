@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 from safetensors import SafetensorError, safe_open
 
-from capsulelib import aliases
 from capsulelib.data import view
 from capsulelib.data.images import read_image
 from capsulelib.data.masks import Label
 from capsulelib.errors import CapsuleError, note, some
 from capsulelib.evaluation import predictions
-from capsulelib.tasks.anomaly.shipped import DETECTORS
+from capsulelib.models import registry
 from capsulelib.tasks.bleeding import shipped
 
 MASKS, SCORES, WEIGHTS = "masks", "scores", "weights"
@@ -37,7 +36,7 @@ class Given(NamedTuple):
         if isinstance(value, Given) or not isinstance(value, str | os.PathLike):
             return value if isinstance(value, Given) else Given("", value)
         path = Path(value)
-        if isinstance(value, str) and aliases.current(value) in ("shipped", *_shipped_names()):
+        if isinstance(value, str) and value in ("shipped", *_shipped_names()):
             return Given(WEIGHTS, value)
         if path.suffix.lower() in (".safetensors", ".nca", ".onnx") or any(
             path.glob("*.safetensors")
@@ -81,8 +80,7 @@ def open_all(given: Mapping[str, Given], context: Context) -> dict[str, Row]:
     rows = {name: _open(name, each, context) for name, each in given.items() if not _all(each)}
     if any(map(_all, given.values())):
         masks = "bleeding" in context.frames and all(row.kind == MASKS for row in rows.values())
-        table = shipped.SEGMENTERS if masks else DETECTORS
-        present = [aliases.current(name) for name, path in table.items() if path.exists()]
+        present = ["joint", "multiscale"] if masks else ["mobilenet", "ensemble"]
         for name in [*present, *[RULE] * masks]:
             if name in rows and given[name].value != name:
                 raise CapsuleError(f"A shipped row is named {name}. Give yours another name.")
@@ -106,8 +104,7 @@ def _all(given: Given) -> bool:
 
 
 def _shipped_names() -> list[str]:
-    names = [*shipped.SEGMENTERS, *shipped.WITH_WEIGHTS, RULE, *DETECTORS]
-    return list(dict.fromkeys(map(aliases.current, names)))
+    return [*registry.MODELS, RULE]
 
 
 def _open(name: str, given: Given, context: Context) -> Row:
@@ -147,7 +144,7 @@ def _listed(masks: Sequence[Callable[[], np.ndarray]]) -> Answers:
 
 
 def _ours(value: str | Path, threshold: float | None, context: Context) -> Row:
-    name, frames = aliases.current(value) if isinstance(value, str) else "", context.frames
+    name, frames = value if isinstance(value, str) else "", context.frames
     if name == RULE:
         from capsulelib.tasks.bleeding.unlearned import ColourRule
 
@@ -156,7 +153,7 @@ def _ours(value: str | Path, threshold: float | None, context: Context) -> Row:
     if name in shipped.WITH_WEIGHTS and context.name == "wcebleedgen" and "fold" in frames:
         path = shipped.folds(name)[0].parent  # so that no frame meets a model that trained on it
     elif name in _shipped_names():
-        path = shipped.SEGMENTERS.get(name) or DETECTORS.get(name) or shipped.folds(name)[0]
+        path = registry.MODELS[name]
     elif not (path := Path(value)).exists():
         raise CapsuleError(f"{value} is no file, and none of {', '.join(_shipped_names())}.")
     if (path / "fold0.safetensors").exists():

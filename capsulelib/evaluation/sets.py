@@ -46,9 +46,9 @@ def our_split(
     with TemporaryDirectory() as rendered:
         data = paths.data_dir(data_dir)
         if dataset == "all":
-            from capsulelib.tasks.transfer import sets as transfer
+            from capsulelib.data import combined
 
-            rows = transfer.load("all", data, Path(rendered)).frames
+            rows = combined.load("all", data, Path(rendered)).frames
         else:
             rows = read(str(dataset), data, Path(rendered), label, normal)[1]
     if "bleeding" in rows and "given" in rows:

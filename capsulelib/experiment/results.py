@@ -4,20 +4,20 @@ import gzip
 import json
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from capsulelib import aliases
 from capsulelib.data.files import ASSETS, as_text, digest, sha256, write_whole
 from capsulelib.errors import CapsuleError
+from capsulelib.models import records
 
 __all__ = ["ASSETS", "Result", "digest", "exists", "load", "printed", "sha256"]
 
-VERSION = 1
+VERSION = 2
 TEXT, MODELS = ("frame", "source"), ("model", "configuration")  # columns
 
 
@@ -26,13 +26,6 @@ class Result:
     table: pd.DataFrame
     record: dict[str, Any]  # data, weights, seed, budget, command and the model's size
     frames: pd.DataFrame | None = None  # all that it trained and scored on; `save` lists them
-
-    def reworded(self, word: Callable[[str], str]) -> "Result":
-        """With `word` applied to the names of models, columns and the record's keys."""
-        table = self.table.rename(columns=word)
-        table = table.assign(**{name: table[name].map(word) for name in MODELS if name in table})
-        record = {word(key): word(v) if key == "model" else v for key, v in self.record.items()}
-        return Result(table, record, self.frames)
 
     def save(self, stem: Path) -> None:
         """Write `stem`.csv.gz, then `stem`.json, whose presence says that the result is whole."""
@@ -51,17 +44,21 @@ def exists(stem: Path) -> bool:
 def load(stem: Path) -> Result:
     try:
         record = json.loads(Path(f"{stem}.json").read_bytes())
-        if record.pop("format_version") > VERSION:
+        if (version := record.pop("format_version")) > VERSION:
             raise CapsuleError(f"{stem} has a newer format than {VERSION}: update capsulelib")
         table = _read_csv(Path(f"{stem}.csv.gz"))
     except (OSError, EOFError, KeyError, ValueError) as error:
         raise CapsuleError(f"cannot read the result {stem}: {error}") from error
+    if version == 1:
+        table, record = table.rename(columns=records.migrated_word), records.migrated(record)
+        for name in set(MODELS) & set(table):
+            table[name] = table[name].map(records.migrated_word)
     return Result(table, record)
 
 
 def shipped(name: str) -> Result:
-    """A result in capsulelib/assets/, such as "bleeding/multiscale", in today's words."""
-    return load(ASSETS.joinpath(*map(aliases.stored, name.split("/")))).reworded(aliases.current)
+    """A result in capsulelib/assets/, such as "bleeding/multiscale"."""
+    return load(ASSETS / name)
 
 
 def frames(result: Path) -> pd.DataFrame:

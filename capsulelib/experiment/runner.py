@@ -14,7 +14,6 @@ from typing import Any, ClassVar
 import pandas as pd
 from torch import nn
 
-from capsulelib import aliases
 from capsulelib.data.files import ASSETS, digest, locked, sha256
 from capsulelib.data.paths import typed
 from capsulelib.errors import CapsuleError, note
@@ -95,14 +94,13 @@ class Runner:
         return self._loaded[stored]
 
     def run(self, model: str, stored: str = "") -> "Run":
-        if (name := aliases.current(model)) not in self.RECIPES:
+        if model not in self.RECIPES:
             raise CapsuleError(f"there is no model {model!r}; there are {', '.join(self.RECIPES)}")
-        return Run(self, name, stored)
+        return Run(self, model, stored)
 
     def result(self, model: str, stored: str = "") -> Result:
-        """A model's per-frame result. Asked for by an earlier name, it has the earlier words."""
-        result = self.run(model, stored).result()
-        return result if model in aliases.WORDS else result.reworded(aliases.current)
+        """A model's per-frame result."""
+        return self.run(model, stored).result()
 
 
 @dataclass(frozen=True)
@@ -218,9 +216,7 @@ class Run:
         self, model: nn.Module, path: Path, facts: Mapping[str, Any], half: bool = False
     ) -> None:
         """Write trained weights, with the run's record and `facts`."""
-        record = {
-            aliases.stored(key): value for key, value in (self.record() | dict(facts)).items()
-        }
+        record = self.record() | dict(facts)
         ranks.first_only(lambda: networks.save(model, path, record, half))
 
     def record(self, schedule: Schedule | None = None) -> dict[str, Any]:
@@ -256,7 +252,7 @@ class Run:
                 found = self.recipe.score(self)
                 facts = {"sha256": weights, "scoring": scoring}
                 record = facts | found.record | self.record()
-                whole = Result(found.table, record, self.data.frames).reworded(aliases.stored)
+                whole = Result(found.table, record, self.data.frames)
                 with locked(stem.with_name(f".{stem.name}.lock")):
                     whole.save(stem)
 
@@ -264,4 +260,4 @@ class Run:
         return results.load(stem)
 
     def _below(self, pattern: str) -> Path:
-        return Path(pattern.format(name=aliases.stored(self.name)))
+        return Path(pattern.format(name=self.name))

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from capsulelib import aliases
 from capsulelib.figures.labels import named_points, plain
 
 NORMAL, ANOMALY = "#2166ac", "#c8452f"
@@ -71,7 +70,7 @@ def plane(rows: pd.DataFrame, record: Mapping[str, Any]) -> Figure:
         "true positive": (True, True, "#1b7837"),
         "false negative": (True, False, ANOMALY),
     }
-    thresholds = record.get("thresholds") or record[aliases.stored("thresholds")]
+    thresholds = record["thresholds"]
     for name, (true, said, colour) in kinds.items():
         some = rows[(rows["anomaly"] == true) & ((rows["forest"] > 0) == said)]
         errors = some["autoencoder"] + thresholds["autoencoder"]

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capsulelib import aliases
 from capsulelib.figures.labels import named_points, plain
 
 NCA, OTHER = "#1b7837", "#2166ac"
@@ -24,7 +23,7 @@ def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources"
     panels = [panel for panel in panels if table[panel[2]].count()]
     figure, axes = plt.subplots(len(panels), figsize=(6, 2.8 * len(panels)), sharex=True)
     axes = np.atleast_1d(axes)
-    automata = table.index.map(aliases.current).isin(["encapsulate", "multiscale"])
+    automata = table.index.isin(["encapsulate", "multiscale"])
     named = table.assign(name=table["title"].map(plain), colour=np.where(automata, NCA, OTHER))
     for axis, (heading, size, dice) in zip(axes, panels, strict=True):
         points = named.assign(x=table[size] / 1000, y=table[dice])

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from capsulelib import aliases
 from capsulelib.figures.labels import plain
 
 MODELS = {"encapsulate": ("eNCApsulate's", "#2166ac"), "multiscale": ("multi-scale", "#1b7837")}
@@ -39,11 +38,11 @@ def trade_off(policies: pd.DataFrame, data: str) -> Figure:
     figure, (top, bottom) = plt.subplots(2, figsize=(6.5, 6.4))
     for (model, policy), rows in policies.groupby(["model", "policy"]):
         label, style = POLICIES[policy]
-        title, colour = MODELS[aliases.current(model)]
+        title, colour = MODELS[model]
         look = {"color": colour, "mfc": "none"}
         rows = rows.sort_values("updates")
         bottom.plot(rows["updates"], rows["dice"], style, label=f"{title}: {label}", **look)
-        if aliases.current(model) == "encapsulate":
+        if model == "encapsulate":
             top.plot(rows["steps"], rows["dice"], style, **look)
     top.set(xlabel="mean steps a frame", ylabel="Dice on the bleeding frames", title=plain(data))
     bottom.set(xlabel="cell updates a frame, if 95% are healthy", ylabel="Dice", xscale="log")

@@ -3,8 +3,6 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from capsulelib import aliases
-
 CERTAIN = 30.0  # a logit that leaves no loss
 
 
@@ -39,6 +37,3 @@ def tversky_bce(logits: Tensor, masks: Tensor, miss: float = 0.7, alarm: float =
     tversky = 1 - both / ((1 - miss) * marked + miss * true + 1e-6)
     overlap = tversky.where(true > 0, alarm * marked / (marked + 0.02))
     return overlap.mean() + F.binary_cross_entropy_with_logits(logits.float(), masks)
-
-
-__getattr__ = aliases.attributes(__name__)

@@ -8,9 +8,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as to_bytes
 from torch import nn
 
-from capsulelib import aliases
 from capsulelib.data.files import write_whole
 from capsulelib.errors import CapsuleError
+from capsulelib.models import records
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.model import NCA
 
@@ -44,7 +44,8 @@ def load(path: str | Path, *kinds: type[nn.Module]) -> tuple[Any, dict[str, Any]
     """A model of one of `kinds`, ready to run, and the record of its training."""
     known = {kind.__name__: kind for kind in kinds}
     names = " or ".join(known)
-    known |= {old: known[new] for old, new in aliases.ATTRIBUTES.items() if new in known}
+    if "PatchClassifier" in known:
+        known["Spotter"] = known["PatchClassifier"]  # its name in some stored files
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -59,7 +60,7 @@ def load(path: str | Path, *kinds: type[nn.Module]) -> tuple[Any, dict[str, Any]
             model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})
         if not all(value.isfinite().all() for value in model.state_dict().values()):
             raise CapsuleError(f"{path} holds weights that are not finite")
-        return model.eval(), json.loads(metadata["record"])
+        return model.eval(), records.migrated(json.loads(metadata["record"]))
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise CapsuleError(f"cannot read weights from {path}: {error}") from error
 

@@ -1,17 +1,15 @@
 """What `capsule review` does to each frame, and at the end."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from capsulelib.review import report, scenes
 from capsulelib.tasks.anomaly.detector import Scoring
-from capsulelib.tasks.bleeding import shipped as bleeding
 from capsulelib.tasks.bleeding.segment import Segmenter
-from capsulelib.tasks.depth import shipped as depth
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
 SEGMENT_FROM = 0.05  # the least `p_blood` of a frame that the segmenter is given
@@ -53,10 +51,6 @@ class Review(Scoring):
         moved = {"bleeding_threshold": self.bleeding_threshold} if self.bleeding_threshold else {}
         return super().options() | moved | ({"segment_from": SEGMENT_FROM} if self._gated() else {})
 
-    def released(self) -> "Review":
-        earlier = cast(Review, super().released())
-        return replace(earlier, bleeding_weights=self.bleeding_weights or bleeding.MULTISCALE)
-
     def cells(
         self, images: list[np.ndarray], squares: list[np.ndarray] | None = None
     ) -> list[list[object]]:
@@ -77,8 +71,8 @@ class Review(Scoring):
         *detector, segmenter, estimator = self.identity()
         models = {
             "Detector": _named(self.detector.files[0], *detector),
-            "Bleeding": _named(self.bleeding_weights or bleeding.DEFAULT, segmenter),
-            "Depth": _named(self.depth_weights or depth.DEFAULT, estimator),
+            "Bleeding": _named(self.bleeding_weights or "joint", segmenter),
+            "Depth": _named(self.depth_weights or "joint", estimator),
         }
         if self._gated():
             models["Bleeding"] += f", on frames with p_blood from {SEGMENT_FROM} up"

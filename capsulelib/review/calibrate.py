@@ -14,7 +14,6 @@ from capsulelib.data.frames import count_frames, iter_frames
 from capsulelib.engine import policy
 from capsulelib.errors import note
 from capsulelib.pipeline import conformal
-from capsulelib.tasks.anomaly import shipped
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.bleeding.segment import Segmenter
 
@@ -29,7 +28,7 @@ def calibrate(
     """The content of a calibration file, from images, folders or videos with no lesion."""
     conformal.needed(false_alarms)
     detector, segmenter = Detector(weights), Segmenter(bleeding_weights)
-    triage, is_new = engine.load(triage_weights or shipped.TRIAGE), conformal.Neighbours().is_new
+    triage, is_new = engine.load(triage_weights or "joint"), conformal.Neighbours().is_new
     rows, frames = [], 0
     for image in _images(healthy):
         frames += 1

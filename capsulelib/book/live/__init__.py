@@ -14,18 +14,17 @@ from typing import Any
 
 from capsulelib import engine
 from capsulelib.data import depth_benchmark, phantom
-from capsulelib.data.files import ASSETS, write_whole
+from capsulelib.data.files import write_whole
 from capsulelib.data.images import png
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.nca.config import NEVER
-from capsulelib.tasks.bleeding import shipped as bleeding
-from capsulelib.tasks.depth import shipped as depth
 
 MODELS = {
-    "bleeding": bleeding.DEFAULT,
-    "depth": depth.DEFAULT,
-    "bleeding, eNCApsulate's design": ASSETS / "bleeding" / "paper" / "fold0.safetensors",
+    "bleeding": registry.MODELS["multiscale"],
+    "depth": registry.MODELS["multiscale-depth"],
+    "bleeding, eNCApsulate's design": registry.MODELS["encapsulate"],
 }
 
 

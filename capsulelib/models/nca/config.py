@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from capsulelib import aliases
-
 IMAGE = 3  # channels 0 to 2 hold the frame, and no step changes them
 OUTPUT = 3  # the next holds the answer; the rest are hidden
 
@@ -114,5 +112,3 @@ class Stop:
 
 
 NEVER = Stop()
-
-__getattr__ = aliases.attributes(__name__)

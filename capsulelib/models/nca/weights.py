@@ -12,6 +12,7 @@ from safetensors.numpy import save
 
 from capsulelib.data.files import write_whole
 from capsulelib.errors import CapsuleError
+from capsulelib.models import records
 from capsulelib.models.nca.config import Config
 
 FORMAT = "capsulelib.nca"
@@ -68,7 +69,7 @@ def load(path: str | Path) -> Weights:
                 raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
             tensors = {name: file.get_tensor(name) for name in file.keys()}
         config = Config.from_dict(json.loads(metadata["config"]))
-        record = json.loads(metadata["record"])
+        record = records.migrated(json.loads(metadata["record"]))
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
         raise CapsuleError(f"cannot read weights from {path}: {error}") from error
     if {name: tensor.shape for name, tensor in tensors.items()} != shapes(config):

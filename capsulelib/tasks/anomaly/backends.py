@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capsulelib import engine
-from capsulelib.engine import joint, policy
+from capsulelib.engine import policy
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.findings import OUTPUTS
 from capsulelib.models.nca.weights import is_automaton
-from capsulelib.tasks.anomaly import shipped
 
 
 class Backend(NamedTuple):
@@ -29,8 +29,7 @@ class Backend(NamedTuple):
 
 
 def load(weights: str | Path, device: str) -> Backend:
-    path = shipped.DETECTORS.get(str(weights), Path(weights))
-    path = joint.SHIPPED if weights == "joint" else path
+    path = registry.find(weights)
     if path.suffix.lower() == ".nca" or is_automaton(path):
         return _in_engine(path)
     if path.suffix.lower() != ".onnx":
@@ -103,7 +102,5 @@ def _in_torch(path: Path, device: str) -> Backend:
     files = [path]
     if isinstance(model, DinoHead):
         files.append(path.with_name("mobilenet.safetensors"))
-        if path == shipped.DETECTORS["teacher"]:
-            files[1] = shipped.DETECTORS["mobilenet"].with_suffix(".safetensors")
         model = Teacher(model, networks.load(files[1], MobileNet)[0], device)
     return Backend(files, model.side, True, lambda x: model.predict(x, device), lambda: model)

@@ -1,7 +1,7 @@
 """Anomaly scores, classes and boxes for a user's frames. The default model needs no torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.models import findings
 from capsulelib.models.findings import ANOMALY, CLASSES, LESIONS, UNUSABLE
 from capsulelib.pipeline.analysis import Analysis
-from capsulelib.tasks.anomaly import backends, shipped
+from capsulelib.tasks.anomaly import backends
 
 DECODED = 224  # the side of the frames that the detectors with classes learned from
 
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
 
 class Detector:
-    """`weights` is a name in `shipped.DETECTORS`, a detector's file, or an ensemble's folder.
+    """`weights` is a name in `registry.MODELS`, a detector's file, or an ensemble's folder.
 
     A score over `threshold` is an anomaly.
     """
@@ -43,7 +43,7 @@ class Detector:
     ) -> None:
         if not 0 <= threshold <= 1:
             raise CapsuleError(f"The threshold of a score lies from 0 to 1, not at {threshold}.")
-        self.backend = backends.load(weights or shipped.DETECTOR, device)
+        self.backend = backends.load(weights or "mobilenet", device)
         self.files, self.device, self.threshold = self.backend.files, device, threshold
 
     @cached_property
@@ -120,9 +120,6 @@ class Scoring(Analysis):
 
     def side(self) -> int | None:
         return DECODED if self.detector.backend.has_classes else None
-
-    def released(self) -> "Scoring":
-        return replace(self, weights=self.weights or shipped.PATCH_CLASSIFIER)
 
     def cells(
         self, images: list[np.ndarray], squares: list[np.ndarray] | None = None

@@ -10,10 +10,9 @@ import torch
 from scipy.special import expit
 from torch import nn
 
-from capsulelib import aliases
 from capsulelib.data.files import write_whole
 from capsulelib.errors import CapsuleError
-from capsulelib.models import networks
+from capsulelib.models import networks, records
 from capsulelib.tasks.anomaly.base_models import Autoencoder, Classifier
 
 BASE_MODELS = ("classifier", "autoencoder", "semi")
@@ -97,12 +96,11 @@ def load(folder: Path) -> Ensemble:
             if not np.isfinite(decide(content[name], np.zeros((1, len(paths))))).all():
                 raise ValueError(f"its {name} gives no finite score")
         return Ensemble(
-            base_models, {n: content[n] for n in META_MODELS}, json.loads(content["record"])
+            base_models,
+            {n: content[n] for n in META_MODELS},
+            records.migrated(json.loads(content["record"])),
         )
     except CapsuleError:
         raise
     except Exception as error:  # a damaged archive raises every kind
         raise CapsuleError(f"cannot read a forest and an SVM from {path}: {error}") from error
-
-
-__getattr__ = aliases.attributes(__name__)

@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from capsulelib import aliases
 from capsulelib.data.images import read_image
 from capsulelib.experiment import ranks
 from capsulelib.experiment.learner import SMOKE, Schedule, adam
@@ -118,7 +117,7 @@ def _train_meta_models(run: Run, loaded: list[tuple[Any, dict[str, Any]]]) -> No
     record = run.record() | {
         "encoder": loaded[0][1]["encoder"],
         "unlabelled_frames": len(list(run.folder.glob("unlabelled/*.png"))),
-        aliases.stored("thresholds"): dict(zip(BASE_MODELS, thresholds, strict=True)),
+        "thresholds": dict(zip(BASE_MODELS, thresholds, strict=True)),
         "batches": {n: one["batches"] for n, (_, one) in zip(BASE_MODELS, loaded, strict=True)},
     }
     ensemble.save_meta_models(run.folder, found, record)
@@ -152,7 +151,7 @@ def _score(run: Run, rows: pd.DataFrame | None = None) -> Result:
         run.data.test if rows is None else rows,
     )
     outputs = _outputs(run, whole.base_models, rows)
-    thresholds = whole.record[aliases.stored("thresholds")]
+    thresholds = whole.record["thresholds"]
     table = rows[KEPT].assign(
         classifier=outputs[:, 0],
         tuned=outputs[:, 0] - thresholds["classifier"],

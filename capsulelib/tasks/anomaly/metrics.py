@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from capsulelib import aliases
 from capsulelib.experiment.intervals import RESAMPLINGS, interval, resampled  # noqa: F401
 
 
@@ -27,7 +26,7 @@ def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
     }
     for name, scores in (("auroc", rows[model]), ("balanced", said.astype(float))):
         found[f"{name}_low"], found[f"{name}_high"] = interval(resampled(rows, scores))
-    return found | {old: found[new] for old, new in aliases.METRICS.items()}
+    return found
 
 
 def lead(rows: pd.DataFrame, model: str, rival: str) -> dict[str, float]:
@@ -61,6 +60,3 @@ def correct_by_class(rows: pd.DataFrame, model: str) -> pd.DataFrame:
     return groups.agg(
         frames=("correct", "size"), correct=("correct", "mean"), anomaly=("anomaly", "first")
     )
-
-
-__getattr__ = aliases.attributes(__name__)

@@ -10,7 +10,6 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from capsulelib import aliases
 from capsulelib.data import view
 from capsulelib.models.precision import quick_on_cpu
 from capsulelib.models.pretrained import standardise, timm_model
@@ -99,6 +98,3 @@ def patch_loss(spots: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
         (losses * where).sum((1, 2)) / (where.sum((1, 2)) + 1e-3) for where in (inside, outside)
     )
     return sum(frames).mean()  # type: ignore[union-attr]
-
-
-__getattr__ = aliases.attributes(__name__)

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from capsulelib.data import combined
 from capsulelib.data.paths import typed
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.tasks.anomaly import ensemble_recipe, patch_recipe, sets, tables, triage
+from capsulelib.tasks.anomaly import ensemble_recipe, mobilenet, sets, tables
 
 
 class Study(Runner):
@@ -25,8 +26,7 @@ class Study(Runner):
     RECIPES = {
         "ensemble": ensemble_recipe.RECIPE,
         "ensemble-elsewhere": ensemble_recipe.ELSEWHERE,
-        "patch-classifier": patch_recipe.RECIPE,
-        "triage": triage.RECIPE,
+        **mobilenet.RECIPES,
     }
 
     def __init__(
@@ -40,8 +40,10 @@ class Study(Runner):
         self.unlabelled = tuple(str(Path(typed(input)).resolve()) for input in unlabelled)
         self.normal = "" if normal is None else str(normal)
 
-    def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
+    def load(self, stored: str, only: pd.DataFrame | None) -> Any:
         s, name = self.settings, self.dataset
+        if stored == "all":
+            return combined.load(name, s.data_dir, s.out_dir, only, self.split)
         if name == "auto":
             name = stored if sets.present(stored, s.data_dir) else "phantom"
         return sets.load(name, s.data_dir, s.out_dir, only, self.normal, self.split)
@@ -51,10 +53,14 @@ class Study(Runner):
         return {name: value for name, value in given.items() if value}
 
     def run(self, model: str, stored: str = "") -> Run:
+        if model in mobilenet.RECIPES:
+            return super().run(model, "all")
         public = self.dataset if self.mode != "stored" and self.dataset in sets.PUBLIC else None
         return super().run(model, stored or public or "kvasir-capsule")
 
     def summary(self, name: str, result: Result) -> str:
+        if name in mobilenet.RECIPES:
+            return mobilenet.summary(result)
         return tables.scores({"": result}).to_string()
 
     def galar(self) -> Result | None:

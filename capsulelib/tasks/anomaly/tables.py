@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from capsulelib import aliases
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.tasks.anomaly import metrics
@@ -16,10 +15,7 @@ TITLES = {
     "semi": "semi-supervised",
     "svm": "ensemble, SVM",
     "forest": "ensemble, forest",
-    "patch-classifier": "patch classifier",
-    "triage": "triage model",
 }
-TITLES |= {aliases.stored(name): title for name, title in TITLES.items()}
 COLUMNS = {
     "balanced": 'balanced accuracy ("AUC")',
     "auroc": "AUROC",
@@ -35,14 +31,11 @@ BLANK = "–"
 def figures(result: Result, where: str | None = None) -> pd.DataFrame:
     """Numbers, a row for each model in a result, on the test rows that match the query `where`."""
     rows = result.table.query(where) if where else result.table
-    for name in {"triage", aliases.stored("triage")} & set(rows):  # integers, with a threshold
-        rows = rows.assign(**{name: rows[name] - result.record["threshold"] + 0.5})
     models = [*TITLES, *result.record.get("mine", ())]  # a reader's rows come last
     found = {model: metrics.figures(rows, model) for model in models if model in rows}
     names = [
         *COLUMNS,
         *(f"{name}_{end}" for name in ("balanced", "auroc") for end in ("low", "high")),
-        *aliases.METRICS,
     ]
     return pd.DataFrame(list(found.values()), index=list(found), columns=names)
 

@@ -8,7 +8,6 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from capsulelib import aliases
 from capsulelib.models import networks
 from capsulelib.models.nca import model as nca
 from capsulelib.models.nca import weights
@@ -63,6 +62,3 @@ def size(model: nn.Module) -> dict[str, int]:
             predict(model, np.zeros((1, side(model), side(model), 3), np.uint8))
         macs = counter.get_total_flops() // 2
     return {"weights": networks.parameters(model), "macs": macs}
-
-
-__getattr__ = aliases.attributes(__name__)

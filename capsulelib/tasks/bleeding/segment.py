@@ -15,7 +15,6 @@ from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import NEVER, Stop
 from capsulelib.pipeline import folder
 from capsulelib.pipeline.analysis import Analysis, Output
-from capsulelib.tasks.bleeding import shipped
 
 
 class Segmentation(NamedTuple):
@@ -25,7 +24,7 @@ class Segmentation(NamedTuple):
 
 
 class Segmenter:
-    """`weights` is a .safetensors or .nca file, or a name in `shipped.SEGMENTERS`.
+    """`weights` is a .safetensors or .nca file, or a name in `registry.MODELS`.
 
     A pixel whose logit is over `threshold` is blood.
     """
@@ -39,8 +38,8 @@ class Segmenter:
         seed: int = 0,
         threshold: float = 0.0,
     ):
-        weights, self.threshold = shipped.SEGMENTERS.get(str(weights), weights), threshold
-        self.model = engine.load(weights or shipped.DEFAULT, "bleeding")
+        self.threshold = threshold
+        self.model = engine.load(weights or "joint", "bleeding")
         self.stop, self.seed = stop, seed
 
     def __call__(self, image: ArrayLike) -> Segmentation:

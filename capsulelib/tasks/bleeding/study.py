@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from capsulelib import aliases
 from capsulelib.data import view
 from capsulelib.data.masks import Label
 from capsulelib.errors import CapsuleError
@@ -41,7 +40,7 @@ class Study(Runner):
     def shipped_start(self, run: Run, file: str) -> Path | None:
         """The default segmenter. On WCEBleedGen, which that has seen, the model of the fold."""
         if run.name == "multiscale" and run.data.name != "wcebleedgen":
-            return shipped.DEFAULT
+            return shipped.MULTISCALE
         return run.among_assets(file) or run.among_assets(recipes.FILES[0])
 
     def options(self) -> dict[str, Any]:
@@ -82,7 +81,7 @@ class Study(Runner):
         run = self.run(name)
         if self.mode == "train" or all(map(run.shipped, run.recipe.files)):
             return True
-        trained = any(self.settings.out_dir.glob(f"bleeding/*/{aliases.stored(run.name)}"))
+        trained = any(self.settings.out_dir.glob(f"bleeding/*/{run.name}"))
         return trained and all((run.folder / file).exists() for file in run.files)
 
     def path(self, name: str, fold: int | None) -> Path:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from capsulelib import aliases
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.tasks.bleeding.metrics import by_source, summarise
@@ -26,8 +25,6 @@ TITLES = {
     "nearest-frame": "nearest frame",
 }
 ROWS = [name for name in TITLES if name != "nearest-frame"]  # of Table 1
-TABLE_1 = list(map(aliases.stored, ROWS))
-TITLES |= {aliases.stored(name): title for name, title in TITLES.items()}
 BLANK = "–"
 TUNING_FOLDS = (3, 4)  # their training rows were the validation set of the multi-scale recipe
 
@@ -35,12 +32,10 @@ TUNING_FOLDS = (3, 4)  # their training rows were the validation set of the mult
 def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     """Numbers, a row a model: ours, and the paper's Table 1 under `printed_`."""
     table = pd.DataFrame({name: summarise(row.table) for name, row in rows.items()}).T
-    records = pd.DataFrame(
-        [row.reworded(aliases.current).record for row in rows.values()], index=list(rows)
-    )
+    records = pd.DataFrame([row.record for row in rows.values()], index=list(rows))
     facts = ["weights", "macs", "batches", "batch_size", "pretraining", "distil"]
     table = table.join(records.reindex(columns=facts).astype(float))
-    printed = results.printed("encapsulate-table1").reindex(map(aliases.stored, rows))
+    printed = results.printed("encapsulate-table1").reindex(list(rows))
     table = table.join(printed.set_axis(list(rows)).add_prefix("printed_"))
     table["bytes"] = 4 * table["weights"]  # float32, as the paper counts
     own = table["batches"] * (1 + table["distil"] / 4)  # distilling adds a quarter to a batch

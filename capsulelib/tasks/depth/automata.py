@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from capsulelib import aliases
 from capsulelib.experiment import automata as learning
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.nca import config
@@ -52,5 +51,3 @@ def encapsulate(schedule: Schedule, device: str) -> Learner:
 
 
 STUDENTS = {"encapsulate": encapsulate, "multiscale": multiscale}
-
-__getattr__ = aliases.attributes(__name__)

@@ -13,14 +13,14 @@ from capsulelib.data import view
 from capsulelib.data.images import as_rgb, png
 from capsulelib.pipeline import folder
 from capsulelib.pipeline.analysis import Analysis, Output
-from capsulelib.tasks.depth import clouds, maps, shipped
+from capsulelib.tasks.depth import clouds, maps
 
 
 class DepthEstimator:
     """`weights` is a .safetensors or .nca file; by default the shipped model."""
 
     def __init__(self, weights: str | Path | None = None, seed: int = 0) -> None:
-        self.model, self.seed = engine.load(weights or shipped.DEFAULT, "depth"), seed
+        self.model, self.seed = engine.load(weights or "joint", "depth"), seed
 
     def __call__(self, image: ArrayLike) -> np.ndarray:
         """Depth at the frame's size, where the nearest wall is 1. It is NaN outside the view."""

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from capsulelib import aliases
 from capsulelib.data import view
 from capsulelib.data.images import read_image
 from capsulelib.errors import CapsuleError
@@ -30,7 +29,7 @@ from capsulelib.tasks.depth.teachers import DepthHead, Teacher
 SCENES = {"smoke": (8, 4), "cpu": (2400, 96), "paper": (20_000, 256)}  # training, validation
 TEST_SCENES = {"smoke": 3, "cpu": 150, "paper": 600}
 SIDE, SIZE = 96, 64  # of the frames as kept, and as a student sees them
-FILES = {name: f"{aliases.stored(name)}.safetensors" for name in STUDENTS}
+FILES = {name: f"{name}.safetensors" for name in STUDENTS}
 HEAD = "teacher.safetensors"
 
 
@@ -103,7 +102,7 @@ def _train_head(run: Run, path: Path) -> None:
 
 
 def _train_student(run: Run, path: Path) -> None:
-    s, name, (frames, packed) = run.settings, aliases.current(path.stem), labels(run)
+    s, name, (frames, packed) = run.settings, path.stem, labels(run)
     usable = frames["kept"] | (s.budget == "smoke")  # an untrained teacher's maps are all flat
     training, validation = (
         torch.from_numpy(packed[usable & (frames["part"] == part)])

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from capsulelib import aliases
 from capsulelib.data import depth_benchmark, phantom, view
 from capsulelib.data.images import read_image
 from capsulelib.experiment import results
@@ -68,15 +67,6 @@ class Study(Runner):
     def weights(self) -> dict[str, Path]:
         """Each student's file, trained now if need be."""
         return {name: self.run("scores").weights(file) for name, file in recipes.FILES.items()}
-
-    @property
-    def students(self) -> dict[str, Path]:
-        """`weights`, under the models' stored names."""
-        return {aliases.stored(name): path for name, path in self.weights.items()}
-
-    def scores(self) -> Result:
-        """`result("scores")`, with the models under their stored names."""
-        return self.run("scores").result()
 
     def flatness(self) -> Result:
         """The roughness of each frame that the students learned from, and whether it was kept."""

@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib import aliases, engine
+from capsulelib import engine
 from capsulelib.data import change
-from capsulelib.data.files import ASSETS
 from capsulelib.data.images import as_rgb
 from capsulelib.data.view import FIELD_OF_VIEW
 from capsulelib.tasks.motion import matching, poses, views
 from capsulelib.tasks.motion.poses import Step
 
-DEPTH = ASSETS / "depth" / f"{aliases.stored('multiscale')}.safetensors"
+DEPTH = "multiscale-depth"
 
 
 class Motion(NamedTuple):

@@ -1,1 +1,0 @@
-"""Models for another hospital: a teacher on DINOv2, and the two small models distilled from it."""
