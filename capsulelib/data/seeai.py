@@ -12,9 +12,10 @@ HOW = "Run `capsule data fetch see-ai`."
 
 
 def read(root: Path) -> pd.DataFrame:
-    """One row a frame: `frame`, `image`, `label`, `block`.
+    """One row a file: `frame`, `image`, `label`, `block`, `source` and `part`.
 
-    There are no patient ids. Near numbers probably share a patient, so split by `block`.
+    There are no patient ids. Near numbers probably share a patient, so a source is a block of a
+    thousand numbers.
     """
     paths = find_images(root)
     # The challenge files its frames as <class>/<origin>/, with other data sets beside SEE-AI.
@@ -27,4 +28,6 @@ def read(root: Path) -> pd.DataFrame:
     if not rows:
         raise CapsuleError(f"SEE-AI is not in {root}. {HOW}")
     table = pd.DataFrame(rows, columns=["frame", "image", "label", "block"])
+    table["source"] = "block " + table["block"].astype(str)
+    table["part"] = (table["block"] % 4).map({1: "test", 2: "validation"}).fillna("training")
     return table.drop_duplicates("frame", ignore_index=True)
