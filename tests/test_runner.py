@@ -1,8 +1,6 @@
 """The runner, on a task of a few lines."""
 
-import os
-import subprocess
-import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,24 +10,25 @@ import pytest
 from capsulelib.book import chapter
 from capsulelib.data.files import locked
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment import augment, results
-from capsulelib.experiment.fingerprint import fingerprint
+from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Recipe, Runner
-from capsulelib.tasks.bleeding import automata, batches, recipes
 from capsulelib.tasks.bleeding.study import Study as Bleeding
 
-RATE, SCALE = 1, 1
+
+@dataclass
+class Rate:
+    value: int
 
 
 def train(run, path):
     with open(run.settings.out_dir / "log", "a") as log:
         log.write("x")
-    path.write_text(str(RATE))
+    path.write_text(str(run.recipe.settings.value))
 
 
 def score(run):
-    value = SCALE * int(run.weights("w.txt").read_text())
+    value = int(run.weights("w.txt").read_text())
     return Result(run.data.frames[["frame"]].assign(value=value), {})
 
 
@@ -39,7 +38,8 @@ class Data(NamedTuple):
 
 
 class Study(Runner):
-    TASK, COMMAND, RECIPES = "toy", "train-toy", {"toy": Recipe(score, train, ("w.txt",))}
+    TASK, COMMAND = "toy", "train-toy"
+    RECIPES = {"toy": Recipe(score, train, ("w.txt",), settings=Rate(1))}
 
     def load(self, stored, only):
         paths = sorted(self.settings.data_dir.glob("*.png"))
@@ -53,17 +53,32 @@ def study(tmp_path):
     return lambda: Study(chapter.start("train", tmp_path, out_dir=tmp_path))
 
 
-def test_only_a_changed_recipe_or_frame_trains_again(study, tmp_path, monkeypatch):
-    def outcome():
+def test_only_changed_settings_versions_or_frames_train_again(study, tmp_path, monkeypatch):
+    def outcome(**changes):
+        monkeypatch.setitem(Study.RECIPES, "toy", replace(Study.RECIPES["toy"], **changes))
         return study().result("toy").table["value"].item(), len((tmp_path / "log").read_text())
 
-    assert outcome() == outcome() == (1, 1)
-    monkeypatch.setitem(globals(), "RATE", 2)
-    assert outcome() == (2, 2)
-    monkeypatch.setitem(globals(), "SCALE", 10)  # only scoring reads this
-    assert outcome() == (20, 2)
+    assert outcome() == outcome(settings=Rate(1)) == (1, 1)
+    assert outcome(settings=Rate(2)) == (2, 2)
+    assert outcome(version=2) == (2, 3)
     (tmp_path / "a.png").write_text("b")
-    assert outcome() == (20, 3)
+    assert outcome() == (2, 4)
+    with pytest.raises(CapsuleError, match="plain data"):
+        outcome(settings={"loss": print})
+
+
+def test_a_scorer_has_its_own_version_and_frames_and_trains_nothing_again(
+    study, tmp_path, monkeypatch
+):
+    def refit(run):
+        table = score(run.of("toy")).table.assign(version=run.recipe.version)
+        return Result(table, {}, run.data.frames.assign(part="training"))
+
+    for version in (1, 2):
+        monkeypatch.setitem(Study.RECIPES, "refit", Recipe(refit, needs=("toy",), version=version))
+        assert study().result("refit").table["version"].item() == version
+    assert (tmp_path / "log").read_text() == "x"
+    assert results.frames(study().run("refit").folder / "scores")["part"].item() == "training"
 
 
 def test_a_result_is_repeated_on_its_own_frames_of_a_larger_copy(study, tmp_path):
@@ -82,33 +97,6 @@ def test_two_runs_never_train_one_model_together(study):
     run = study().run("toy")
     with locked(run.folder / ".w.lock"), pytest.raises(CapsuleError, match="Another run"):
         run.result()
-
-
-@pytest.mark.parametrize(
-    "owner, name, value",
-    [
-        (recipes, "LOGIT_OFFSET", 1.0),
-        (automata, "COARSE_WEIGHT", 0.5),
-        (batches, "MIX", {"bleeding": 1}),
-        (augment, "move", lambda batch, size: batch),
-        (augment.recolour, "__defaults__", (2.0,)),
-    ],
-)
-def test_a_fingerprint_covers_all_that_training_uses(monkeypatch, owner, name, value):
-    before = fingerprint(recipes.RECIPES["multiscale"].train)
-    monkeypatch.setattr(owner, name, value)
-    assert fingerprint(recipes.RECIPES["multiscale"].train) != before
-
-
-def test_a_fingerprint_is_the_same_in_another_process():
-    code = (
-        "from capsulelib.experiment.fingerprint import fingerprint\n"
-        "from capsulelib.tasks.bleeding.recipes import RECIPES\n"
-        "print(fingerprint(RECIPES))"
-    )
-    environment = os.environ | {"PYTHONHASHSEED": "1"}
-    there = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert there.strip() == fingerprint(recipes.RECIPES)
 
 
 def test_the_manuals_new_model_trains_and_is_scored(tmp_path, monkeypatch, capsys):

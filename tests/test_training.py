@@ -36,6 +36,26 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, average):
     assert torch.equal(resumed, unbroken)
 
 
+def test_fused_adam_resumes_with_channels_last_weights(tmp_path):
+    def weights(checkpoint, die_at=None):
+        torch.manual_seed(0)
+        model = torch.nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
+
+        def loss(batch):
+            if batch == die_at:
+                raise KeyboardInterrupt
+            return (model(torch.randn(2, 3, 5, 5)) - 1).square().mean()
+
+        adam = torch.optim.Adam(model.parameters(), 0.01, fused=True)
+        options = {"batches": 8, "check_every": 4, "checkpoint": tmp_path / checkpoint}
+        fit(model, loss, [adam], lambda _: 1, lambda _: 0, **options)
+        return model.weight
+
+    with pytest.raises(KeyboardInterrupt):
+        weights("a", die_at=5)
+    assert torch.equal(weights("a"), weights("b"))
+
+
 def test_workers_draw_the_same_batches(tmp_path):
     def weights(workers):
         torch.manual_seed(0)

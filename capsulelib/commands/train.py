@@ -12,8 +12,8 @@ from capsulelib import commands
 class Task(NamedTuple):
     folder: str  # in capsulelib/tasks/
     summary: str
-    models: str  # the first is the default
-    datasets: str  # likewise
+    models: dict[str, str]  # with each one's default data set. The first is the default model
+    datasets: str
     options: dict[str, dict[str, Any]] = {}  # keywords of its Study, as `add_argument` takes them
 
 
@@ -21,14 +21,14 @@ TASKS = {
     "train": Task(
         "bleeding",
         "train and score bleeding segmenters",
-        "multiscale, encapsulate, resnet-18, ...",
+        dict.fromkeys(("multiscale", "encapsulate", "tiny-unet", "resnet-18"), "wcebleedgen"),
         "wcebleedgen, kid2, phantom, or a folder of images with masks",
         {"label": {"help": "of the lesion in a folder's labels: blood, 2, 1,3 or '#ff0000'"}},
     ),
     "train-depth": Task(
         "depth",
         "distil a teacher's depth maps into both automata, and score them",
-        "scores, flatness",
+        dict.fromkeys(("scores", "flatness"), "kvasir-capsule"),
         "kvasir-capsule, kid2, phantom, or a folder of frames",
         {
             "teacher": {
@@ -41,8 +41,8 @@ TASKS = {
     "train-anomaly": Task(
         "anomaly",
         "train and score anomaly detectors",
-        "ensemble, mobilenet",
-        "kvasir-capsule, see-ai, kvasir-capsule+see-ai, galar, phantom, or class folders",
+        {"ensemble": "kvasir-capsule", "mobilenet": "all", "mobilenet-refit": "all"},
+        "kvasir-capsule, see-ai, galar, all, phantom, or class folders",
         {
             "unlabelled": {
                 "nargs": "+",
@@ -58,16 +58,9 @@ TASKS = {
     ),
     "train-joint": Task(
         "joint",
-        "train one automaton for bleeding, anomalies and depth, and score it beside the three",
-        "joint, masks, depth, recordings",
+        "train one automaton for bleeding, anomalies and depth, and score it",
+        {"joint": "all", "joint-refit": "all"},
         "all, see-ai, kvasir-capsule, phantom, or class folders",
-    ),
-    "train-motion": Task(
-        "motion",
-        "measure `capsule track` and its baselines, which need no training",
-        "flights, stills, recordings, repeats",
-        "auto, phantom, or a folder of consecutive frames",
-        {"part": {"choices": ("test", "validation"), "default": "test"}},
     ),
 }
 
@@ -76,9 +69,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     for name, task in TASKS.items():
         summary = f"{task.summary}; a run that is stopped resumes"
         add = commands.command(subparsers, name, summary, partial(run, task))
-        model, dataset = (names.split(",")[0] for names in (task.models, task.datasets))
-        add("models", nargs="*", default=[model], metavar="MODEL", help=task.models)
-        add("--dataset", default=dataset, help=f"{task.datasets}; default: the first")
+        models = f"such as {', '.join(task.models)}; default: the first"
+        add("models", nargs="*", default=list(task.models)[:1], metavar="MODEL", help=models)
+        add("--dataset", help=f"{task.datasets}; default: that of the model's shipped result")
         add("--budget", choices=("smoke", "cpu", "paper"), default="cpu")
         add(
             "--mode",
@@ -112,12 +105,15 @@ def run(task: Task, arguments: argparse.Namespace) -> int:
         given = settings.check(a.mode, a.data_dir, a.budget, device, a.seed, a.out)
         options = {name: getattr(a, name) for name in task.options}
         module = import_module(f"capsulelib.tasks.{task.folder}.study")
-        study, folds = module.Study(given, a.dataset, **options), getattr(a, "folds", None)
-        study.frames_of, study.split, study.start = a.frames_of, a.split, a.start
-        for name, each in [(name, study.run(name)) for name in a.models]:
+        first, folds = next(iter(task.models.values())), getattr(a, "folds", None)
+        datasets = {name: a.dataset or task.models.get(name, first) for name in a.models}
+        studies = {each: module.Study(given, each, **options) for each in set(datasets.values())}
+        for study in studies.values():
+            study.frames_of, study.split, study.start = a.frames_of, a.split, a.start
+        for each in [studies[datasets[name]].run(name) for name in a.models]:
             for fold in folds or ():
-                study.model(name, None if fold == "all" else int(fold))
-            lines = [] if folds else [study.summary(name, study.result(each.name))]
+                each.study.model(each.name, None if fold == "all" else int(fold))
+            lines = [] if folds else [each.study.summary(each.name, each.study.result(each.name))]
             if ranks.rank() == 0:
                 print(*lines, f"Weights and results are in {each.root}", sep="\n")
     return 0

@@ -58,7 +58,7 @@ class Learner:
             self.rate,
             validate,
             batches=schedule.batches,
-            check_every=schedule.batches // schedule.checks,
+            check_every=max(1, schedule.batches // schedule.checks),
             checkpoint=path.with_suffix(".checkpoint"),
             patience=self.patience,
             average=self.average,

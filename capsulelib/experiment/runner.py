@@ -3,10 +3,11 @@
 A task is a subclass of Runner that loads its data and lists its recipes.
 """
 
+import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,7 +19,6 @@ from capsulelib.data.files import ASSETS, digest, locked, sha256
 from capsulelib.data.paths import typed
 from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import overlap, ranks, results, tuning
-from capsulelib.experiment.fingerprint import fingerprint
 from capsulelib.experiment.learner import Learner, Schedule
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.settings import Settings
@@ -29,13 +29,18 @@ MOST_HASHED = 100_000  # files. A larger set is known by their sizes: Galar's by
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a model is trained and scored. With no `train`, it only scores what it `needs`."""
+    """How a model is trained and scored. With no `train`, it only scores what it `needs`.
+
+    A change to `settings` or `version` starts a new run. A change to the code alone does not.
+    """
 
     score: Callable[["Run"], Result]
     train: Callable[["Run", Path], None] | None = None  # writes the file that it is given
     files: tuple[str, ...] = ()  # the weights that `score` reads
     needs: tuple[str, ...] = ()  # other recipes, whose weights it reaches with `run.of`
     starts: tuple[str, ...] = ()  # a file for each kind of model that `train` gives to `run.tuned`
+    settings: Any = None  # a dataclass or a dict, of what JSON can hold and of other dataclasses
+    version: int = 1
 
 
 class Runner:
@@ -145,8 +150,8 @@ class Run:
     @cached_property
     def recipe_digest(self) -> str:
         needed = [self.of(name).recipe_digest for name in self.recipe.needs]
-        options, starts = self.study.options(), self.starts
-        return fingerprint(self.recipe.train, type(self.data), options, needed, starts)
+        key = [self.recipe.settings, self.recipe.version, self.study.options(), needed, self.starts]
+        return digest(json.dumps(key, sort_keys=True, default=_as_data), [])
 
     @cached_property
     def starts(self) -> list[str]:
@@ -245,19 +250,28 @@ class Run:
         runs = [self] if self.recipe.train else list(map(self.of, self.recipe.needs))
         weights = sha256(run.weights(file) for run in runs for file in run.files)
         stem = self.root / below if mode == "train" else self.root / mode / self.stored / below
-        scoring = fingerprint(self.recipe.score, weights)
+        scoring = digest(self.recipe_digest + "".join(weights), [])
 
         def score() -> None:
             if not results.exists(stem) or results.load(stem).record.get("scoring") != scoring:
                 found = self.recipe.score(self)
                 facts = {"sha256": weights, "scoring": scoring}
                 record = facts | found.record | self.record()
-                whole = Result(found.table, record, self.data.frames)
+                frames = self.data.frames if found.frames is None else found.frames
                 with locked(stem.with_name(f".{stem.name}.lock")):
-                    whole.save(stem)
+                    Result(found.table, record, frames).save(stem)
 
         ranks.first_only(score)
         return results.load(stem)
 
     def _below(self, pattern: str) -> Path:
         return Path(pattern.format(name=self.name))
+
+
+def _as_data(value: Any) -> Any:
+    """What JSON lacks. A path, such as a teacher's folder, stands for the weights in it."""
+    if isinstance(value, Path):
+        return sha256([value] if value.is_file() else sorted(value.glob("*.safetensors")))
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    raise CapsuleError(f"A recipe's settings are plain data, and {value!r} is not.")

@@ -151,4 +151,9 @@ def _resume(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer]) -> li
         saved[int(index)]["state"].setdefault(int(parameter), {})[name] = tensors[key]
     for optimiser, state in zip(optimisers, saved, strict=True):
         optimiser.load_state_dict(state)
+        # The file's tensors are contiguous, but a fused step walks them in the parameter's order.
+        for weight, kept in optimiser.state.items():
+            for name, value in kept.items():
+                if value.ndim and value.shape == weight.shape:
+                    kept[name] = torch.empty_like(weight).copy_(value)
     return json.loads(metadata["scores"])

@@ -43,7 +43,8 @@ def segmenter(make: Make, schedules: dict[str, Schedule], side: int | None = Non
 
     A row of the paper has a `side`: that of its frames at `budget=paper`.
     """
-    return Recipe(_score, partial(_train, make, schedules, side), FILES, starts=(ALL,))
+    train, settings = partial(_train, make, schedules, side), {"schedules": schedules, "side": side}
+    return Recipe(_score, train, FILES, starts=(ALL,), settings=settings)
 
 
 def _schedule(schedules: dict[str, Schedule], run: Run) -> Schedule:
