@@ -2,18 +2,24 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.style
 import pandas as pd
+from IPython.core.getipython import get_ipython
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from capsulelib.book.listing import source
 from capsulelib.data.files import ASSETS
-from capsulelib.experiment import overlap, settings
+from capsulelib.errors import CapsuleError
+from capsulelib.experiment import overlap, results, settings
+from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import BUDGETS, MODES, Settings, check_device
 
@@ -25,10 +31,14 @@ __all__ = [
     "announce",
     "check_device",
     "findings",
+    "flag",
     "glue",
+    "report",
+    "reported",
     "show_photos",
     "source",
     "start",
+    "text",
 ]
 
 STYLE = {
@@ -52,12 +62,59 @@ def start(
     out_dir: str | Path | None = None,
 ) -> Settings:
     """Check the parameters and set the book's style. `out_dir` is not created."""
-    checked = settings.check(mode, data_dir, budget, device, seed, out_dir)
+    _refuse_unknown_parameters()
+    data_dir, out_dir = text("data_dir", data_dir), text("out_dir", out_dir)
+    checked = settings.check(mode, data_dir, budget, text("device", device), seed, out_dir)
+    if mode != "train" and budget != "cpu":
+        print(f"budget={budget} is for mode=train. With mode={mode}, the results do not use it.")
     matplotlib.style.use(STYLE)
     for limit in ("max_columns", "max_colwidth"):  # what a table leaves out, nbval cannot check
         pd.set_option(f"display.{limit}", None)
     _show_progress(mode != "stored")
     return checked
+
+
+def flag(name: str, value: object) -> bool:
+    """A yes-or-no parameter. `papermill -p` passes `false` as text, which Python takes as true."""
+    word = str(value).lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
+        raise CapsuleError(f"{name} is true or false, not {value!r}.")
+    return word in ("true", "yes", "1")
+
+
+def text(name: str, value: object) -> str:
+    """A name or a path. `papermill -p` turns 003 into the number 3, and its spelling is lost."""
+    if not isinstance(value, str | Path | None):
+        raise CapsuleError(
+            f"{name} is a name or a path, but papermill read it as {value!r}. "
+            "Pass it with -r in place of -p."
+        )
+    return str(value or "")
+
+
+def report(settings: Settings, topic: str, found: Mapping[str, Result]) -> None:
+    """Leave a chapter's results where the scoreboard finds them, in place of its last ones."""
+    if settings.mode == "stored":
+        return
+    folder = report_folder(settings, topic)
+    unfinished = folder.with_name(f".{topic}")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir(parents=True)
+    for name, result in found.items():
+        Result(result.table, result.record).save(unfinished / name)
+    shutil.rmtree(folder, ignore_errors=True)
+    unfinished.rename(folder)
+
+
+def reported(settings: Settings, topic: str) -> dict[str, Result]:
+    """What a chapter last reported with this mode, budget, seed and `out_dir`; perhaps nothing."""
+    records = sorted(report_folder(settings, topic).glob("*.json"))
+    return {path.stem: results.load(path.with_suffix("")) for path in records}
+
+
+def report_folder(settings: Settings, topic: str) -> Path:
+    run = f"{settings.mode}-{settings.budget}-seed{settings.seed}"
+    return settings.out_dir / "reported" / run / topic
 
 
 def announce(study: Runner, stored: str = "", models: Iterable[str] = ()) -> None:
@@ -89,9 +146,9 @@ def findings(settings: Settings) -> Callable[[str], None]:
     In another mode it shows nothing: the tables are then other ones, perhaps of a reader's data.
     """
 
-    def finding(text: str) -> None:
+    def finding(prose: str) -> None:
         if settings.mode == "stored":
-            display(Markdown(text.strip()))
+            display(Markdown(prose.strip()))
 
     return finding
 
@@ -111,6 +168,16 @@ def show_photos(figure: Figure) -> None:
     figure.savefig(buffer, format="jpeg", bbox_inches="tight", pil_kwargs={"quality": 88})
     plt.close(figure)
     display(Image(buffer.getvalue(), format="jpeg"))
+
+
+def _refuse_unknown_parameters() -> None:
+    """papermill only warns of a misspelt name. It puts its cell right after the defaults' one."""
+    cells = shell.user_ns["In"] if (shell := get_ipython()) else []
+    for defaults, given in pairwise(cells):
+        if given.startswith("# Parameters\n"):
+            known, asked = (re.findall(r"^(\w+) = ", cell, re.M) for cell in (defaults, given))
+            if unknown := [name for name in asked if name not in known]:
+                raise CapsuleError(f"This chapter takes {', '.join(known)}, and no {unknown[0]}.")
 
 
 def _show_progress(show: bool) -> None:
