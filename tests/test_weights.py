@@ -10,19 +10,15 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from capsulelib import engine
-from capsulelib.data.files import ASSETS
 from capsulelib.device.generate import generate
 from capsulelib.device.send import BoardSegmenter
 from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
-from capsulelib.tasks.anomaly import ensemble, shipped
-from capsulelib.tasks.anomaly.patch_classifier import PatchClassifier
+from capsulelib.models.registry import MODELS
+from capsulelib.tasks.anomaly import ensemble
+from capsulelib.tasks.bleeding.unets import TinyUNet
 
-FILES = {
-    "bleeding": ASSETS / "bleeding/capsule/all.safetensors",
-    "depth": ASSETS / "depth/capsule.safetensors",
-    "triage": shipped.TRIAGE,
-}
+FILES = {"bleeding": MODELS["multiscale"], "depth": MODELS["multiscale-depth"]}
 
 
 @pytest.mark.parametrize("task", FILES)
@@ -44,18 +40,24 @@ def test_a_board_does_not_segment_with_a_depth_model(tmp_path):
         BoardSegmenter(SimpleNamespace(models=[model], check=lambda _: None))
 
 
+def test_a_networks_file_carries_its_size(tmp_path):
+    networks.save(TinyUNet(side=320), path := tmp_path / "a.safetensors", {})
+    assert networks.load(path, TinyUNet)[0].side == 320
+    assert networks.load(MODELS["tiny-unet"], TinyUNet)[0].side == 64  # its file names none
+
+
 def test_a_network_with_a_nan(tmp_path):
-    with safe_open(shipped.PATCH_CLASSIFIER, "np") as file:
+    with safe_open(MODELS["tiny-unet"], "np") as file:
         tensors, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()
     max(tensors.values(), key=np.size).flat[0] = np.nan
     save_file(tensors, tmp_path / "a.safetensors", metadata)
     with pytest.raises(CapsuleError, match="not finite"):
-        networks.load(tmp_path / "a.safetensors", PatchClassifier)
+        networks.load(tmp_path / "a.safetensors", TinyUNet)
 
 
 @pytest.mark.parametrize("share", [0.001, 0.5, 0.9])
 def test_a_damaged_skops_file(share, tmp_path):
-    path = ensemble.files(shutil.copytree(shipped.ENSEMBLE, tmp_path / "ensemble"))[-1]
+    path = ensemble.files(shutil.copytree(MODELS["ensemble"], tmp_path / "ensemble"))[-1]
     data = bytearray(path.read_bytes())
     data[int(share * len(data)) : int(share * len(data)) + 2000] = b"\xff" * 2000
     path.write_bytes(data)

@@ -1,13 +1,12 @@
 """A scatter plot whose names stand in a column at its right, so that close points stay legible."""
 
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-MARKERS = "oxs+^Dv"  # hollow, and in turn, so that two at one place both show
+MARKERS = "oxs+^Dv*p<>h1X2Pd34"  # hollow, so that two at one place both show
 
 
 def plain(text: object) -> str:
@@ -16,12 +15,16 @@ def plain(text: object) -> str:
 
 
 def named_points(axis: Axes, points: pd.DataFrame) -> None:
-    """`points` has `x`, `y`, `name` and `colour`. A faint line joins each point to its name."""
+    """`points` has `x`, `y`, `name` and `colour`. A faint line joins each point to its name.
+
+    Row i has marker i, and is left out if it has no place. So panels of one table agree.
+    """
+    points = points.assign(marker=np.resize(list(MARKERS), len(points))).dropna(subset=["x", "y"])
     heights = (np.arange(len(points)) + 0.5) / len(points)
-    for point, height, marker in zip(points.sort_values("y").itertuples(), heights, cycle(MARKERS)):
+    for point, height in zip(points.sort_values("y").itertuples(), heights, strict=True):
         look: dict[str, Any] = {"color": point.colour, "mfc": "none", "mew": 1.3, "zorder": 4}
-        axis.plot(point.x, point.y, marker, ms=7, **look)
-        axis.plot(1.06, height, marker, ms=6, transform=axis.transAxes, clip_on=False, **look)
+        axis.plot(point.x, point.y, point.marker, ms=7, **look)
+        axis.plot(1.06, height, point.marker, ms=6, transform=axis.transAxes, clip_on=False, **look)
         line = {"arrowstyle": "-", "color": "0.8", "lw": 0.6, "relpos": (0, 0.5), "shrinkA": 12}
         place: dict[str, Any] = {
             "xytext": (1.1, height),

@@ -27,7 +27,7 @@ def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources"
     named = table.assign(name=table["title"].map(plain), colour=np.where(automata, NCA, OTHER))
     for axis, (heading, size, dice) in zip(axes, panels, strict=True):
         points = named.assign(x=table[size] / 1000, y=table[dice])
-        named_points(axis, points.dropna(subset=["x", "y"]))
+        named_points(axis, points)
         for line in points[points["x"].isna()].dropna(subset="y").itertuples():  # it has no size
             if size == "bytes":
                 axis.axhline(line.y, color="0.4", linestyle=":")

@@ -5,8 +5,9 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from capsulelib.errors import CapsuleError
+from capsulelib.models import networks
 from capsulelib.models.nca import randomness, weights
-from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, Config, Level
+from capsulelib.models.nca.config import ENCAPSULATE, ENCAPSULATE_320, MULTISCALE
 from capsulelib.models.nca.model import NCA, encode
 
 
@@ -16,7 +17,7 @@ def count(config):
 
 def test_sizes_are_the_papers():
     assert 4 * count(ENCAPSULATE) == 38_672
-    assert 4 * count(Config((Level(64, 80, 22, 128),))) == 47_152
+    assert 4 * count(ENCAPSULATE_320) == 47_152
     assert count(MULTISCALE) <= 47_152
     assert all(v.channels % 16 == v.hidden % 16 == 0 for v in MULTISCALE.levels)
 
@@ -77,10 +78,20 @@ def test_weights_come_back_whole(make, frames, tmp_path):
     assert torch.equal(NCA.from_weights(loaded)(frames), model(frames))
 
 
+def test_a_file_of_a_changed_rule_does_not_load_as_the_usual_one(make, tmp_path):
+    model, path = make("cascade"), tmp_path / "w.safetensors"
+    networks.save(model, path, {})
+    assert networks.load(path, NCA)[0].config == model.config
+    model.rules[1].banks[0].dilation = model.rules[1].banks[0].padding = (2, 2)
+    networks.save(model, path, {})
+    with pytest.raises(CapsuleError, match="another rule"):
+        networks.load(path, NCA)
+
+
 @pytest.mark.parametrize(
     "header, tensors, message",
     [
-        ({"format_version": "2"}, {}, "newer format"),
+        ({"format_version": str(weights.VERSION + 1)}, {}, "newer format"),
         ({"format": "other"}, {}, "not an automaton"),
         ({"config": "{}"}, {}, "cannot read"),
         ({}, {"rules.0.hidden.bias": np.zeros(3, "f")}, "do not fit"),

@@ -42,6 +42,7 @@ class Config:
     noise_mean: float = 0.5
     noise_std: float = 0.225
     gain: float = 1.0  # logit = gain × the output channel
+    shared: bool = False  # all levels run one rule
 
     def __post_init__(self) -> None:
         if not self.levels or any(level.channels <= OUTPUT + 1 for level in self.levels):
@@ -49,6 +50,8 @@ class Config:
         for coarse, fine in zip(self.levels, self.levels[1:], strict=False):
             if fine.size != 2 * coarse.size or fine.channels > coarse.channels:
                 raise ValueError("each level must double the grid, and may not add channels")
+        if self.shared and len({(level.channels, level.hidden) for level in self.levels}) > 1:
+            raise ValueError("levels that share a rule need the same channels and hidden units")
 
     @property
     def size(self) -> int:
@@ -70,7 +73,15 @@ class Config:
         return cls(**{**fields, "levels": tuple(Level(**level) for level in fields["levels"])})
 
 
+# eNCApsulateS as the paper's text has it, and as its authors' script in NCALab (687033e) has it.
 ENCAPSULATE = Config(levels=(Level(size=64, steps=80, channels=18, hidden=128),))
+ENCAPSULATE_320 = Config(
+    levels=tuple(
+        Level(size, steps, channels=22, hidden=128, fire_rate=0.8)
+        for size, steps in ((40, 50), (80, 25), (160, 15), (320, 15))
+    ),
+    shared=True,
+)
 
 MULTISCALE = Config(
     levels=(

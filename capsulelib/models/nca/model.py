@@ -1,5 +1,6 @@
 """The automaton. States are (frames, rows, columns, channels); frames are RGB from 0 to 255."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from capsulelib.models.nca import randomness
+from capsulelib.models.nca import probe, randomness
 from capsulelib.models.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, OUTPUT, Config, Level
 from capsulelib.models.nca.weights import Weights
 
@@ -58,8 +59,9 @@ class NCA(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config = config
-        self.rules = nn.ModuleList(Rule(level, config.padding) for level in config.levels)
+        self.config, self.side = config, config.size
+        rules = [Rule(level, config.padding) for level in config.levels]
+        self.rules = nn.ModuleList(rules[:1] * len(rules) if config.shared else rules)
 
     def enter(self, level: int, frames: Tensor, state: Tensor | None, seeds: ArrayLike) -> Tensor:
         """A level's first state: the frame at its scale, then noise or the coarser state."""
@@ -115,7 +117,8 @@ class NCA(nn.Module):
 
     def weights(self, **record: Any) -> Weights:
         tensors = {k: v.cpu().numpy().copy() for k, v in self.state_dict().items()}
-        return Weights(self.config, tensors, record)
+        answers = probe.answers(self.side, deepcopy(self).eval().predict)
+        return Weights(self.config, tensors, record, answers)
 
     @classmethod
     def from_weights(cls, weights: Weights) -> "NCA":

@@ -16,7 +16,7 @@ from capsulelib.models import records
 from capsulelib.models.nca.config import Config
 
 FORMAT = "capsulelib.nca"
-VERSION = 1
+VERSION = 2  # version 1 has no `probe`
 
 
 def shapes(config: Config) -> dict[str, tuple[int, ...]]:
@@ -39,6 +39,7 @@ class Weights:
     config: Config
     tensors: dict[str, NDArray[np.float32]]
     record: dict[str, Any] = field(default_factory=dict)  # data, seed and budget of the training
+    probe: NDArray[np.float32] | None = None  # PyTorch's answers, which the quantiser must repeat
 
     def save(self, path: Path) -> None:
         metadata = {
@@ -47,7 +48,8 @@ class Weights:
             "config": json.dumps(asdict(self.config)),
             "record": json.dumps(self.record),
         }
-        write_whole(path, save(self.tensors, metadata))
+        probe = {} if self.probe is None else {"probe": self.probe}
+        write_whole(path, save(self.tensors | probe, metadata))
 
 
 def is_automaton(path: Path) -> bool:
@@ -72,8 +74,9 @@ def load(path: str | Path) -> Weights:
         record = records.migrated(json.loads(metadata["record"]))
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
         raise CapsuleError(f"cannot read weights from {path}: {error}") from error
+    probe = tensors.pop("probe", None)
     if {name: tensor.shape for name, tensor in tensors.items()} != shapes(config):
         raise CapsuleError(f"the tensors in {path} do not fit its configuration")
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise CapsuleError(f"{path} holds weights that are not finite")
-    return Weights(config, tensors, record)
+    return Weights(config, tensors, record, probe)

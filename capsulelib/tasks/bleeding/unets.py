@@ -63,9 +63,9 @@ class UNet(nn.Module):
 class TinyUNet(nn.Module):
     """Four scales and log colour, as the multi-scale automaton has, in as many weights."""
 
-    def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 28)) -> None:
+    def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 28), side: int = SIZE) -> None:
         super().__init__()
-        self.arguments = {"widths": widths}
+        self.arguments, self.side = {"widths": widths, "side": side}, side
         self.down = nn.ModuleList(map(_block, (3, *widths), widths))
         pairs = list(zip(widths, widths[1:], strict=False))[::-1]
         self.up = nn.ModuleList(_block(fine + coarse, fine, 1) for fine, coarse in pairs)
