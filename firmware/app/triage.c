@@ -2,11 +2,13 @@
 #include "app.h"
 
 #define TOP_CELLS 32
+#define SAME_SCORE (2 * TOP_CELLS) /* a repeat's score may be so much lower */
+#define MOST_REPEATS 3             /* alarms in a row that may be dropped */
 
 static uint32_t unsent, context;
-static uint32_t fresh;                 /* of the unsent frames, those since the last repeat */
-static app_reason last;                /* why the last frame was sent; APP_DROPPED if none was */
-static uint8_t layouts[2][APP_LAYOUT]; /* of that frame and of this one, in turn */
+static bool in_run;                    /* the frame before was an alarm, sent or not */
+static int32_t kept_score;             /* of the last alarm sent */
+static uint8_t layouts[2][APP_LAYOUT]; /* of that alarm and of this one, in turn */
 static bool turn;
 
 /* The sum of the map's highest cells, from a histogram. */
@@ -21,48 +23,37 @@ static int32_t pool(void) {
     return sum;
 }
 
+/* Whether this alarm has the view and the score of the last one sent. */
+static bool repeats(int32_t score) {
+    app_layout(layouts[turn]);
+    return in_run && score <= kept_score && kept_score - score <= SAME_SCORE &&
+           app_difference(layouts[0], layouts[1]) < app_triage_policy->same;
+}
+
 static void decide(app_decision *decision) {
     const app_policy *policy = app_triage_policy;
+    bool due = policy->heartbeat && unsent + 1 >= policy->heartbeat;
     decision->backlog = 0;
-    if (decision->score >= policy->threshold) {
-        decision->reason = APP_ALARM;
-        decision->backlog = unsent < policy->before ? unsent : policy->before;
-        context = policy->after;
-    } else if (context) {
-        decision->reason = APP_CONTEXT;
-        context--;
+    if (decision->score < policy->threshold) {
+        decision->reason = context ? APP_CONTEXT : due ? APP_HEARTBEAT : APP_DROPPED;
+        if (context) context--;
+        in_run = false;
+    } else if (repeats(decision->score) && unsent < MOST_REPEATS && !due) {
+        decision->reason = APP_DROPPED;
     } else {
-        bool due = policy->heartbeat && unsent + 1 >= policy->heartbeat;
-        decision->reason = due ? APP_HEARTBEAT : APP_DROPPED;
+        decision->reason = APP_ALARM;
+        if (!in_run) decision->backlog = unsent < policy->before ? unsent : policy->before;
+        context = policy->after;
+        in_run = true;
+        kept_score = decision->score;
+        turn = !turn;
     }
     unsent = decision->reason == APP_DROPPED ? unsent + 1 : 0;
 }
 
-/* The last view is sent again only as its first alarm, or when the heartbeat is due. */
-static void drop_repeat(app_decision *decision, uint32_t waited) {
-    const app_policy *policy = app_triage_policy;
-    app_layout(layouts[turn]);
-    bool repeat = last != APP_DROPPED && app_difference(layouts[0], layouts[1]) < policy->same;
-    bool news = decision->reason == APP_ALARM && last != APP_ALARM;
-    bool due = policy->heartbeat && waited + 1 >= policy->heartbeat;
-    if (repeat) fresh = 0;
-    if (decision->backlog > fresh) decision->backlog = fresh;
-    if (repeat && !news && !due) {
-        decision->reason = APP_DROPPED;
-        unsent = waited + 1;
-    }
-    if (decision->reason == APP_DROPPED) {
-        fresh += !repeat;
-    } else {
-        last = decision->reason;
-        fresh = 0;
-        turn = !turn;
-    }
-}
-
 void app_restart_triage(void) {
-    unsent = context = fresh = 0;
-    last = APP_DROPPED;
+    unsent = context = 0;
+    in_run = false;
 }
 
 nca_status app_triage(app_decision *decision) {
@@ -75,9 +66,7 @@ nca_status app_triage(app_decision *decision) {
     if (status != NCA_OK) return status;
     decision->score = pool();
     decision->checksum = 0;
-    uint32_t waited = unsent;
     decide(decision);
-    drop_repeat(decision, waited);
     /* Only a frame that is sent needs its maps. Model 0 comes last, and stays in app_map. */
     while (decision->reason != APP_DROPPED && status == NCA_OK && model != app_models) {
         model--;

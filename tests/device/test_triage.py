@@ -6,19 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from capsulelib import engine
 from capsulelib.data import change, phantom, view
-from capsulelib.device import counts
-from capsulelib.device import shipped as on_chip
-from capsulelib.device.board import BoardModel, Resident, connect
+from capsulelib.device.board import connect
 from capsulelib.device.generate import generate
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.engine import policy
 from capsulelib.engine.policy import Policy
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment import results
 
 
 def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
@@ -27,7 +26,7 @@ def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
     frames = frames.repeat(rng.choice([1, 1, 1, 7], len(frames)), axis=0)  # stalls, with noise
     frames ^= rng.integers(8, size=frames.shape, dtype=np.uint8)
     scores, layouts = policy.scores(three[-1][1], frames), [*map(change.layout, frames)]
-    rule = Policy(int(np.sort(scores)[-30]), before=3, after=2, heartbeat=4, same=3)
+    rule = Policy(int(np.sort(scores)[-60]), before=3, after=2, heartbeat=5, same=3)
     expected = list(policy.decide(scores, rule, layouts))
     for same in (0, 2, 4):  # so the board's difference is exact
         assert list(policy.decide(scores, replace(rule, same=same), layouts)) != expected
@@ -71,12 +70,30 @@ def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(xtensa, 
             ).all()
 
 
-def test_a_view_is_sent_again_only_as_its_first_alarm_or_as_a_heartbeat():
-    places, scores = "aaaaaaaaabcdddd", "000099999009909"
+@pytest.mark.parametrize(
+    ("places", "scores", "expected"),
+    [
+        ("aaaaaaaaa", "999999999", "#...#...#"),  # a stall is thinned
+        ("aaaaaa", "666966", "#..##."),  # a lesion of one frame raises the score
+        ("aaaaaa", "999699", "#..##."),  # or lowers it
+        ("aaabaa", "999999", "#..##."),  # or changes the view
+        ("aaaaaaaaa", "990000099", "#.#...##."),  # a new run, and the context of both
+    ],
+)
+def test_only_an_alarm_with_the_last_ones_view_and_score_is_dropped(places, scores, expected):
     layouts = [np.full(48, ord(place)) for place in places]
-    rule = Policy(5, before=3, heartbeat=3)
-    found = policy.sent(map(int, scores), rule, layouts)
-    assert "".join(".#"[int(x)] for x in found) == "..#.#..#.###..#"
+    found = policy.sent([100 * int(score) for score in scores], Policy(500), layouts)
+    assert "".join(".#"[int(x)] for x in found) == expected
+
+
+@given(st.lists(st.tuples(st.integers(-1, 3), st.integers(0, 1)), min_size=1, max_size=60))
+def test_each_dropped_alarm_closely_follows_a_sent_one_that_is_as_high(frames):
+    scores, layouts = [40 * score for score, _ in frames], [np.full(48, at) for _, at in frames]
+    sent = policy.sent(scores, Policy(0), layouts)
+    for number in np.flatnonzero(policy.sent(scores, Policy(0)) & ~sent):
+        last = np.flatnonzero(sent[:number])[-1]
+        assert number - last <= 3 and min(scores[last : number + 1]) >= 0
+        assert scores[last] >= scores[number] and frames[last][1] == frames[number][1]
 
 
 def cells(model, frame):
@@ -97,10 +114,10 @@ def test_the_default_image_gives_all_three_maps_and_triages_a_folder(
     options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
     assert capsule("firmware", "send", tmp_path / "in", *options) == 0
     assert capsys.readouterr().out.count("the vector kernels agree") == 3
-    triage = on_chip.NAMED["joint"]
+    triage = "joint"
     small = [view.shrink(image) for image in images]
     scores, layouts = policy.scores(engine.load(triage), small), [*map(change.layout, small)]
-    rule = Policy(Policy.of(triage).threshold, before=4, same=20)
+    rule = Policy(0, before=4, same=20)
     rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
     assert list(rows) == list(policy.decide(scores, rule, layouts))
 
@@ -115,20 +132,11 @@ def test_a_board_with_no_triage_model_says_so(program, frame):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--weights bleeding --before 3", "needs a triage model"),
-        ("--triage depth", "not a triage model"),
-        ("--screen depth", "not a triage model"),
+        ("--weights multiscale --before 3", "needs a triage model"),
+        ("--triage multiscale-depth", "not a triage model"),
         ("--after -1", "no negative count"),
     ],
 )
 def test_a_policy_that_cannot_be_is_refused(capsule, tmp_path, capsys, options, message):
     assert capsule("firmware", "generate", "--out", tmp_path, *options.split()) == 2
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
-
-
-def test_the_first_releases_words_still_work():
-    path = on_chip.PATHS["screen"]
-    assert path == on_chip.PATHS["triage"] and Policy.of(screen=path) == Policy.of(triage=path)
-    assert Resident is BoardModel
-    for read in (results.load(counts.STORED), results.shipped("device/counts")):
-        assert set(counts.totals(read.table).index) & set(read.table["configuration"]) > {"depth"}
