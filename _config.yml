@@ -33,13 +33,20 @@ sphinx:
       - sphinxcontrib.bibtex
       - capsulelib.book.live
       - capsulelib.book.mathml
+      - capsulelib.book.pages
     html_context: {default_mode: auto} # unset, the theme logs an error
     html_math_renderer: mathml
     html_static_path: [book/static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
+    # Where a block has prompts, only its commands are copied. A cell's output gets no button.
+    copybutton_prompt_text: '\$ |>>> |\.\.\. '
+    copybutton_prompt_is_regexp: true
+    copybutton_line_continuation_character: \
+    copybutton_selector: "div:not(.output) > div.highlight > pre"
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
-    include_patterns: ["book/**", "notebooks/*.ipynb"]
+    include_patterns: ["book/**", "notebooks/*.ipynb", CHANGELOG.md]
     bibtex_reference_style: author_year
     myst_heading_anchors: 3
     nb_execution_show_tb: true

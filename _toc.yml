@@ -1,9 +1,8 @@
 format: jb-book
 root: book/intro
 parts:
-  - caption: In short
+  - caption: Try it
     chapters:
-      - file: notebooks/15_scoreboard
       - file: book/live
   - caption: Bleeding, by cellular automata
     chapters:
@@ -12,7 +11,6 @@ parts:
       - file: notebooks/03_segmenter
       - file: notebooks/04_dice_against_size
       - file: notebooks/05_steps
-      - file: notebooks/14_your_model
   - caption: On the chip
     chapters:
       - file: notebooks/06_engine
@@ -22,28 +20,40 @@ parts:
     chapters:
       - file: notebooks/09_ensemble
       - file: notebooks/10_mobilenet
-  - caption: Both together
+  - caption: Beyond the papers
     chapters:
       - file: notebooks/11_joint
       - file: notebooks/12_review
-  - caption: Motion
-    chapters:
       - file: notebooks/13_motion
+      - file: notebooks/14_your_model
+  - caption: The verdicts
+    chapters:
+      - file: notebooks/15_scoreboard
+  - caption: Using the models
+    chapters:
+      - file: book/reference/models
+      - file: book/reference/commands
+      - file: book/reference/inputs
+      - file: book/reference/review
+      - file: book/reference/track
+      - file: book/reference/api
+  - caption: Training and comparing
+    chapters:
+      - file: book/reference/parameters
+      - file: book/reference/datasets
+      - file: book/reference/training
+      - file: book/reference/evaluate
+  - caption: On a device
+    chapters:
+      - file: book/reference/firmware
+      - file: book/reference/export
+      - file: book/reference/engine
+      - file: book/reference/serial
   - caption: Reference
     chapters:
       - file: book/glossary
-      - file: book/reference/commands
-      - file: book/reference/evaluate
-      - file: book/reference/review
-      - file: book/reference/track
-      - file: book/reference/parameters
-      - file: book/reference/api
-      - file: book/reference/inputs
       - file: book/reference/formats
-      - file: book/reference/models
       - file: book/reference/benchmarks
-      - file: book/reference/engine
-      - file: book/reference/export
-      - file: book/reference/serial
       - file: book/contributing
+      - file: CHANGELOG
       - file: book/bibliography

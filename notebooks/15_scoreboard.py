@@ -9,19 +9,23 @@
 # %% [markdown]
 # # The scoreboard
 #
-# Which of the two papers' claims hold? Every verdict is computed from the stored results, by one rule:
+# Which of the two papers' claims hold? Every verdict is computed from per-frame results, by one rule:
 #
-# - We test **the paper's design**, as we trained it, by the paper's measure. Our own designs get no
-#   verdict here.
-# - A claim **holds** if it is true of our figures on every data set that we have for it. Words such
-#   as "nearly" and "the same" allow 0.02. Otherwise it **does not hold**.
-# - It **cannot be tested here** if it is a figure of data or hardware that we lack.
+# - We test **the paper's design**, by the paper's measure. Our own designs get no verdict here; they
+#   are in the chapters on [the MobileNet](10_mobilenet.ipynb) and [the joint automaton](11_joint.ipynb).
+# - A claim **holds** if it is true of the figures on every data set that the run has for it. Words
+#   such as "nearly", and the match with a printed figure, allow 0.02. Otherwise it **does not hold**.
+# - It **cannot be tested here** if the run lacks its data, its hardware or one of its models.
+# - A smoke run, or a run on the {term}`phantom` alone, gets **no verdict**.
 #
-# A verdict is about *our* run. We had other data, two CPU cores, no board, and a substitute depth
-# teacher, and most differences lie within the chapters' intervals. **"Does not hold" means that we
-# could not show it, not that the authors were wrong.** Both papers describe their work well enough to
-# rebuild it, and both groups publish training code, which settled much that a short paper must leave
-# out. We thank them.
+# A verdict is about one run. The run that ships with the book had other data than the papers, two CPU
+# cores, no board, and a substitute depth teacher, and most of its differences lie within the chapters'
+# intervals. **"Does not hold" means that the run could not show it, not that the authors were wrong.**
+# [`make reproduce`](../book/reference/parameters.md#reproduce-both-papers) fills this page from a run
+# of your own.
+#
+# Both papers describe their work well enough to rebuild it, and both groups publish training code,
+# which settled much that a short paper must leave out. We thank them.
 
 # %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
@@ -32,347 +36,456 @@ seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 
 # %% tags=["hide-cell"]
+from html import escape
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from IPython.display import HTML
 
 from capsulelib.book import chapter
+from capsulelib.data.files import as_text, write_whole
 from capsulelib.device import estimate
-from capsulelib.engine.policy import Policy
+from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
-from capsulelib.figures.scoreboard import VERDICTS, Claim, board
+from capsulelib.models import registry
 from capsulelib.models.nca import weights as weight_files
 from capsulelib.models.nca.config import ENCAPSULATE
 from capsulelib.tasks.anomaly import metrics as detection
-from capsulelib.tasks.anomaly import sending
 from capsulelib.tasks.anomaly import tables as detectors
 from capsulelib.tasks.bleeding import metrics as segmentation
-from capsulelib.tasks.bleeding import tables as segmenters
 from capsulelib.tasks.depth import maps
 from capsulelib.tasks.depth import metrics as depth
-from capsulelib.tasks.depth.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-NEARLY = 0.02
 
-rows = {name: results.shipped(f"bleeding/{name}") for name in segmenters.ROWS}
-table = segmenters.figures(rows)
-unets = table.loc[table["printed_dice"].notna()].drop(["nnunet", "encapsulate"])
-runs = results.shipped("bleeding/steps")
-policies = segmentation.by_policy(runs.table).loc["encapsulate"]
-depths = depth.summarise(results.shipped("depth/scores").table)["spearman"].unstack(0)
-chip = results.shipped("device/counts").table
-common = chip.query("frame == 'common'").set_index(["configuration", "kernels"])
-ensembles = {
-    title: results.shipped(f"anomaly/{title.lower()}/ensemble/scores")
-    for title in ("Kvasir-Capsule", "SEE-AI")
-}
-found = {title: detectors.figures(result) for title, result in ensembles.items()}
+printed = results.printed("encapsulate-table1")
+nca, nnunet = printed.loc["encapsulate"], printed.loc["nnunet"]
+unets = printed.drop(["encapsulate", "nnunet"])
+totals, times = (results.printed(f"encapsulate-{name}").squeeze() for name in ("steps", "chip"))
 table1, table2 = (results.printed(f"ensemble-table{n}") for n in (1, 2))
+
+# A chapter's results are the reader's, if it has reported any with these settings.
+shipped = {
+    "dice": {name: results.shipped(f"bleeding/{name}") for name in printed.index},
+    "steps": {"steps": results.shipped("bleeding/steps")},
+    "depth": {"scores": results.shipped("depth/scores")},
+    "ensemble": {
+        "table1": results.shipped("anomaly/kvasir-capsule/ensemble/scores"),
+        "table2": results.shipped("anomaly/see-ai/ensemble/scores"),
+    },
+}
+yours = {topic: found for topic in shipped if (found := chapter.reported(settings, topic))}
+if settings.mode != "stored" and not yours:
+    raise CapsuleError(
+        f"No chapter has left results in {settings.out_dir} with mode={mode}, budget={budget} and "
+        f"seed={seed}. Run chapter 04, 05, 08 or 09 with these first, or use make reproduce."
+    )
+run = shipped | yours
+
+NEARLY = 0.02
+COLOURS = {
+    "holds": "#2a9d5c",
+    "does not hold": "#d9534f",
+    "cannot be tested here": "#8a8a8a",
+    "no verdict": "#8a8a8a",
+}
+DATA = {
+    "kid2": "KID2",
+    "wcebleedgen": "WCEBleedGen",
+    "kvasir-capsule": "Kvasir-Capsule",
+    "see-ai": "SEE-AI",
+    "galar": "Galar",
+    "phantom": "the phantom",
+}
+CARD = """<p style="border-left: 5px solid {colour}; padding-left: .7em; margin: 0 0 1em">
+{claim}: <strong>{verdict}</strong>.<br><small><em>The paper ({place}):</em> {paper}.
+<em>{whose}:</em> {ours}. <em>Data:</em> {data}.<br>{note}</small></p>"""
+board = []
+
+
+class Claim(NamedTuple):
+    claim: str
+    place: str  # in the paper
+    paper: str
+    data: str
+    ours: str = "not run"
+    holds: bool | None = None  # None where it cannot be tested
+    lacks: str = ""  # why it cannot
+    remark: str = ""  # on the shipped run
+
+    def on(self, condition, ours, holds):
+        """The claim with a result, if `condition`. `ours` and `holds` may be of missing models."""
+        return self._replace(ours=ours, holds=holds) if condition else self
+
+
+def named(result):
+    return DATA.get(result.record["data"], result.record["data"])
+
+
+def judge(topic, *claims):
+    """Add claims to the board, and show them as cards, which wrap on a phone."""
+    own, cards = topic in yours, []
+    trained = settings.budget if own and (mode == "train" or budget == "smoke") else "cpu"
+    for each in claims:
+        if trained == "smoke" or each.data == DATA["phantom"]:
+            verdict, note = "no verdict", ""
+        elif each.holds is None:
+            verdict, note = "cannot be tested here", each.lacks
+        else:
+            verdict, note = "holds" if each.holds else "does not hold", ""
+        row = each._asdict() | {"budget": trained, "verdict": verdict}
+        board.append(row | {"origin": "yours" if own else "shipped"})
+        whose = "Your run" if own else "Our run"
+        if own and mode == "evaluate":
+            whose += " of the shipped weights"
+        row |= {"whose": whose, "note": f"{note} {'' if own else each.remark}".strip()}
+        texts = {name: escape(str(value)) for name, value in row.items()}
+        cards.append(CARD.format(**texts, colour=COLOURS[verdict]))
+    return HTML("\n".join(cards))
+
 
 # %% [markdown]
 # ## eNCApsulate
 #
-# Our training of this design drew a tenth as many samples as the paper's recipe does, as small crops.
-# {term}`Dice` is by frame, on {term}`seen sources <seen source>`, as theirs is.
+# ### Bleeding
+#
+# {term}`Dice` is by frame, on {term}`seen sources <seen source>`, as theirs is. At `budget=cpu`, which
+# made the shipped results, this design draws a tenth as many samples as in the paper, as small crops.
 
 # %% tags=["remove-input"]
-nca, nnunet = table.loc["encapsulate"], table.loc["nnunet"]
-dice = table["seen_dice_by_frame"]
-best = dice[unets.index].idxmax()
-full, rule = policies.loc["full"].iloc[0], policies.loc[("rule", 0.1)]
-totals, times = (results.printed(f"encapsulate-{name}").squeeze() for name in ("steps", "chip"))
-seconds = common["instructions"].map(estimate.seconds)
-student = weight_files.load(Study(chapter.start()).weights["encapsulate"])
-student_bytes = sum(tensor.nbytes for tensor in student.tensors.values())
-trivial = depths.loc[["darker", "centre"]].max()
-seen = {name: rows[name].table.query("view == 'seen' and true_area > 0") for name in table.index}
-ends = pd.DataFrame(
-    {n: r.groupby(pd.qcut(r["true_area"], 5, labels=False))["dice"].mean() for n, r in seen.items()}
-).loc[[0, 4]]
-typical = ends[unets.index].median(axis=1)
-sets = ["phantom", "simcol3d", "teacher"]
+rows = {name: row for name, row in run["dice"].items() if name in printed.index}
+data = named(next(iter(run["dice"].values())))
+bleeds = {name: row.table.query("view == 'seen' and true_area > 0") for name, row in rows.items()}
+bleeds = {name: frames for name, frames in bleeds.items() if len(frames)}
+rivals = [name for name in unets.index if name in bleeds]
+has_nca, compared = "encapsulate" in bleeds, "encapsulate" in bleeds and bool(rivals)
 
-first = [
+
+def by_model(figure):
+    """A figure of each row of Table 1. It is NaN for a row that the run lacks."""
+    return pd.Series({name: figure(name) for name in bleeds}, printed.index, float)
+
+
+def fifth(name, low, high):
+    """The Dice on the bleeds whose area ranks between `low` and `high`."""
+    rank = bleeds[name]["true_area"].rank(pct=True)
+    return bleeds[name]["dice"][rank.between(low, high, "right")].mean()
+
+
+def among_all(true):
+    """One U-Net can refute a claim about them all, but it takes all to confirm it."""
+    return None if true and len(rivals) < len(unets) else true
+
+
+dice = by_model(lambda name: bleeds[name]["dice"].mean())
+size = by_model(lambda name: 4 * rows[name].record["weights"])
+ends = pd.DataFrame(
+    [by_model(lambda name: fifth(name, 0, 0.2)), by_model(lambda name: fifth(name, 0.8, 1))]
+)
+typical = ends[rivals].median(axis=1)
+student = weight_files.load(registry.MODELS["encapsulate-depth"])
+student_bytes = sum(tensor.nbytes for tensor in student.tensors.values())
+no_rows = "The run lacks rows of Table 1."
+
+judge(
+    "dice",
     Claim(
         "The automaton has a higher Dice than every small U-Net",
-        f"{nca.printed_dice:.3f} against {unets.printed_dice.max():.3f}",
-        f"{dice['encapsulate']:.3f} against {dice[best]:.3f} for {table.title[best]}",
-        "WCEBleedGen",
-        dice["encapsulate"] > dice[best],
-        "",
         "Table 1 and Fig. 3",
+        f"{nca.dice:.3f} against {unets.dice.max():.3f}",
+        data,
+        lacks=no_rows,
+    ).on(
+        compared,
+        f"{dice.encapsulate:.3f} against {dice[rivals].max():.3f}, the best of {len(rivals)}",
+        among_all(dice.encapsulate > dice[rivals].max()),
     ),
     Claim(
-        "It is nearly on a par with nnU-Net",
-        f"{nca.printed_dice:.3f} against {nnunet.printed_dice:.3f}",
-        f"{dice['encapsulate']:.3f} against {dice['nnunet']:.3f}",
-        "WCEBleedGen",
-        dice["encapsulate"] >= dice["nnunet"] - NEARLY,
-        "Our nnU-Net had a short schedule too",
+        "The automaton is nearly on a par with nnU-Net",
         "Experimental results, on segmentation",
+        f"{nca.dice:.3f} against {nnunet.dice:.3f}",
+        data,
+        lacks=no_rows,
+        remark="Our nnU-Net had a short schedule too.",
+    ).on(
+        has_nca and "nnunet" in bleeds,
+        f"{dice.encapsulate:.3f} against {dice.nnunet:.3f}",
+        dice.encapsulate >= dice.nnunet - NEARLY,
     ),
     Claim(
-        "Beside the U-Nets, it does well on tiny and on very large bleeds",
-        "pictures",
-        "{:.2f} and {:.2f}, against {:.2f} and {:.2f} for the median U-Net".format(
-            *ends["encapsulate"], *typical
-        ),
-        "the smallest and the largest fifth of WCEBleedGen's bleeds",
-        (ends["encapsulate"] >= typical - NEARLY).all(),
-        "",
+        "Beside the U-Nets, the automaton does well on tiny and on very large bleeds",
         "Fig. 4",
+        "pictures",
+        data,
+        lacks=no_rows,
+    ).on(
+        compared and ends["encapsulate"].notna().all(),
+        "{:.2f} and {:.2f} on the smallest and the largest fifth, against {:.2f} and {:.2f} for "
+        "the median U-Net".format(*ends["encapsulate"], *typical),
+        (ends["encapsulate"] >= typical - NEARLY).all(),
     ),
     Claim(
-        "Its Dice on KID2",
-        f"{nca.printed_dice:.3f}",
-        "not run",
-        "KID2",
-        None,
-        "KID2 needs registration",
+        "The automaton's Dice on KID2",
         "Table 1",
+        f"{nca.dice:.3f}",
+        "KID2",
+        lacks="It takes KID2, which needs registration.",
+    ).on(
+        has_nca and data == "KID2", f"{dice.encapsulate:.3f}", dice.encapsulate >= nca.dice - NEARLY
     ),
     Claim(
-        "It is over 100 times smaller than the U-Nets",
-        f"{unets.printed_bytes.min() / nca.printed_bytes:.0f} times",
+        "The automaton is over 100 times smaller than the U-Nets",
+        "Abstract and Table 1",
         f"{unets.bytes.min() / nca.bytes:.0f} times",
         "float32 bytes of one model",
-        unets.bytes.min() > 100 * nca.bytes,
-        "Against the smallest U-Net of their table",
-        "Abstract and Table 1",
+        lacks=no_rows,
+    ).on(
+        compared,
+        f"{size[rivals].min() / size.encapsulate:.0f} times, against the smallest of {len(rivals)}",
+        among_all(size[rivals].min() > 100 * size.encapsulate),
     ),
     Claim(
         "The models are under 70 kB",
-        f"{nca.printed_bytes:,.0f} bytes",
-        f"{nca.bytes:,.0f} for bleeding, and {student_bytes:,} for depth",
-        "float32 bytes of one model",
-        max(nca.bytes, student_bytes) < 70_000,
-        "",
         "Conclusion",
+        f"{nca.bytes:,.0f} bytes",
+        "float32 bytes of one model",
+        lacks=no_rows,
+    ).on(
+        has_nca,
+        f"{size.encapsulate:,.0f} for bleeding, and {student_bytes:,} for depth",
+        max(size.encapsulate, student_bytes) < 70_000,
     ),
+)
+
+
+# %% [markdown]
+# ### Steps, and the chip
+
+
+# %% tags=["remove-input"]
+def stopping(result):
+    """The figures of the paper's design: of every policy, with no rule, and with the paper's."""
+    policies = segmentation.by_policy(result.table).loc["encapsulate"]
+    return policies, policies.loc["full"].iloc[0], policies.loc[("rule", 0.1)]
+
+
+steps = run["steps"]["steps"]
+policies, full, rule = stopping(steps)
+judge(
+    "steps",
     Claim(
         "Stopping early saves a factor of five, at the same quality",
-        f"{totals['full'] / totals['rule']:.1f} times",
-        f"{full.total_steps / rule.total_steps:.1f} times; Dice {full.dice:.3f} to {rule.dice:.3f}",
-        runs.record["recording"],
-        full.total_steps >= 5 * rule.total_steps and rule.dice >= full.dice - NEARLY,
-        f"Always taking 14 steps gives {policies.dice['fixed', 14]:.3f}",
         "Experimental results, on temporal regularization",
+        f"{totals['full'] / totals['rule']:.1f} times",
+        named(steps) if named(steps) == DATA["phantom"] else steps.record["recording"],
+        f"{full.total_steps / rule.total_steps:.1f} times; Dice {full.dice:.3f} to {rule.dice:.3f}",
+        full.total_steps >= 5 * rule.total_steps and rule.dice >= full.dice - NEARLY,
+        remark=f"Always taking 14 steps gives {policies.dice.get(('fixed', 14), np.nan):.3f}.",
     ),
+)
+
+# %% tags=["remove-input"]
+counts = results.shipped("device/counts").table
+counts = counts.query("frame == 'common' and configuration == 'encapsulate'").set_index("kernels")
+seconds = counts["instructions"].map(estimate.seconds)
+policies, full, rule = stopping(shipped["steps"]["steps"])
+judge(
+    "chip",
     Claim(
         "The automaton runs on an ESP32-S3",
-        "run on a board",
-        f"it needs {common.ram_bytes['encapsulate', 'pie'] / 1024:.0f} KiB of the chip's 512",
-        "emulated, in int8",
-        None,
-        "We have no board",
         "Fig. 1 and contribution 3",
+        "run on a board",
+        "emulated, in int8",
+        f"it needs {counts.ram_bytes['pie'] / 1024:.0f} KiB of the chip's 512",
+        lacks="It takes a board.",
     ),
     Claim(
-        "Vector instructions make it three times as fast",
-        f"{times['scalar']} s to {times['SIMD']} s",
-        f"an estimated {seconds['encapsulate', 'portable']:.0f} s "
-        f"to {seconds['encapsulate', 'pie']:.1f} s",
-        "instruction counts of our int8 engine",
-        None,
-        "We have no board, and found no public firmware",
+        "Vector instructions make the automaton three times as fast",
         "Porting NCAs to microcontrollers",
+        f"{times['scalar']} s to {times['SIMD']} s",
+        "instruction counts of our int8 engine",
+        f"an estimated {seconds['portable']:.0f} s to {seconds['pie']:.1f} s",
+        lacks="It takes a board, and we found no public firmware.",
     ),
     Claim(
-        "Stopping early, it keeps pace with a capsule's camera",
-        "under 1 s a frame",
-        f"an estimated {seconds['encapsulate', 'pie'] * rule.steps / full.steps:.1f} s",
-        "instruction counts of our int8 engine",
-        None,
-        "We have no board",
+        "Stopping early, the automaton keeps pace with a capsule's camera",
         "Experimental results, on temporal regularization",
+        "under 1 s a frame",
+        "instruction counts of our int8 engine",
+        f"an estimated {seconds['pie'] * rule.steps / full.steps:.1f} s",
+        lacks="It takes a board.",
     ),
+)
+
+# %% [markdown]
+# ### Depth
+
+# %% tags=["remove-input"]
+scores = run["depth"]["scores"]
+ranks = depth.summarise(scores.table)["spearman"].unstack(0)
+learned = ranks.loc["encapsulate"].dropna()
+trivial = ranks.loc[["darker", "centre"], learned.index].max()
+tests = {
+    "phantom": DATA["phantom"],
+    "simcol3d": "SimCol3D",
+    "teacher": f"{named(scores)} against the teacher {scores.record['teacher']}",
+}
+judge(
+    "depth",
     Claim(
         "An automaton can learn depth from a large model",
-        "pictures",
-        "rank correlations of {:.2f}, {:.2f} and {:.2f}, against {:.2f}, {:.2f} and {:.2f} for "
-        "the better trivial rule".format(*depths.loc["encapsulate", sets], *trivial[sets]),
-        "the phantom, SimCol3D, and real frames against a substitute teacher",
-        (depths.loc["encapsulate"] > trivial).all(),
-        'By relative error, "darker is farther" is ahead on SimCol3D. These sets reward drawing a '
-        "funnel; the depth chapter has a flat wall as a control",
         "contribution 2",
+        "pictures",
+        named(scores) if named(scores) == DATA["phantom"] else "; ".join(learned.index.map(tests)),
+        "rank correlations of {}, against {} for the better trivial rule".format(
+            *(", ".join(each.map("{:.2f}".format)) for each in (learned, trivial))
+        ),
+        (learned > trivial).all(),
+        remark='The teacher is a substitute. By relative error, "darker is farther" is ahead on '
+        "SimCol3D. These sets reward drawing a funnel; the depth chapter has a flat wall as a "
+        "control.",
     ),
     Claim(
-        "Its depth is at times more convincing than its teacher's",
-        "pictures",
-        "not judged",
-        "the paper's 25 frames",
-        None,
-        "They have no true depth, and Depth Anything V2 did not download",
+        "The automaton's depth is at times more convincing than its teacher's",
         "Abstract and Fig. 5",
+        "pictures",
+        "the paper's 25 frames",
+        "not judged",
+        lacks="Those frames have no true depth.",
     ),
-]
-board(first)
+)
 
 # %% [markdown]
 # ## Ensemble anomaly detection
 #
-# Our ensemble trained for fewer epochs and had no unlabelled frames. In its favour, our sample of
-# Kvasir-Capsule lacks the hardest normal classes. SEE-AI stands in for their second data set. Scores
-# are {term}`balanced accuracy`, which is their "AUC".
+# Scores are {term}`balanced accuracy`, which is their "AUC". In the shipped run the ensemble trained
+# for fewer epochs and had no unlabelled frames. In its favour, our sample of Kvasir-Capsule lacks the
+# hardest normal classes. Where Galar is missing, SEE-AI stands in for it.
 
 # %% tags=["remove-input"]
-balanced = 100 * pd.DataFrame({title: each["balanced"] for title, each in found.items()})
-auroc = pd.Series({title: each["auroc"]["autoencoder"] for title, each in found.items()})
-meta, base = ["svm", "forest"], ["classifier", "autoencoder"]
-kvasir, both = ensembles["Kvasir-Capsule"], "our samples of Kvasir-Capsule and SEE-AI"
-sizes, rival = detectors.parameters(kvasir), table1.loc["ResNet152 and XGBoost"]
-classes = detection.correct_by_class(kvasir.table, "forest").query("anomaly")["correct"]
-hardest = sorted(classes.nsmallest(2).index)
-shared = kvasir.table.query("not unseen")["source"].nunique()
+ensembles = {named(result): result for result in run["ensemble"].values()}
+ensembles = {name: each for name, each in ensembles.items() if name != DATA["phantom"]} or ensembles
+found = {name: detectors.figures(result) for name, result in ensembles.items()}
+balanced = 100 * pd.DataFrame({name: each["balanced"] for name, each in found.items()})
+auroc = pd.Series({name: each["auroc"]["autoencoder"] for name, each in found.items()})
+meta, base, data = ["svm", "forest"], ["classifier", "autoencoder"], " and ".join(ensembles)
+forest = balanced.loc["forest"].get("Kvasir-Capsule", np.nan)
+svm = balanced.loc["svm"].get("Galar", np.nan)
 
-second = [
+first = run["ensemble"]["table1"]
+has_kvasir = named(first) == "Kvasir-Capsule"
+hard_normals = {"pylorus", "ileocecal valve", "reduced mucosal view"} <= {*first.table["label"]}
+classes = detection.correct_by_class(first.table, "forest").query("anomaly")["correct"]
+hardest = sorted(classes.nsmallest(2).index)
+shared = first.table.query("not unseen")["source"].nunique()
+parameters, rival = detectors.parameters(first)["forest"], table1.loc["ResNet152 and XGBoost"]
+no_kvasir = "The run lacks Kvasir-Capsule."
+
+judge(
+    "ensemble",
     Claim(
         'The forest\'s "AUC" on Kvasir-Capsule',
-        f"{table1.balanced['forest']:.1f}",
-        f"{balanced.loc['forest', 'Kvasir-Capsule']:.1f}",
-        "our sample of Kvasir-Capsule",
-        None,
-        "Our test is easier than theirs",
         "Abstract and Table I",
+        f"{table1.balanced['forest']:.1f}",
+        "Kvasir-Capsule",
+        lacks="It takes Kvasir-Capsule with its hard normal classes; without them it is easier.",
+    ).on(
+        has_kvasir,
+        f"{forest:.1f}",
+        forest >= table1.balanced["forest"] - 100 * NEARLY if hard_normals else None,
     ),
     Claim(
         'The SVM\'s "AUC" on Galar',
-        f"{table2.balanced['svm']:.1f}",
-        "not run",
-        "Galar",
-        None,
-        "We have no frame of it",
         "Abstract and Table II",
-    ),
+        f"{table2.balanced['svm']:.1f}",
+        "Galar",
+        lacks="It takes Galar, which is 562 GB.",
+    ).on("Galar" in ensembles, f"{svm:.1f}", svm >= table2.balanced["svm"] - 100 * NEARLY),
     Claim(
         "Both ensembles beat the classifier and the autoencoder",
-        f"{table1.balanced[meta].min():.1f} against {table1.balanced[base].max():.1f}",
-        "; ".join(
-            f"{each[meta].min():.1f} against {each[base].max():.1f} on {title}"
-            for title, each in balanced.items()
-        ),
-        both,
-        (balanced.loc[meta].min() > balanced.loc[base].max()).all(),
-        "The worse ensemble against the better network. In their Table II the forest loses too",
         "Section III-D, and IV on Table I",
+        f"{table1.balanced[meta].min():.1f} against {table1.balanced[base].max():.1f}",
+        data,
+        "; ".join(
+            f"{each[meta].min():.1f} against {each[base].max():.1f} on {name}"
+            for name, each in balanced.items()
+        )
+        + " (the worse ensemble against the better network)",
+        (balanced.loc[meta].min() > balanced.loc[base].max()).all(),
+        remark="In their Table II the forest loses too.",
     ),
     Claim(
         "The autoencoder redraws anomalies worse",
-        "a shift in the plot",
-        "an AUROC of " + " and ".join(f"{x:.2f} on {title}" for title, x in auroc.items()),
-        both,
-        (auroc > 0.5).all(),
-        "Chance is 0.5. In their Table II it is no better than chance either",
         "Section III-B, and IV on Fig. 5",
+        "a shift in the plot",
+        data,
+        "an AUROC of " + " and ".join(f"{x:.2f} on {name}" for name, x in auroc.items()),
+        (auroc > 0.5).all(),
+        remark="Chance is 0.5. In their Table II it is no better than chance either.",
     ),
     Claim(
         "On Kvasir-Capsule, erosion and lymphangiectasia are missed most",
-        "a bar chart",
-        " and ".join(hardest),
-        "our sample of Kvasir-Capsule",
-        hardest == ["erosion", "lymphangiectasia"],
-        "",
         "Section IV, on Fig. 3",
-    ),
+        "a bar chart",
+        "Kvasir-Capsule",
+        lacks=no_kvasir,
+    ).on(has_kvasir, " and ".join(hardest), hardest == ["erosion", "lymphangiectasia"]),
     Claim(
-        "It has far fewer parameters than the baselines",
-        f"{table1.parameters['forest'] / 1e6:.0f} million against {rival.parameters / 1e6:.0f}",
-        f"{sizes['forest'] / 1e6:.1f} million",
-        "all three networks",
-        sizes["forest"] < rival.parameters,
-        "",
+        "The ensemble has far fewer parameters than the baselines",
         "Section IV and Fig. 6",
+        f"{table1.parameters['forest'] / 1e6:.0f} million against {rival.parameters / 1e6:.0f}",
+        "all three networks",
+        f"{parameters / 1e6:.1f} million",
+        parameters < rival.parameters,
     ),
     Claim(
-        "It outperforms those baselines",
+        "The ensemble outperforms those baselines",
+        "Abstract and Table I",
         f"recall {table1.recall['forest']:.0f} against {rival.recall:.0f}; "
         f"F1 {table1.f1['forest']:.0f} against {rival.f1:.0f}",
-        "not run",
         "all of Kvasir-Capsule",
-        None,
-        "We did not retrain them, and most solve a task of twelve classes",
-        "Abstract and Table I",
+        lacks="The book does not retrain them, and most solve a task of twelve classes.",
     ),
     Claim(
         "Kvasir-Capsule's official split keeps patients apart",
-        "its reason to use that split",
-        f"{shared} videos are on both sides even in our sample",
-        "our sample of Kvasir-Capsule",
-        shared == 0,
-        "The publisher's whole lists share seven. That is the data set's flaw, not the paper's",
         "Section II-D",
-    ),
+        "its reason to use that split",
+        "Kvasir-Capsule",
+        lacks=no_kvasir,
+        remark="That is in our sample; the publisher's whole lists share seven. It is the data "
+        "set's flaw, not the paper's.",
+    ).on(has_kvasir, f"{shared} videos are on both sides", shared == 0),
     Claim(
         "Training at 224 pixels loses no accuracy",
-        "stated",
-        "not run",
-        "Kvasir-Capsule",
-        None,
-        "Our sample has only that size",
         "Section III-A",
+        "stated",
+        "Kvasir-Capsule",
+        lacks="The book trains at that size only.",
     ),
     Claim(
         "Sending only anomalies would save much energy",
-        "proposed",
-        "we count frames, not energy",
-        "a capsule",
-        None,
-        "It needs a capsule and a meter",
         "Section I",
+        "proposed",
+        "a capsule",
+        "the book counts frames, not energy",
+        lacks="It takes a capsule and a meter.",
     ),
-]
-board(second)
+)
 
 # %% [markdown]
 # ## In short
+#
+# With an `out_dir`, this chapter also writes every claim to `scoreboard.csv` there.
 
 # %% tags=["remove-input"]
-tally = pd.DataFrame(
-    {
-        paper: pd.Series([claim.verdict for claim in claims]).value_counts()
-        for paper, claims in (("eNCApsulate", first), ("ensemble", second))
-    },
-    index=VERDICTS,
-)
-tally = tally.fillna(0).astype(int)
-tally
-
-# %% tags=["remove-cell"]
-# The figures of the front page and the model cards.
-clean = segmenters.by_tuning(rows)["clean"]
-patches = detectors.figures(results.shipped("anomaly/kvasir-capsule/patch-classifier/scores"))
-triage = results.shipped("anomaly/kvasir-capsule+see-ai/triage/scores")
-clips = sending.in_order(triage.table.query("set == 'kvasir-capsule'"))
-chosen = Policy(triage.record["threshold"])
-outcomes = {
-    "": sending.outcome(clips, sending.replay(clips, chosen)),
-    "rule_": sending.every_nth(clips, [4]).loc[4],
-    "stills_": sending.of_stills(triage.table.query("set == 'see-ai'"), chosen),
-}
-headlines = {
-    "their_dice": f"{nca.printed_dice:.3f}",
-    "unseen_dice": f"{table.unseen_dice['multiscale']:.3f}",
-    "their_seconds": times["SIMD"],
-    "paper_seconds": f"{seconds['encapsulate', 'pie']:.1f}",
-    "seconds": f"{seconds['multiscale', 'pie']:.2f}",
-    "paper_depth": f"{depths.simcol3d['encapsulate-int8']:.2f}",
-    "depth": f"{depths.simcol3d['multiscale-int8']:.2f}",
-    "rule_depth": f"{depths.simcol3d['darker']:.2f}",
-    "their_balanced": f"{table1.balanced['forest']:.1f}",
-    "paper_balanced": f"{balanced.loc['forest', 'Kvasir-Capsule']:.1f}",
-    "paper_see_ai": f"{balanced.loc['forest', 'SEE-AI']:.1f}",
-    "classifier_see_ai": f"{balanced.loc['classifier', 'SEE-AI']:.1f}",
-    "balanced": f"{100 * patches.balanced['patch-classifier']:.1f}",
-}
-for prefix, name in (("paper_", "encapsulate"), ("", "multiscale"), ("rule_", "colour-rule")):
-    headlines |= {f"{prefix}dice": f"{dice[name]:.3f}", f"{prefix}clean": f"{clean[name]:.3f}"}
-for prefix, outcome in outcomes.items():
-    headlines[f"{prefix}kept"] = f"{outcome['lesions_kept']:.0%}"
-    headlines[f"{prefix}sent"] = f"{outcome['normal_sent']:.0%}"
-headlines |= dict(zip(("hold", "fail", "untested"), tally.sum(axis=1), strict=True))
-for name, value in headlines.items():
-    chapter.glue(f"score_{name}", value)
+claims = pd.DataFrame(board)[["claim", "paper", "ours", "data", "budget", "origin", "verdict"]]
+if out_dir or settings.mode != "stored":
+    write_whole(
+        settings.out_dir / "scoreboard.csv", claims.map(as_text).to_csv(index=False).encode()
+    )
+tally = pd.crosstab(claims["verdict"], claims["origin"]).rename_axis(index=None, columns=None)
+tally.reindex(COLOURS).dropna().astype(int)
 
 # %% [markdown]
 # ## Where the papers' numbers disagree
@@ -382,16 +495,18 @@ for name, value in headlines.items():
 #
 # ### The automaton's size
 #
-# Two 3×3 banks and the MLP come to 530 weights a channel, and 128 biases. The size in Table 1 is
-# that of the depth model, and it is one model's, beside the Dice of five.
+# Two 3×3 banks and the MLP come to 530 weights a channel, and 128 biases. The text gives the
+# segmenter 18 channels, but the size in Table 1 is that of 22. Their last KID2 script has 18 *hidden*
+# channels, and so 22 in all: most likely the table is right, and the text counts only those. The size
+# is one model's, beside the Dice of five.
 
 # %% tags=["hide-input"]
 weights = pd.Series({channels: 530 * channels + 128 for channels in (18, 22)})
 pd.DataFrame(
     {
         "float32 bytes": 4 * weights,
-        "is Table 1's size": 4 * weights == nca.printed_bytes,
-        "is our model's size": weights == nca.weights,
+        "is Table 1's size": 4 * weights == nca.bytes,
+        "is our shipped model's size": weights == shipped["dice"]["encapsulate"].record["weights"],
         "five models": 20 * weights,
     }
 ).rename_axis("channels")
@@ -403,9 +518,9 @@ pd.DataFrame(
 # %% tags=["hide-input"]
 pd.Series(
     {
-        "times smaller than the smallest U-Net": unets.printed_bytes.min() / nca.printed_bytes,
-        "Dice above the best U-Net's, %": 100 * (nca.printed_dice / unets.printed_dice.max() - 1),
-        "standard deviation of its Dice, %": 100 * nca.printed_dice_std,
+        "times smaller than the smallest U-Net": unets.bytes.min() / nca.bytes,
+        "Dice above the best U-Net's, %": 100 * (nca.dice / unets.dice.max() - 1),
+        "standard deviation of its Dice, %": 100 * nca.dice_std,
     }
 ).round(1).to_frame("from their Table 1")
 
@@ -417,8 +532,9 @@ pd.Series(
 # U-Nets, which suggests that all of them trained. We followed the text.
 
 # %% tags=["hide-input"]
-resnets = table.loc[["resnet-18", "resnet-34", "resnet-50"], ["printed_bytes", "bytes"]]
-resnets.astype(int).set_axis(["their bytes", "a whole U-Net of ours"], axis=1)
+resnets = ["resnet-18", "resnet-34", "resnet-50"]
+whole = [4 * shipped["dice"][name].record["weights"] for name in resnets]
+pd.DataFrame({"their bytes": printed.bytes[resnets], "a whole U-Net": whole}).rename_axis(None)
 
 # %% [markdown]
 # ### Firing, steps, time and memory
@@ -443,7 +559,7 @@ pd.Series(
 # %% [markdown]
 # Their two totals of steps are the same number of frames times 80 and times 14, the earliest step
 # at which the rule can stop. Its threshold is 0.1 in the text and 0.01 in the code's default, and
-# on our model that matters.
+# on our shipped model that matters.
 
 # %% tags=["hide-input"]
 print(
@@ -476,14 +592,14 @@ pd.DataFrame({"score": scores}).round(2).assign(passes=lambda t: t["score"] > ma
 
 # %% tags=["hide-input"]
 own = [*base, *meta]
-printed = pd.concat({"Table I": table1.loc[own], "Table II": table2.loc[own]}) / 100
-false_per_anomaly = printed.recall * (1 / printed.precision - 1)
-prevalence = (1 - printed.accuracy) / (1 - printed.recall + false_per_anomaly)
+both = pd.concat({"Table I": table1.loc[own], "Table II": table2.loc[own]}) / 100
+false_per_anomaly = both.recall * (1 / both.precision - 1)
+prevalence = (1 - both.accuracy) / (1 - both.recall + false_per_anomaly)
 specificity = 1 - false_per_anomaly * prevalence / (1 - prevalence)
 check = {
-    'their "AUC"': printed.balanced,
-    "(recall + specificity) / 2": (printed.recall + specificity) / 2,
-    "their accuracy": printed.accuracy,
+    'their "AUC"': both.balanced,
+    "(recall + specificity) / 2": (both.recall + specificity) / 2,
+    "their accuracy": both.accuracy,
     'accuracy of always "normal"': 1 - prevalence,
 }
 (100 * pd.DataFrame(check)).round(2)
