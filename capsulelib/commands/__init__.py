@@ -23,7 +23,7 @@ def on_frames(
     add = command(subparsers, name, summary, run)
     add("input", metavar="INPUT", nargs="+" if many else None, help="an image, a folder or a video")
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--overwrite", action="store_true", help="replace an earlier run of this command in DIR")
+    add("--overwrite", action="store_true", help="replace an earlier run in DIR")
     if many:
         add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that shares these paths")
         add("--workers", type=int, metavar="N", help="for several inputs here; default: one a core")

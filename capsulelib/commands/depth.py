@@ -15,7 +15,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         metavar="DEGREES",
         help="across the picture's width, for --ply; default: 110",
     )
-    add("--weights", help="joint, or a .safetensors or .nca file; default: the depth model")
+    add("--weights", help="joint (default), multiscale-depth, or a .safetensors or .nca file")
     add("--seed", type=int, default=0, help="of the cells' firing and noise")
 
 

@@ -9,7 +9,7 @@ from capsulelib.errors import note
 def register(subparsers: argparse._SubParsersAction) -> None:
     summary = "write a bleeding mask for each frame, and frames.csv"
     add = commands.on_frames(subparsers, "segment", summary, run)
-    add("--weights", help="distilled (default), multiscale, joint, or a .safetensors or .nca file")
+    add("--weights", help="joint (default), multiscale, or a .safetensors or .nca file")
     commands.thresholds(add, "LOGIT", 0)
     add("--seed", type=int, default=0, help="of the cells' firing and noise")
     add(
@@ -28,7 +28,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from capsulelib.models.nca.config import Stop
-    from capsulelib.tasks.bleeding.segment import Segmenter, segment_files
+    from capsulelib.pipeline import folder
+    from capsulelib.tasks.bleeding.segment import Segmenter
 
     stop = Stop(arguments.stop_threshold, healthy_below=arguments.healthy_below)
     segmenter = Segmenter(arguments.weights, stop, arguments.seed)
@@ -37,7 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
             f"--stop-threshold has no effect: this model's levels end by step {stop.earliest}, "
             "the earliest at which the rule can stop. Try --healthy-below."
         )
-    weights = [segmenter.model.fingerprint]
-    segmenter.threshold = commands.threshold(arguments, "bleeding", lambda: weights, 0)
-    done = segment_files(arguments.input, arguments.out, segmenter, arguments.overwrite)
+    segmenter.threshold = commands.threshold(arguments, "bleeding", segmenter.identity, 0)
+    done = folder.run(arguments.input, arguments.out, segmenter, overwrite=arguments.overwrite)
     return commands.report("Segmented", *done, arguments.out)

@@ -1,6 +1,9 @@
 """A stream of frames from an image, a folder, a video or a DICOM file."""
 
+import json
+import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,8 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from capsulelib.data import dicom, pages, video
+from capsulelib.data.files import digest
 from capsulelib.data.images import read_image
-from capsulelib.data.paths import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_files, is_image, name_of
+from capsulelib.data.paths import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    below,
+    find_files,
+    is_image,
+    name_of,
+)
 from capsulelib.data.video import Slot
 from capsulelib.errors import CapsuleError, note, some
 
@@ -24,33 +35,85 @@ class Frame(NamedTuple):
     image: np.ndarray | None
     error: str | None
     seconds: float | None = None  # from the start of a video
+    scale: float = 1  # pixels of the source for each of `image`, if the decoder scaled it down
 
 
-class Scaled(Frame):
-    """A frame of a video that was decoded `scale` times smaller than it is."""
+@dataclass(frozen=True)
+class Recording:
+    """An image, a folder or a video, listed once."""
 
-    scale: float
+    path: Path
+    files: dict[str, Path]  # to be read, by their names below `path`
+
+    @staticmethod
+    def of(input: str | Path, quiet: bool = False) -> "Recording":
+        """Unless `quiet`, it tells the user which files of a folder are not read."""
+        path = Path(input)
+        if path.is_dir():
+            return Recording(path, _listed(path, quiet))
+        if not path.is_file():
+            hint = " To papermill, pass a name such as 003 with -r." * path.name.isdecimal()
+            raise CapsuleError(f"There is no file or folder {path}.{hint}")
+        return Recording(path, {name_of(path.name): path})
+
+    @property
+    def is_video(self) -> bool:
+        return self.path.is_file() and not _has_pages(self.path)
+
+    def frames(
+        self, wanted: Callable[[int], bool] = lambda _: True, side: int | None = None
+    ) -> Iterator[Frame]:
+        """The frames in order, one in memory at a time; only those whose number is `wanted`.
+
+        The frames of a video, and the pages of a file, are 000000.png and up; in a folder, they
+        stand below their file's name. The decoder scales a video's shorter side down to `side`.
+        """
+        number, in_folder = 0, self.path.is_dir()
+        for file, path in self.files.items():
+            for name, slot in _slots(file, path, f"{file}/" if in_folder else "", side):
+                if wanted(number):
+                    yield _frame(name, slot, path, file)
+                number += 1
+
+    def count(self) -> int | None:
+        """How many frames to expect, if the headers say. A video that cannot be opened raises."""
+        if self.is_video:
+            return video.count(self.path)
+        counts = [_count(path) for path in self.files.values()]
+        return None if None in counts else sum(filter(None, counts))
+
+    def digest(self) -> str:
+        """A copy of the recording has the same digest, and an edited one another."""
+        names = [""] if self.is_video else list(self.files)
+        return digest(json.dumps(names), (p for p in self.files.values() if os.access(p, os.R_OK)))
 
 
 def iter_frames(
     input: str | Path, wanted: Callable[[int], bool] = lambda _: True, side: int | None = None
 ) -> Iterator[Frame]:
-    """The frames in order, one in memory at a time; only those whose number is `wanted`.
+    """`Recording.frames`. An input with no frames raises here, before the first is asked for."""
+    recording = Recording.of(input, quiet=True)
+    if recording.is_video:
+        recording.count()
+    return recording.frames(wanted, side)
 
-    A file is named by its path below `input`. The frames of a video, and the pages of a file,
-    are 000000.png and up; in a folder, they stand below their file's name.
-    An input with no frames raises here, before the first frame is asked for.
-    A video whose shorter side is over `side` gives `Scaled` frames of that size.
-    """
-    input = Path(input)
-    if (files := image_files(input)) is None:
-        video.count(input)
-    found = (
-        named
-        for name, path in (files or {"": input}).items()
-        for named in _slots(name, path, f"{name}/" if input.is_dir() else "", side)
-    )
-    return (_frame(*named) for number, named in enumerate(found) if wanted(number))
+
+def count_frames(input: str | Path) -> int | None:
+    return Recording.of(input, quiet=True).count()
+
+
+def image_files(input: Path) -> dict[str, Path] | None:
+    """The files to read by name, or None for a video."""
+    recording = Recording.of(input, quiet=True)
+    return None if recording.is_video else recording.files
+
+
+def recordings(input: Path) -> list[Recording]:
+    """Each file of a folder of videos or of multi-frame files. Any other input is one recording."""
+    whole = Recording.of(input)
+    if input.is_dir() and all(_is_video(p) or _count(p) != 1 for p in whole.files.values()):
+        return [Recording.of(path) for path in whole.files.values()]
+    return [whole]
 
 
 def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
@@ -66,55 +129,24 @@ def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
         yield batch
 
 
-def count_frames(input: str | Path) -> int | None:
-    """How many frames to expect; None if a video's header does not say."""
-    if (files := image_files(Path(input))) is None:
-        return video.count(Path(input))
-    counts = [_count(path) for path in files.values()]
-    return None if None in counts else sum(filter(None, counts))
-
-
-def image_files(input: Path) -> dict[str, Path] | None:
-    """The files to read by name, or None for a video. Videos beside images are left out."""
-    if input.is_dir():
-        files = find_files(input)
-        images = [path for path in files if _has_pages(path)]
-        if not images or all(_count(path) != 1 for path in images):
-            images = [path for path in files if _has_pages(path) or _is_video(path)]
-        if not images:
-            kinds = ", ".join(sorted(IMAGE_SUFFIXES))
-            raise CapsuleError(f"There are no images ({kinds}) or videos in {input}.")
-        if all(map(dicom.is_dicom, images)):  # their names tell no order
-            folders = {folder: i for i, folder in enumerate(path.parent for path in images)}
-            images.sort(key=lambda path: (folders[path.parent], dicom.position(path)))
-        return {name_of(path.relative_to(input)): path for path in images}
-    if not input.is_file():
-        hint = " To papermill, pass a name such as 003 with -r." * input.name.isdecimal()
-        raise CapsuleError(f"There is no file or folder {input}.{hint}")
-    return {name_of(input.name): input} if _has_pages(input) else None
-
-
-def recordings(input: Path) -> list[Path]:
-    """The files of a folder of videos or of multi-frame files. Any other input is one recording."""
-    try:
-        files = list((image_files(input) or {}).values()) if input.is_dir() else []
-    except CapsuleError:
-        return [input]
-    return files if files and all(_is_video(p) or _count(p) != 1 for p in files) else [input]
-
-
-def say_skipped(input: Path) -> None:
-    """Tell the user which files of a folder are not read."""
-    if not input.is_dir():
-        return
-    read = set((image_files(input) or {}).values())
-    left = [path for path in find_files(input) if path not in read]
-    videos = [name_of(path.relative_to(input)) for path in left if _is_video(path)]
-    others = [name_of(path.relative_to(input)) for path in left if not _is_video(path)]
-    if videos:
-        note(f"Skipped the videos beside the images in {input}: {some(videos)}. Name each.")
-    if others:
-        note(f"Skipped what is no image or video in {input}: {some(others)}.")
+def _listed(root: Path, quiet: bool) -> dict[str, Path]:
+    """The files of a folder that are read. Videos beside single images are left out."""
+    files = find_files(root)
+    read = list(filter(_has_pages, files))
+    if all(_count(path) != 1 for path in read):
+        read = [path for path in files if _has_pages(path) or _is_video(path)]
+    if not read:
+        kinds = ", ".join(sorted(IMAGE_SUFFIXES))
+        raise CapsuleError(f"There are no images ({kinds}) or videos in {root}.")
+    if all(map(dicom.is_dicom, read)):  # their names tell no order
+        folders = {folder: i for i, folder in enumerate(path.parent for path in read)}
+        read.sort(key=lambda path: (folders[path.parent], dicom.position(path)))
+    skipped = {name_of(below(root, p)): _is_video(p) for p in sorted(set(files) - set(read))}
+    if not quiet and (videos := [name for name in skipped if skipped[name]]):
+        note(f"Skipped the videos beside the images in {root}: {some(videos)}. Name each.")
+    if not quiet and (others := [name for name in skipped if not skipped[name]]):
+        note(f"Skipped what is no image or video in {root}: {some(others)}.")
+    return {name_of(below(root, path)): path for path in read}
 
 
 def stills(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
@@ -174,14 +206,12 @@ def _slots(name: str, path: Path, prefix: str, side: int | None) -> Iterator[tup
         yield f"{prefix}{number:06d}.png" if number else name, Slot(str(error), None)
 
 
-def _frame(name: str, slot: Slot) -> Frame:
-    if isinstance(slot.content, str):
-        return Frame(name, None, slot.content, slot.seconds)
+def _frame(name: str, slot: Slot, path: Path, file: str) -> Frame:
+    """An error calls the file by its name `file`, since the whole path often names the patient."""
     try:
-        frame = Frame(name, slot.content(), None, slot.seconds)
-    except CapsuleError as error:
-        return Frame(name, None, str(error), slot.seconds)
-    if slot.scale > 1:
-        frame = Scaled(*frame)
-        frame.scale = slot.scale
-    return frame
+        if not isinstance(slot.content, str):
+            return Frame(name, slot.content(), None, slot.seconds, slot.scale)
+        error = slot.content
+    except CapsuleError as raised:
+        error = str(raised)
+    return Frame(name, None, error.replace(str(path), file), slot.seconds)

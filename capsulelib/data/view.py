@@ -1,24 +1,80 @@
 """Between a frame of any size and the small square that a model sees."""
 
+from functools import cached_property
+
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from capsulelib.data import surround
+from capsulelib.data.pixels import as_rgb
 from capsulelib.data.surround import BLACK, filled, lit
 
-__all__ = ["BLACK", "enlarge", "inside", "shrink", "unrounded", "window"]
+__all__ = ["BLACK", "View", "enlarge", "inside", "of", "shrink", "unrounded", "window"]
 
 FIELD_OF_VIEW = 110.0  # degrees, from edge to edge of a pinhole camera
 
 
+class View:
+    """A uint8 RGB frame, in which the picture has been found once for all the models."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.image = image
+        self._corner, cropped = surround.remove(image)
+        self._lit = lit(cropped)
+        rows, columns = (np.flatnonzero(self._lit.mean(axis) > 0.05) for axis in (1, 0))
+        if not len(rows) or not len(columns):
+            rows, columns = (np.arange(side) for side in self._lit.shape)
+        top, left = self._corner
+        # The picture without the bars, borders and text around it, and where it lies in `image`.
+        self.picture = cropped[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        self.window = (
+            slice(top + rows[0], top + rows[-1] + 1),
+            slice(left + columns[0], left + columns[-1] + 1),
+        )
+
+    @cached_property
+    def inside(self) -> np.ndarray:
+        """The field of view. It is convex, so a dark lumen between lit pixels belongs to it."""
+        (top, left), (height, width) = self._corner, self._lit.shape
+        within = np.zeros(self.image.shape[:2], bool)
+        within[top : top + height, left : left + width] = filled(self._lit)
+        return within
+
+    def shrink(self, size: int = 64, layer: np.ndarray | None = None) -> np.ndarray:
+        """The picture as a square, by area averaging; or the same part of `layer`, its mask."""
+        part = self.picture if layer is None else layer[self.window]
+        return np.array(Image.fromarray(part).resize((size, size), Image.Resampling.BOX))
+
+    def enlarge(self, values: np.ndarray) -> np.ndarray:
+        """A model's map, back at the frame's size. It is NaN outside the field of view."""
+        large = np.full(self.image.shape[:2], np.nan, np.float32)
+        part = large[self.window]
+        small = Image.fromarray(np.asarray(values, np.float32))
+        part[:] = np.asarray(small.resize(part.shape[::-1], Image.Resampling.BILINEAR))
+        large[~self.inside] = np.nan
+        return large
+
+
+def of(frame: ArrayLike | View) -> View:
+    """The view of a user's frame: RGB, RGBA or grey, in 8 or 16 bits."""
+    return frame if isinstance(frame, View) else View(as_rgb(frame))
+
+
 def window(image: np.ndarray) -> tuple[slice, slice]:
-    """The rows and columns of the picture, without the bars, borders and text around it."""
-    return _window(*surround.remove(image))
+    return View(image).window
 
 
 def inside(image: np.ndarray) -> np.ndarray:
-    """The field of view. It is convex, so a dark lumen between lit pixels belongs to it."""
-    return _inside(*surround.remove(image), image)
+    return View(image).inside
+
+
+def shrink(image: np.ndarray, size: int = 64, layer: np.ndarray | None = None) -> np.ndarray:
+    return View(image).shrink(size, layer)
+
+
+def enlarge(values: np.ndarray, image: np.ndarray) -> np.ndarray:
+    return View(image).enlarge(values)
 
 
 def unrounded(frames: np.ndarray) -> np.ndarray:
@@ -29,37 +85,3 @@ def unrounded(frames: np.ndarray) -> np.ndarray:
         if lit(frame)[corners].mean() < 0.02 and (within := inside(frame)).any():
             frame[~within] = frame[within].mean(0)
     return frames
-
-
-def shrink(image: np.ndarray, size: int = 64, layer: np.ndarray | None = None) -> np.ndarray:
-    """The picture as a uint8 square, by area averaging; or the same part of `layer`, its mask."""
-    corner, picture = surround.remove(image)
-    part = picture[_window((0, 0), picture)] if layer is None else layer[_window(corner, picture)]
-    return np.array(Image.fromarray(part).resize((size, size), Image.Resampling.BOX))
-
-
-def enlarge(values: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """A model's map, back at the size of `image`. It is NaN outside the field of view."""
-    corner, picture = surround.remove(image)
-    large = np.full(image.shape[:2], np.nan, np.float32)
-    part = large[_window(corner, picture)]
-    small = Image.fromarray(np.asarray(values, np.float32))
-    part[:] = np.asarray(small.resize(part.shape[::-1], Image.Resampling.BILINEAR))
-    large[~_inside(corner, picture, image)] = np.nan
-    return large
-
-
-def _window(corner: tuple[int, int], picture: np.ndarray) -> tuple[slice, slice]:
-    (top, left), bright = corner, lit(picture)
-    rows, columns = (np.flatnonzero(bright.mean(axis) > 0.05) for axis in (1, 0))
-    if not len(rows) or not len(columns):
-        rows, columns = (np.arange(side) for side in bright.shape)
-    rows, columns = rows + top, columns + left
-    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-
-
-def _inside(corner: tuple[int, int], picture: np.ndarray, image: np.ndarray) -> np.ndarray:
-    (top, left), (height, width, _) = corner, picture.shape
-    within = np.zeros(image.shape[:2], bool)
-    within[top : top + height, left : left + width] = filled(lit(picture))
-    return within

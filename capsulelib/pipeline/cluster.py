@@ -1,28 +1,28 @@
-"""Many recordings at once, on Dask. Each is one task, which another worker can resume."""
+"""Several recordings at once: in processes here, or on a Dask cluster."""
 
+import multiprocessing
 import os
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from tqdm import tqdm
 
-from capsulelib.data.frames import recordings, say_skipped
+from capsulelib.data.frames import Recording, recordings
 from capsulelib.data.paths import folded, name_of
 from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
+from capsulelib.pipeline import folder
 from capsulelib.pipeline.analysis import Analysis
-from capsulelib.pipeline.folder import Summary
-from capsulelib.pipeline.folder import run as run_one
 
-Outcome = Summary | str  # or why the whole recording failed
-# Dask would have malloc hand each freed array back to the system, which makes the next one slow.
-# It sets that in our own environment, so the caller's later child processes would inherit it too.
-KEEP_HEAP = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+Outcome = folder.Summary | str  # or why the whole recording failed
+Job = tuple[Recording | Path, Path, Analysis, bool]  # the first arguments of `_one`
 
 
 def run(
@@ -36,62 +36,37 @@ def run(
     """Each folder's outcome. One input goes into `out`, and each of several into `out`/<its name>.
 
     Each video in a folder of videos is an input. The workers of a `scheduler` need capsulelib,
-    and these same paths. With none, `workers` processes start here. A single input then needs no
-    Dask, and its failure is raised.
+    and these same paths. With none, `workers` processes start here, and the failure of a single
+    input is raised.
     """
     if workers is not None and workers < 1:
         raise CapsuleError(f"workers is 1 or more, not {workers}.")
-    given = [Path(os.path.abspath(input)) for input in inputs]
-    folders = _folders(given, Path(out))
-    if list(folders.values()) == given[:1] and not scheduler:
-        return {Path(out): run_one(inputs[0], out, analysis, overwrite=overwrite)}
-    for input in given:
-        with suppress(CapsuleError):  # it becomes that input's outcome
-            say_skipped(input)
-    import dask
-    from distributed import Client, KilledWorker, LocalCluster, as_completed
-
-    analysis = replace(analysis)  # without any model that it has loaded
-    replace(analysis).identity()  # bad weights fail here, and once
-    with ExitStack() as stack:
-        count = min(len(folders), workers or cores())
-        stack.enter_context(dask.config.set(KEEP_HEAP))
-        address = scheduler or stack.enter_context(
-            LocalCluster(
-                n_workers=count, threads_per_worker=1, memory_limit=None, dashboard_address=None
-            )
-        )
-        try:
-            client = stack.enter_context(Client(address, timeout=20, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise CapsuleError(f"No Dask scheduler answers at {scheduler}: {error}") from error
-        tasks = {
-            client.submit(_one, input, folder.absolute(), analysis, overwrite, pure=False): folder
-            for folder, input in folders.items()
-        }
-        outcomes = {}
-        for task in tqdm(as_completed(tasks, loop=client.loop), total=len(tasks), disable=None):
-            try:
-                outcomes[tasks[task]] = task.result()
-            except KilledWorker:
-                outcomes[tasks[task]] = "Every worker that took this recording died."
-            except (CancelledError, OSError):
-                outcomes[tasks[task]] = (
-                    "The connection to the Dask scheduler was lost. The same command resumes."
-                )
-    return {folder: outcomes[folder] for folder in folders}
+    out = Path(out)
+    found = _folders([Path(os.path.abspath(input)) for input in inputs], out)
+    if out in found and not scheduler:
+        return {out: folder.run(found[out], out, analysis, overwrite=overwrite)}
+    analysis.identity()  # bad weights fail here, and once
+    bare = replace(analysis)  # without the models that it has loaded
+    jobs = [(recording, path.absolute(), bare, overwrite) for path, recording in found.items()]
+    outcomes = _on_dask(jobs, scheduler) if scheduler else _here(jobs, workers or cores())
+    return dict(zip(found, tqdm(outcomes, total=len(jobs), disable=None), strict=True))
 
 
-def _folders(inputs: list[Path], out: Path) -> dict[Path, Path]:
-    found = []
+def _folders(inputs: list[Path], out: Path) -> dict[Path, Recording | Path]:
+    """Each recording by its folder. An input that cannot be listed fails when its turn comes."""
+    found: list[tuple[str, Recording | Path]] = []
     for input in inputs:
         top = Path() if len(inputs) == 1 else Path(_name(input))
-        for path in recordings(input):
+        parts: Sequence[Recording | Path] = [input]
+        with suppress(CapsuleError):
+            parts = recordings(input)
+        for part in parts:
+            path = part if isinstance(part, Path) else part.path
             below = "" if path == input else path.relative_to(input).with_name(_name(path))
-            found.append((name_of(top / below), path))
+            found.append((name_of(top / below), part))
     if twice := [name for name, n in Counter(folded(name) for name, _ in found).items() if n > 1]:
         raise CapsuleError(f"Two inputs are named {twice[0]}, and would share a folder of results.")
-    return {out / name: path for name, path in found}
+    return {out / name: part for name, part in found}
 
 
 def _name(input: Path) -> str:
@@ -99,8 +74,53 @@ def _name(input: Path) -> str:
     return input.name if input.is_dir() or input.suffix[1:].isdecimal() else input.stem
 
 
-def _one(input: Path, out: Path, analysis: Analysis, overwrite: bool) -> Outcome:
+def _here(jobs: list[Job], workers: int) -> Iterator[Outcome]:
+    if (count := min(len(jobs), workers)) == 1:
+        yield from (_one(*job, workers) for job in jobs)
+        return
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_parent)
     try:
-        return run_one(input, out, analysis, progress=False, threads=1, overwrite=overwrite)
+        for task in [pool.submit(_one, *job, workers // count) for job in jobs]:
+            try:
+                yield task.result()
+            except BrokenExecutor:
+                yield "A worker died. The same command resumes."
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed command would keep its folder locked."""
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def _on_dask(jobs: list[Job], scheduler: str) -> Iterator[Outcome]:
+    """Each recording is one task, which another worker can resume."""
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(scheduler, timeout=20, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CapsuleError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+    with client:
+        for task in [client.submit(partial(_one, *job, 1), pure=False) for job in jobs]:
+            try:
+                yield task.result()
+            except KilledWorker:
+                yield "Every worker that took this recording died."
+            except (CancelledError, OSError):
+                yield "The connection to the Dask scheduler was lost. The same command resumes."
+
+
+def _one(
+    input: Recording | Path, out: Path, analysis: Analysis, overwrite: bool, threads: int
+) -> Outcome:
+    try:
+        return folder.run(input, out, analysis, False, min(threads, folder.MOST_THREADS), overwrite)
     except (CapsuleError, OSError) as error:
         return str(error)

@@ -1,40 +1,34 @@
-"""The one writer of an output folder: frames.csv, and any files that a frame gets.
+"""From a recording to a folder of results: read a batch of frames, analyse it, write it.
 
-Rows are saved in pieces, so a killed run resumes to the same files. Free of torch.
+The rows of frames.csv are saved in pieces, so that a killed run resumes to the same files.
 """
 
 import csv
 import io
-import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain, count, islice, takewhile
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from capsulelib.data.files import as_text, locked, write_whole
-from capsulelib.data.frames import Frame, Scaled, batches, count_frames, iter_frames, say_skipped
-from capsulelib.data.images import png
+from capsulelib.data.files import as_text
+from capsulelib.data.frames import Frame, Recording, batches
 from capsulelib.engine.native import cores
-from capsulelib.errors import note
-from capsulelib.pipeline import manifest
-from capsulelib.pipeline.analysis import BOX, Analysis, complete, row
-from capsulelib.pipeline.manifest import LOCK, MANIFEST, OUTPUTS, PIECES
+from capsulelib.errors import CapsuleError
+from capsulelib.pipeline import outputs
+from capsulelib.pipeline.analysis import BOX, Analysis
+from capsulelib.pipeline.outputs import Folder
 
-__all__ = ["LOCK", "MANIFEST", "OUTPUTS", "PIECES", "Analysis", "Summary", "png", "run"]
-
+TABLE, PIECES = "frames.csv", ".pieces"
 PIECE = 256  # frames: the most that a kill can lose
 MOST_THREADS = 16  # each holds a batch of frames
-PATIENCE = 10  # seconds, for the lock of a worker that has just died
 
 T = TypeVar("T")
-Part = tuple[list[Frame], list[Frame]]  # the frames just before a batch, and the batch
 
 
 class Summary(NamedTuple):
@@ -43,7 +37,7 @@ class Summary(NamedTuple):
 
 
 def run(
-    input: str | Path,
+    input: str | Path | Recording,
     out: str | Path,
     analysis: Analysis,
     progress: bool = True,
@@ -52,93 +46,95 @@ def run(
 ) -> Summary:
     """Analyse an image, a folder or a video into `out`, and resume the same run if it is there.
 
-    A frame that cannot be read gets a row with its `error`. With `overwrite`, the results of
-    another input or other weights are replaced, and otherwise refused.
+    A frame that cannot be read gets a row with its `error`. Another run in `out` is refused,
+    or with `overwrite` replaced.
     """
-    input, out, analysis = Path(input), Path(out), complete(analysis)
+    recording = input if isinstance(input, Recording) else Recording.of(input, not progress)
+    total = recording.count()
     threads = 1 if analysis.SEQUENTIAL else threads or default_threads()
-    total, wanted = count_frames(input), manifest.describe(input, analysis)
-    if not overwrite and manifest.differs_in_weights(out, wanted):
-        released = manifest.describe(input, analysis.released())
-        if not manifest.differs_in_weights(out, released):
-            note(f"{out} keeps the earlier default models that began it, until --overwrite.")
-            analysis, wanted = analysis.released(), released
-    manifest.check(input, out, wanted, overwrite)  # before the lock, which is a file in `out`
-    if progress:
-        say_skipped(input)
-    with locked(out / LOCK, PATIENCE):
-        if not manifest.check(input, out, wanted, overwrite) or analysis.SEQUENTIAL:
-            manifest.clear(out, wanted)
-        if (out / "frames.csv").exists():
-            with open(out / "frames.csv", "rb") as table:
-                manifest.write(out, wanted, table)
-        else:
-            manifest.write(out, wanted)
-            _write_pieces(input, out, analysis, total, progress, threads)
-            manifest.write(out, wanted, _joined(out, wanted["columns"]))
-            write_whole(out / "frames.csv", _joined(out, wanted["columns"]))
-        shutil.rmtree(out / PIECES, ignore_errors=True)
-        analysis.finish(input, out)
-    with open(out / "frames.csv", newline="", encoding="utf-8") as file:
-        failed = np.fromiter((bool(line["error"]) for line in csv.DictReader(file)), bool)
-    return Summary(len(failed), int(failed.sum()))
+    this_run = {
+        "input": recording.digest(),
+        "weights": analysis.identity(),
+        "options": analysis.options(),
+        "columns": _header(analysis),
+    }
+    names = [TABLE, *analysis.folders(), *analysis.FILES]
+    with outputs.claim(Path(out), this_run, names, [recording.path], overwrite) as folder:
+        if folder.edited(TABLE):
+            raise CapsuleError(
+                f"{folder.path / TABLE} was edited after it was written. "
+                "Move it away, or pass --overwrite, and the frames are analysed again."
+            )
+        if not _is_done(folder, TABLE, analysis):
+            pieces = list(takewhile(lambda name: _is_done(folder, name, analysis), _pieces()))
+            start = len(pieces) * PIECE
+            owners = _owners(folder, pieces, analysis)
+            done = _analysed(_batches(recording, start, owners, analysis), analysis, threads)
+            bar = partial(tqdm, initial=start, unit="frame", disable=None if progress else True)
+            rows = iter(bar(_written(done, folder), recording.path.name, total))
+            for name in islice(_pieces(), len(pieces), None):
+                if not (piece := list(islice(rows, PIECE))):
+                    break
+                folder.write(name, _csv(piece))
+                pieces.append(name)
+            parts = ((folder.path / name).read_bytes() for name in pieces)
+            folder.write(TABLE, b"".join([_csv([_header(analysis)]), *parts]))
+        folder.remove(name for name in folder.files if name.startswith(f"{PIECES}/"))
+        analysis.finish(recording, folder)
+        failed = [bool(error) for _, error in _saved(folder, TABLE, analysis)]
+    return Summary(len(failed), sum(failed))
 
 
-def _joined(out: Path, header: list[str]) -> Iterator[bytes]:
-    yield _csv([header])
-    yield from (path.read_bytes() for path in sorted((out / PIECES).glob("*.csv")))
+Batch = tuple[list[Frame], list[Frame]]  # the frames just before a batch, and the batch
+Result = tuple[list[object], dict[str, bytes]]  # a frame's row, and its files by name
 
 
-def _write_pieces(
-    input: Path, out: Path, analysis: Analysis, total: int | None, progress: bool, threads: int
-) -> None:
-    number = len(list((out / PIECES).glob("*.csv")))
-    start, quiet = number * PIECE, None if progress else True
-    frames = iter_frames(input, lambda i: i >= start - analysis.OVERLAP, analysis.side())
+def _batches(
+    recording: Recording, start: int, owners: dict[str, str], analysis: Analysis
+) -> Iterator[Batch]:
+    """No batch spans two pieces, so a resumed run has the batches of an unbroken one."""
+    frames = recording.frames(lambda i: i >= start - analysis.OVERLAP, analysis.side())
     before = list(islice(frames, min(start, analysis.OVERLAP)))
     if analysis.folders():
-        frames = _without_clashes(frames, manifest.analysed(out))
-    done = _analysed(
-        _overlapping(_aligned(frames), before, analysis.OVERLAP), analysis, out, threads
-    )
-    rows = iter(tqdm(done, input.name, total, initial=start, unit="frame", disable=quiet))
-    while piece := list(islice(rows, PIECE)):
-        write_whole(out / PIECES / f"{number:08d}.csv", _csv(piece))
-        number += 1
-
-
-def _without_clashes(frames: Iterable[Frame], done: Iterable[str]) -> Iterator[Frame]:
-    """a.jpg and a.png would share one output, so the later one becomes an error."""
-    owners = {Path(name).with_suffix(""): name for name in done}
-    for frame in frames:
-        if frame.image is not None and frame.seconds is None:  # a video's frames never clash
-            owner = owners.setdefault(Path(frame.name).with_suffix(""), frame.name)
-            if owner != frame.name:
-                frame = Frame(frame.name, None, f"Its output would replace that of {owner}.")
-        yield frame
-
-
-def _aligned(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
-    """Batches that never span two pieces, so a resumed run has those of an unbroken one."""
+        frames = _without_clashes(frames, owners)
     while first := list(islice(frames, 1)):
-        yield from batches(chain(first, islice(frames, PIECE - 1)))
+        for batch in batches(chain(first, islice(frames, PIECE - 1))):
+            yield before, batch
+            before = (before + batch)[-analysis.OVERLAP :] if analysis.OVERLAP else []
 
 
-def _overlapping(parts: Iterator[list[Frame]], before: list[Frame], count: int) -> Iterator[Part]:
-    for batch in parts:
-        yield before, batch
-        before = (before + batch)[-count:] if count else []
-
-
-def _analysed(
-    parts: Iterator[Part], analysis: Analysis, out: Path, threads: int
-) -> Iterator[list[object]]:
-    """Rows in order. Each thread takes a whole batch, while this one decodes the next."""
+def _analysed(parts: Iterator[Batch], analysis: Analysis, threads: int) -> Iterator[Result]:
+    """The results in order. Each thread takes a whole batch, while this one decodes the next."""
     # BLAS's own threads would spin on the cores that ours need. MKL keeps a limit for each thread.
     serial = partial(threadpool_limits, 1, "blas")
     with serial(), ThreadPoolExecutor(threads, initializer=serial) as pool:
-        jobs = (pool.submit(_rows, *part, analysis, out) for part in parts)
+        jobs = (pool.submit(_results, *part, analysis) for part in parts)
         yield from chain.from_iterable(ahead(jobs, threads))
+
+
+def _results(before: list[Frame], batch: list[Frame], analysis: Analysis) -> list[Result]:
+    earlier, images = ([f.image for f in part if f.image is not None] for part in (before, batch))
+    found = islice(analysis.outputs(earlier + images), len(earlier), None)
+    results = []
+    for frame in batch:
+        cells, files = ([""] * len(analysis.COLUMNS), ()) if frame.image is None else next(found)
+        cells = [
+            round(cell * frame.scale) if column in BOX and isinstance(cell, int) else cell
+            for column, cell in zip(analysis.COLUMNS, cells, strict=True)
+        ]
+        # Rounded down: a player that seeks to a later time shows the next frame.
+        time = "" if frame.seconds is None else f"{(frame.seconds * 1000 + 1e-6) // 1 / 1000:.3f}"
+        row = _row(analysis, as_text(frame.name), time, cells, as_text(frame.error or ""))
+        results.append((row, dict(zip(_files(frame.name, analysis), files, strict=False))))
+    return results
+
+
+def _written(results: Iterable[Result], folder: Folder) -> Iterator[list[object]]:
+    """Each row, once its files are written."""
+    for row, files in results:
+        for name, content in files.items():
+            folder.write(name, content)
+        yield row
 
 
 def default_threads() -> int:
@@ -153,36 +149,60 @@ def ahead(jobs: Iterator[Future[T]], count: int) -> Iterator[T]:
         yield coming.popleft().result()
 
 
-def _rows(
-    before: list[Frame], batch: list[Frame], analysis: Analysis, out: Path
-) -> list[list[object]]:
-    """Write the files of a batch, and return its rows."""
-    earlier, images = ([f.image for f in part if f.image is not None] for part in (before, batch))
-    found = islice(analysis.outputs(earlier + images), len(earlier), None)
-    rows: list[list[object]] = []
-    for frame in batch:
-        cells, files = ([""] * len(analysis.COLUMNS), ()) if frame.image is None else next(found)
-        if isinstance(frame, Scaled):
-            cells = _in_source_pixels(cells, analysis.COLUMNS, frame.scale)
-        for path, content in zip(
-            manifest.files(out, analysis.folders(), frame.name), files, strict=False
-        ):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        time = "" if frame.seconds is None else f"{frame.seconds:.3f}"
-        rows.append(row(analysis, as_text(frame.name), time, cells, as_text(frame.error or "")))
-    return rows
+def _header(analysis: Analysis) -> list[object]:
+    return _row(analysis, "frame", "seconds", analysis.COLUMNS, "error")
 
 
-def _in_source_pixels(
-    cells: Sequence[object], columns: Sequence[str], scale: float
+def _row(
+    analysis: Analysis, frame: str, seconds: str, cells: Sequence[object], error: str
 ) -> list[object]:
-    return [
-        round(cell * scale) if name in BOX and isinstance(cell, int) else cell
-        for name, cell in zip(columns, cells, strict=True)
-    ]
+    before = cells[: analysis.BEFORE_ERROR]
+    return [frame, *[seconds] * analysis.TIMED, *before, error, *cells[len(before) :]]
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> bytes:
     csv.writer(text := io.StringIO()).writerows(rows)
     return text.getvalue().encode(errors="replace")
+
+
+def _stem(frame: str) -> str:
+    return str(PurePosixPath(frame).with_suffix(""))
+
+
+def _files(frame: str, analysis: Analysis) -> list[str]:
+    return [f"{name}/{_stem(frame)}{suffix}" for name, suffix in analysis.folders().items()]
+
+
+def _pieces() -> Iterator[str]:
+    return (f"{PIECES}/{number:08d}.csv" for number in count())
+
+
+def _saved(folder: Folder, table: str, analysis: Analysis) -> Iterator[tuple[str, str]]:
+    """The name and the error of each frame in frames.csv, or in a piece of it."""
+    error = _header(analysis).index("error")
+    with open(folder.path / table, newline="", encoding="utf-8", errors="replace") as file:
+        for row in islice(csv.reader(file), table == TABLE, None):
+            yield "".join(row[:1]).removeprefix("./"), "".join(row[error : error + 1])
+
+
+def _is_done(folder: Folder, table: str, analysis: Analysis) -> bool:
+    """Whether the table is there, with every file of its frames."""
+    if analysis.SEQUENTIAL or not (folder.path / table).exists():
+        return False
+    frames = (frame for frame, error in _saved(folder, table, analysis) if not error)
+    return all((folder.path / name).exists() for f in frames for name in _files(f, analysis))
+
+
+def _owners(folder: Folder, pieces: list[str], analysis: Analysis) -> dict[str, str]:
+    rows = chain.from_iterable(_saved(folder, name, analysis) for name in pieces)
+    return {_stem(frame): frame for frame, error in rows if not error}
+
+
+def _without_clashes(frames: Iterable[Frame], owners: dict[str, str]) -> Iterator[Frame]:
+    """a.jpg and a.png would share one output, so the later one becomes an error."""
+    for frame in frames:
+        if frame.image is not None and frame.seconds is None:  # a video's frames never clash
+            owner = owners.setdefault(_stem(frame.name), frame.name)
+            if owner != frame.name:
+                frame = Frame(frame.name, None, f"Its output would replace that of {owner}.")
+        yield frame

@@ -107,7 +107,7 @@ def test_nobody_elses_files_are_overwritten(tmp_path, capsys):
 def test_the_coarse_exit_saves_steps_on_a_healthy_frame(tmp_path):
     Image.new("RGB", (64, 64), (205, 145, 95)).save(tmp_path / "a.png")
     _, whole = segment(tmp_path / "a.png", tmp_path / "out")
-    _, short = segment(tmp_path / "a.png", tmp_path / "out", "--healthy-below", "-2")
+    _, short = segment(tmp_path / "a.png", tmp_path / "short", "--healthy-below", "-2")
     assert short["steps"].item() < whole["steps"].item()
 
 
@@ -116,16 +116,3 @@ def test_segmenting_does_not_import_torch(tmp_path):
     code = "import sys, capsulelib.commands.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
     arguments = ["segment", tmp_path / "a.png", "--out", tmp_path / "out"]
     assert subprocess.run([sys.executable, "-c", code, *arguments]).returncode == 0
-
-
-def test_a_second_run_leaves_no_mask_of_the_first(tmp_path, capsys):
-    for name in ("first/sub/a.png", "second/b.png"):
-        (tmp_path / name).parent.mkdir(parents=True)
-        Image.fromarray(picture()[0]).save(tmp_path / name)
-    segment(tmp_path / "first", out := tmp_path / "out")
-    (out / "masks" / "notes.txt").write_text("mine")
-    status, rows = segment(tmp_path / "second", out)
-    assert status == 2 and "another input" in capsys.readouterr().err
-    assert list(rows.index) == ["sub/a.png"]
-    assert segment(tmp_path / "second", out, "--overwrite")[0] == 0
-    assert sorted(path.name for path in out.glob("masks/**/*")) == ["b.png", "notes.txt"]

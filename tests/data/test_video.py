@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from capsulelib.data.frames import count_frames, iter_frames, recordings, say_skipped
+from capsulelib.data.frames import count_frames, iter_frames, recordings
 
 KINDS = {
     "b.avi": ("h264", {"bf": "3", "b_strategy": "0"}),
@@ -119,11 +119,10 @@ def test_a_video_is_shown_as_ffmpeg_shows_it(angle, mirror, tmp_path):
 def test_a_folder_of_videos_is_several_recordings(tmp_path, capsys):
     paths = [write(tmp_path / name, range(2)) for name in ("a.mp4", "j.avi")]
     (tmp_path / "notes.txt").touch()
-    assert recordings(tmp_path) == paths and count_frames(tmp_path) == 4
+    assert [each.path for each in recordings(tmp_path)] == paths and count_frames(tmp_path) == 4
     names = [f"{path.name}/00000{n}.png" for path in paths for n in (0, 1)]
     assert [frame.name for frame in iter_frames(tmp_path)] == names
     (tmp_path / "still.jpg").touch()
-    assert recordings(tmp_path) == [tmp_path] and count_frames(tmp_path) == 1
-    say_skipped(tmp_path)
+    assert len(recordings(tmp_path)) == 1 and count_frames(tmp_path) == 1
     said = capsys.readouterr().err
     assert "a.mp4, j.avi" in said and "notes.txt" in said

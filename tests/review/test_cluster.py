@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 import time
@@ -16,14 +15,14 @@ from capsulelib.pipeline import folder
 PRELOAD = """
 import os, time
 from capsulelib.data import files
-from capsulelib.pipeline import folder
+from capsulelib.pipeline import folder, outputs
 folder.PIECE = 64
 def stalling(path, content):
     if path.name == "00000001.csv" and os.environ["ROLE"] == "victim":
         open("stalled", "w").close()
         time.sleep(3600)
     files.write_whole(path, content)
-folder.write_whole = stalling
+outputs.write_whole = stalling
 """
 
 
@@ -73,7 +72,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(
 
     for path in recordings:
         assert capsule("review", path, "--out", tmp_path / "near" / path.stem) == 0
-        for name in folder.OUTPUTS:
+        for name in ("frames.csv", "events.csv", "report.html"):
             far, near = (tmp_path / place / path.stem / name for place in ("far", "near"))
             assert far.read_bytes() == near.read_bytes()
 
@@ -102,18 +101,18 @@ def test_a_lost_scheduler_is_named(capsule, recordings, tmp_path, capsys):
     assert "scheduler was lost" in capsys.readouterr().err
 
 
-def test_a_folders_videos_run_here_and_one_may_fail(
-    capsule, recordings, tmp_path, capsys, monkeypatch
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_folders_videos_run_here_without_dask_and_one_may_fail(
+    capsule, recordings, tmp_path, capsys, monkeypatch, workers
 ):
-    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.setattr("socket.socket.listen", lambda *_: pytest.fail("It opened a port."))
     (tmp_path / "notes.mp4").write_text("no video")
-    for path in recordings[1:]:
-        path.unlink()
-    assert capsule("score", tmp_path, "--out", tmp_path / "out", "--workers", 1) == 1
+    recordings[1].unlink()
+    assert capsule("score", tmp_path, "--out", tmp_path / "out", "--workers", workers) == 1
     said = capsys.readouterr()
     assert "Scored 80 of 80" in said.out and "notes.mp4 is not an image or a video" in said.err
     assert [path.parent.name for path in tmp_path.glob("out/*/frames.csv")] == ["healthy"]
-    assert "MALLOC_TRIM_THRESHOLD_" not in os.environ  # it would slow every later child process
 
 
 def test_two_inputs_never_share_a_folder(capsule, tmp_path, capsys):
@@ -122,10 +121,10 @@ def test_two_inputs_never_share_a_folder(capsule, tmp_path, capsys):
 
 
 def test_no_more_workers_start_than_the_job_has_cores(capsule, tmp_path, monkeypatch):
-    def refuse(n_workers, **_):
-        raise KeyError(n_workers)
+    def refuse(workers, *_):
+        raise KeyError(workers)
 
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: {5}, raising=False)
-    monkeypatch.setattr("distributed.LocalCluster", refuse)
-    with pytest.raises(KeyError, match="^1$"):
-        capsule("score", "a.mp4", "b.mp4", "--out", tmp_path / "out")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {5, 6}, raising=False)
+    monkeypatch.setattr("capsulelib.pipeline.cluster.ProcessPoolExecutor", refuse)
+    with pytest.raises(KeyError, match="^2$"):
+        capsule("score", "a.mp4", "b.mp4", "c.mp4", "--out", tmp_path / "out")

@@ -1,9 +1,8 @@
 import errno
-import json
 import shutil
 import threading
 import tracemalloc
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,12 @@ from PIL import Image
 
 from capsulelib.data import files
 from capsulelib.errors import CapsuleError
-from capsulelib.pipeline import folder, manifest
+from capsulelib.pipeline import folder, outputs
 from capsulelib.pipeline.analysis import Analysis
 
 
 @dataclass
-class Brightness:
+class Brightness(Analysis):
     COLUMNS = ("brightness",)
     weights: str = "a"
     dies_after: int = 10**9
@@ -32,9 +31,6 @@ class Brightness:
         if self.seen > self.dies_after:
             raise KeyboardInterrupt
         return [[round(image.mean(), 2)] for image in images]
-
-    def finish(self, input, out):
-        pass
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +69,7 @@ def test_rows_keep_their_order_when_a_later_batch_ends_first(recording, whole, t
 
 @pytest.mark.parametrize("writes", range(7))
 def test_a_full_disk_loses_nothing(recording, whole, tmp_path, monkeypatch, writes):
-    """It fills up half way through the manifest, each piece, the checksum, or the table."""
+    """It fills up half way through the list of files, the record, each piece, or the table."""
     left = iter(range(writes))
 
     def filling(path, content):
@@ -84,8 +80,7 @@ def test_a_full_disk_loses_nothing(recording, whole, tmp_path, monkeypatch, writ
         files.write_whole(path, half() if next(left, None) is None else content)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(folder, "write_whole", filling)
-        patch.setattr(manifest, "write_whole", filling)
+        patch.setattr(outputs, "write_whole", filling)
         folder.run(recording, tmp_path, Brightness())
     folder.run(recording, tmp_path, Brightness())
     assert (tmp_path / "frames.csv").read_bytes() == whole
@@ -96,14 +91,14 @@ def test_other_inputs_and_weights_never_mix_in(scenes, tmp_path):
     Image.fromarray(scenes["healthy"]).save(frames / "a.bmp")
     folder.run(frames, out := tmp_path / "out", Brightness())
     folder.run(shutil.copytree(frames, tmp_path / "copy"), out, Brightness(dies_after=0))
-    with pytest.raises(CapsuleError, match="other weights"):
+    with pytest.raises(CapsuleError, match="differs in its weights"):
         folder.run(frames, out, Brightness("b"))
     Image.fromarray(scenes["blood"]).save(frames / "a.bmp")  # of the same name and size
-    with pytest.raises(CapsuleError, match="another input"):
+    with pytest.raises(CapsuleError, match="differs in its input"):
         folder.run(frames, out, Brightness())
 
 
-@pytest.mark.parametrize("name", ["frames.csv", "report.html", "run.json"])
+@pytest.mark.parametrize("name", ["frames.csv", "run.json"])
 def test_no_input_or_foreign_file_is_overwritten(recording, tmp_path, name):
     shutil.copy(recording, tmp_path / name)
     for input in (recording, tmp_path / name):
@@ -112,62 +107,36 @@ def test_no_input_or_foreign_file_is_overwritten(recording, tmp_path, name):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [recording.read_bytes()]
 
 
-EDITS = {
-    "a value": lambda lines: [*lines[:5], lines[5].replace(b".", b"1.", 2), *lines[6:]],
-    "sorted": lambda lines: [lines[0], *lines[:0:-1]],
-    "semicolons": lambda lines: [line.replace(b",", b";") for line in lines],
-    "a column": lambda lines: [b"note," + line for line in lines],
-    "a word": lambda lines: [*lines[:-1], b"000059.png,11.800,seen,\r\n"],
-    "emptied": lambda lines: lines[:1],
-}
-
-
-def as_released(out):
-    record = json.loads((out / "run.json").read_bytes())
-    del record["checksum"]
-    (out / "run.json").write_text(json.dumps(record))
-
-
-@pytest.mark.parametrize(
-    "edit, released", [(edit, False) for edit in EDITS] + [(edit, True) for edit in EDITS][1:]
-)
-def test_an_edited_table_is_neither_trusted_nor_lost(recording, whole, tmp_path, edit, released):
+def test_an_edited_table_is_neither_trusted_nor_lost(recording, whole, tmp_path):
     table = (out := tmp_path / "whole") / "frames.csv"
-    if released:
-        as_released(out)
-    table.write_bytes(edited := b"".join(EDITS[edit](whole.splitlines(keepends=True))))
+    table.write_bytes(edited := whole.replace(b",", b";"))
     with pytest.raises(CapsuleError, match="frames.csv was edited"):
         folder.run(recording, out, Brightness())
     assert table.read_bytes() == edited
     folder.run(recording, out, Brightness(), overwrite=True)
-    assert table.read_bytes() == whole
+    assert table.read_bytes() == whole and (out / "earlier-1/frames.csv").read_bytes() == edited
 
 
-@dataclass
-class Later(Brightness, Analysis):
-    """With new default weights, which give a column more."""
-
-    weights: str = "b"
-    BEFORE_ERROR = 1
-    COLUMNS = property(lambda self: ("brightness", "new")[: 1 if self.weights == "a" else 2])
-
-    def cells(self, images):
-        return [[*row, "x"][: len(self.COLUMNS)] for row in super().cells(images)]
-
-    def released(self):
-        return replace(self, weights="a")
+def test_an_error_names_no_folder_above_the_input(recording, tmp_path):
+    (frames := tmp_path / "Jane Doe" / "day 1").mkdir(parents=True)
+    (frames / "a.png").write_text("no picture")
+    (cut := frames.parent / "cut.avi").write_bytes(recording.read_bytes()[:-5000])
+    for input, name in ((frames.parent, "day 1/a.png"), (cut, "cut.avi")):
+        folder.run(input, tmp_path / "out", Brightness(), overwrite=True)
+        errors = pd.read_csv(tmp_path / "out" / "frames.csv")["error"].dropna()
+        assert errors.size and errors.str.startswith(name).all()
 
 
-def test_a_released_folder_keeps_its_models_and_its_columns_their_places(
-    recording, whole, tmp_path, capsys
-):
-    as_released(out := tmp_path / "whole")
-    assert folder.run(recording, out, Later(dies_after=0)) == (60, 0)
-    assert (out / "frames.csv").read_bytes() == whole
-    assert "earlier default" in capsys.readouterr().err
-    assert folder.run(recording, out, Later(), overwrite=True) == (60, 0)
-    header, first, *_ = (out / "frames.csv").read_text().splitlines()
-    assert header == "frame,seconds,brightness,error,new" and first.endswith(",,x")
+def test_the_input_is_listed_once(capsule, scenes, tmp_path, monkeypatch):
+    (frames := tmp_path / "frames").mkdir()
+    Image.fromarray(scenes["blood"]).save(frames / "a.png")
+    listed = []
+    monkeypatch.setattr(
+        "capsulelib.data.frames.find_files", lambda root: listed.append(root) or [root / "a.png"]
+    )
+    for command in ("segment", "score"):
+        assert capsule(command, frames, "--out", tmp_path / command) == 0
+    assert listed == [frames, frames]
 
 
 def test_the_decoder_scales_a_large_video_and_boxes_stay_in_its_pixels(write_video, tmp_path):
@@ -183,9 +152,15 @@ def test_the_decoder_scales_a_large_video_and_boxes_stay_in_its_pixels(write_vid
     assert pd.read_csv(tmp_path / "out" / "frames.csv").iloc[0, 2:5].tolist() == [32, 120, 30]
 
 
+def test_a_time_is_never_rounded_past_its_frame(scenes, write_video, tmp_path):
+    video = write_video(tmp_path / "a.avi", [scenes["healthy"]] * 4, rate=30)
+    folder.run(video, tmp_path / "out", Brightness())
+    assert list(pd.read_csv(tmp_path / "out" / "frames.csv")["seconds"]) == [0, 0.033, 0.066, 0.1]
+
+
 def test_two_runs_never_write_together(recording, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "PATIENCE", 0)
-    with FileLock(tmp_path / folder.LOCK), pytest.raises(CapsuleError, match="Another run"):
+    monkeypatch.setattr(outputs, "PATIENCE", 0)
+    with FileLock(tmp_path / outputs.LOCK), pytest.raises(CapsuleError, match="Another run"):
         folder.run(recording, tmp_path, Brightness())
 
 

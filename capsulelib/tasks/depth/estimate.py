@@ -10,30 +10,31 @@ from numpy.typing import ArrayLike
 
 from capsulelib import engine
 from capsulelib.data import view
-from capsulelib.data.images import as_rgb, png
+from capsulelib.data.images import png
+from capsulelib.data.view import View
 from capsulelib.pipeline import folder
 from capsulelib.pipeline.analysis import Analysis, Output
 from capsulelib.tasks.depth import clouds, maps
 
 
 class DepthEstimator:
-    """`weights` is a .safetensors or .nca file; by default the shipped model."""
+    """`weights` is a .safetensors or .nca file, or a name in `registry.MODELS`."""
 
     def __init__(self, weights: str | Path | None = None, seed: int = 0) -> None:
         self.model, self.seed = engine.load(weights or "joint", "depth"), seed
 
-    def __call__(self, image: ArrayLike) -> np.ndarray:
+    def __call__(self, image: ArrayLike | View) -> np.ndarray:
         """Depth at the frame's size, where the nearest wall is 1. It is NaN outside the view."""
         return self.many([image])[0]
 
-    def many(self, images: Sequence[ArrayLike]) -> list[np.ndarray]:
+    def many(self, images: Sequence[ArrayLike | View]) -> list[np.ndarray]:
         """Several frames, on all cores."""
         if not len(images):
             return []
-        frames = [as_rgb(image) for image in images]
-        small = np.stack([view.shrink(frame, self.model.size) for frame in frames])
+        frames = [view.of(image) for image in images]
+        small = np.stack([frame.shrink(self.model.size) for frame in frames])
         answers = engine.run(self.model, small, self.seed).logits
-        return [maps.depth(view.enlarge(*pair)) for pair in zip(answers, frames, strict=True)]
+        return list(map(maps.depth, map(View.enlarge, frames, answers)))
 
 
 @dataclass(frozen=True)
