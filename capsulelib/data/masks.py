@@ -4,44 +4,54 @@ A label is a grey level as it is, or a colour as COLOUR + 0xRRGGBB. A set's mask
 together: 255 can be the lesion in one set, and the border to ignore in another.
 """
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ImageColor, ImageOps
+from PIL import Image, ImageColor, ImageOps
 
-from capsulelib.data import pages
-from capsulelib.data.pixels import ORIENTATION, Page, check_size
+from capsulelib.data.pixels import check_size
 from capsulelib.data.runs import Runs
 from capsulelib.errors import CapsuleError, note, some
 
 COLOUR, CLEAR = 2**32, -(2**32)  # the second is a transparent pixel
 VOID = 255  # beside class numbers it means "ignore", as in Pascal VOC and Cityscapes
 NUMBERS = 32  # class numbers lie below this, and visible greys above
-PLAIN = ("1", "L", "P", "P;1", "P;2", "P;4", "RGB")  # the PNG layouts that `_plain` reads
+LOSSY = (".jfif", ".jpeg", ".jpg")
 Label = str | int | None  # as a user gives it: "2", "1,3", "#ff0000", "255,0,0" or "red"
+Class = tuple[str, str | int]  # ("name", "blood"), ("number", 2), ("YOLO", 0) or ("level", 255)
 
 
-class Legend(NamedTuple):
-    """The labels of the lesion, and those that count for nothing. Any other is healthy."""
+@dataclass(frozen=True)
+class Legend:
+    """The labels of the lesion, and those that count for nothing. Any other is healthy.
+
+    `classes` has every way in which the set calls a class, and whether that is the lesion.
+    A `binary` set has no other class but the background. Predictions are read by these two.
+    """
 
     marked: tuple[int, ...]
     ignored: tuple[int, ...] = ()
+    classes: Mapping[Class, bool] = field(default_factory=dict, compare=False, repr=False)
+    binary: bool = field(default=True, compare=False, repr=False)
 
     def __str__(self) -> str:
-        marked, ignored = (some([_name(label) for label in part]) for part in self)
+        marked, ignored = (some(list(map(spelt, part))) for part in (self.marked, self.ignored))
         return f"{marked or 'nothing'} marks the lesion" + f", {ignored} is ignored" * bool(ignored)
 
-    def read(self, path: str | Path) -> tuple[np.ndarray, np.ndarray]:
-        """A file's marked pixels and its ignored ones, as bool (H, W)."""
-        runs, _ = read_runs(path)
-        return runs.where(self.marked), runs.where(self.ignored)
+
+def class_of(label: int) -> Class:
+    return "number" if 0 < label < NUMBERS else "level", label
+
+
+def spelt(label: int) -> str:
+    if label == CLEAR:
+        return "transparent"
+    return f"#{label - COLOUR:06x}" if label >= COLOUR else str(label)
 
 
 @dataclass
@@ -71,15 +81,20 @@ class Census:
             marked = self._foreground(self.pixels.keys() - ignored, ask)
             if len(marked) > 1 and not join:
                 raise CapsuleError(f"{ask}, or join several with commas.")
-        elif (marked := self._chosen(str(label))) <= numbered:
+        elif (marked := self.chosen(str(label))) <= numbered:
             ignored |= void
-        return Legend(tuple(sorted(marked)), tuple(sorted(ignored)))
+        shown = self.pixels.keys() - ignored - {CLEAR}
+        classes = {class_of(each): each in marked for each in shown}
+        indices = {i: each for i, each in self.numbers.items() if i and COLOUR <= each}
+        classes |= {("number", i): each in marked for i, each in indices.items() if each in shown}
+        binary = shown - marked <= {0} or len(shown - marked) == 1 and CLEAR not in self.pixels
+        return Legend(tuple(sorted(marked)), tuple(sorted(ignored)), classes, binary)
 
     def __str__(self) -> str:
         indices = {label: f"{i} = " for i, label in self.numbers.items() if i != label}
         return some(
             [
-                f"{indices.get(label, '')}{_name(label)} ({count / self.pixels.total():.1%})"
+                f"{indices.get(label, '')}{spelt(label)} ({count / self.pixels.total():.1%})"
                 for label, count in self.pixels.most_common()
             ],
             most=12,
@@ -92,7 +107,7 @@ class Census:
             return opaque  # black paint on a transparent layer
         if 0 in opaque:
             if around in opaque - {0}:
-                raise CapsuleError(f"{ask}: {_name(edge)} runs around them, as a background would.")
+                raise CapsuleError(f"{ask}: {spelt(edge)} runs around them, as a background would.")
             return opaque - {0}
         if len(opaque) > 1 and around in opaque:
             return opaque - {edge}
@@ -100,7 +115,8 @@ class Census:
             raise CapsuleError(f"{ask}: none of them is plainly the background.")
         return opaque
 
-    def _chosen(self, text: str) -> set[int]:
+    def chosen(self, text: str) -> set[int]:
+        """The labels that a user's numbers, palette indices or colours stand for."""
         words = re.findall(r"[^\s,()\[\]]+", text)
         if len(words) == 3 and all(word.isdecimal() for word in words):
             if (colour := _label(map(int, words))) in self.pixels and colour not in (0, 1):
@@ -129,58 +145,73 @@ def read_mask(path: str | Path, label: Label = None) -> np.ndarray:
 
 
 def read_runs(path: str | Path) -> tuple[Runs, dict[int, int]]:
-    """What `read_labels` gives, as runs."""
-    if os.fspath(path).lower().endswith(".png"):
-        with pages.first(path) as page:
-            if found := _plain(page):
-                return found
-    labels, numbers = read_labels(path)
-    return Runs.of(labels), numbers
+    """A true mask's labels, with soft edges made hard, and the label of each palette index."""
+    runs, numbers = read_as_saved(path, faded=True)
+    labels = runs.labels
+    if labels.dtype.kind == "f" and (labels % 1).any():
+        if not 0 <= labels.min() <= labels.max() <= 1:
+            raise CapsuleError(f"{path} holds neither whole numbers nor shares from 0 to 1.")
+        return Runs.of((runs.pixels() > 0.5).astype(np.int64)), {}
+    runs = replace(runs, labels=labels.astype(np.int64))
+    if Path(path).suffix.lower() in LOSSY or _is_soft(runs):
+        labels = runs.pixels()
+        return Runs.of(np.where(labels == CLEAR, CLEAR, _sharpened(labels, path))), {}
+    return runs, numbers
 
 
-def read_labels(path: str | Path) -> tuple[np.ndarray, dict[int, int]]:
-    """A file's labels, int64 (H, W), and for a palette the label of each index that it uses."""
-    if Path(path).suffix.lower() == ".npy":
-        return _labels(_array(path), path, False), {}
-    with pages.first(path) as page:
-        if page.total > 1:
-            raise CapsuleError(f"The mask {path} has {page.total} pages. Save one a file.")
-        pixels, image = page.decode(), page.image
-        lossy = image is not None and image.format in ("JPEG", "MPO")
-        labels = _labels(pixels, path, lossy)
-        if image is None or image.mode != "P":
-            return labels, {}
-        indices = np.asarray(ImageOps.exif_transpose(image))
-    used, places = np.unique(indices, return_index=True)
-    if len(used) > 1 and not pixels.any():  # saved with no palette
-        return indices.astype(np.int64), {}
-    return labels, dict(zip(used.tolist(), labels.flat[places].tolist(), strict=True))
+def read_as_saved(path: str | Path, faded: bool = False) -> tuple[Runs, dict[int, int]]:
+    """A file's labels, in its own type of number. With `faded`, paint may be half transparent."""
+    image = _open(Path(path))
+    if isinstance(image, np.ndarray):
+        return Runs.of(image), {}
+    if image.mode[0] in "IF" or image.mode in ("1", "L") and not image.has_transparency_data:
+        return Runs.of(np.asarray(image.convert("L") if image.mode == "1" else image)), {}
+    runs = Runs.of(np.asarray(image.convert("RGBA")).view("<u4")[..., 0])
+    red, green, blue, alpha = runs.labels.view(np.uint8).reshape(-1, 4).T.astype(np.int64)
+    grey = (red == green) & (green == blue)
+    labels = np.where(grey, red, COLOUR + (red << 16) + (green << 8) + blue)
+    if (soft := len(np.unique(alpha)) > 2) and not faded:
+        raise CapsuleError(f"{path} is partly transparent. Save it as grey levels.")
+    if alpha.any() or len(labels) == 1:  # else a renderer left it at zero
+        labels[alpha <= soft * alpha.max() / 2] = CLEAR
+    runs = replace(runs, labels=labels)
+    if image.mode != "P":
+        return runs, {}
+    indices = Runs.of(np.asarray(image))
+    if len(indices.labels) > 1 and not labels.any():  # saved with no palette
+        return indices, {}
+    shown = labels[runs.at(indices.lengths.cumsum() - 1)]
+    return runs, dict(zip(indices.labels.tolist(), shown.tolist(), strict=True))
 
 
-def _plain(page: Page) -> tuple[Runs, dict[int, int]] | None:
-    """The usual mask, an opaque PNG of flat classes, is judged by its runs and not its pixels."""
-    image: Any = page.image
-    if image is None or image.format != "PNG" or image.tile[0][3] not in PLAIN:
-        return None
-    if image.has_transparency_data or image.getexif().get(ORIENTATION, 1) != 1:
-        return None
-    if image.mode == "RGB":
-        runs = Runs.of(np.frombuffer(image.tobytes("raw", "RGBX"), "<u4").reshape(page.shape))
-    else:
-        runs = Runs.of(np.asarray(image.convert("L") if image.mode == "1" else image))
-    if len(used := sorted(set(runs.labels.tolist()))) > NUMBERS:
-        return None
-    if image.mode == "P":
-        palette = image.getpalette() or []
-        colours = [palette[3 * index : 3 * index + 3] for index in used]
-    else:
-        colours = [[*v.to_bytes(4, "little")[:3]] if image.mode == "RGB" else [v] * 3 for v in used]
-    found = [_label(colour) for colour in colours if colour]
-    if len(set(found)) < len(used) or (len(used) > 2 and sorted(found)[-2] >= NUMBERS):
-        return None  # it has no palette, or may have soft edges
-    labels = np.array(found)[np.searchsorted(used, runs.labels)]
-    numbers = dict(zip(used, found, strict=True)) if image.mode == "P" else {}
-    return Runs(labels, runs.lengths, runs.shape), numbers
+def _open(path: Path) -> Image.Image | np.ndarray:
+    """An upright picture, or numbers (H, W)."""
+    try:
+        if path.suffix.lower() == ".npy":
+            return _array(np.load(path, mmap_mode="r", allow_pickle=False), path)
+        with open(path, "rb") as file:
+            image = Image.open(file)
+            check_size(*image.size, path)
+            if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+                raise CapsuleError(f"The mask {path} has several pages. Save one a file.")
+            if image.mode.startswith("RGB") and re.search(r"(RGB[AX]?|LA);16", str(image.tile)):
+                raise CapsuleError(f"The mask {path} has 16-bit colours. Save it in 8, or as grey.")
+            ImageOps.exif_transpose(image, in_place=True)  # this loads it
+            return image
+    except (OSError, EOFError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise CapsuleError(f"Cannot read the mask {path}: {error}. Save it as PNG.") from error
+
+
+def _array(array: np.ndarray, path: Path) -> Image.Image | np.ndarray:
+    if array.ndim == 3 and 1 in array.shape[::2]:
+        array = array[0] if len(array) == 1 else array[..., 0]
+    coloured = array.shape[2:] == (3,) and array.dtype == np.uint8
+    if not (array.ndim == 2 or coloured) or array.dtype.kind not in "biuf" or not array.size:
+        raise CapsuleError(f"{path} is {array.dtype} {array.shape}; a mask is numbers (H, W).")
+    check_size(array.shape[1], array.shape[0], path)
+    if not np.isfinite(array).all():
+        raise CapsuleError(f"{path} holds values that are no finite numbers.")
+    return Image.fromarray(array) if coloured or array.dtype == bool else np.array(array)
 
 
 @lru_cache(16)
@@ -190,58 +221,25 @@ def _edge(height: int, width: int) -> np.ndarray:
     return np.sort(np.r_[row, row + column[-1], column, column + width - 1])
 
 
-def _array(path: str | Path) -> np.ndarray:
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
-        raise CapsuleError(f"{path} is damaged, or no array of numbers.") from error
-    array = array[0] if array.ndim == 3 and len(array) == 1 else array
-    pictured = array.ndim == 3 and array.shape[2] in (1, 3)
-    if not (array.ndim == 2 or pictured) or array.dtype.kind not in "biuf" or not array.size:
-        raise CapsuleError(f"{path} is {array.dtype} {array.shape}; a mask is numbers (H, W).")
-    check_size(array.shape[1], array.shape[0], path)
-    return np.array(array)
-
-
-def _labels(pixels: np.ndarray, path: object, lossy: bool) -> np.ndarray:
-    pixels, clear = np.atleast_3d(pixels), None
-    if pixels.shape[2] in (2, 4):
-        pixels, alpha = pixels[..., :-1], pixels[..., -1]
-        if alpha.any() or (pixels == pixels[0, 0]).all():  # else a renderer left it at zero
-            clear = alpha <= (alpha.max() / 2 if len(np.unique(alpha)) > 2 else 0)
-    if pixels.dtype.kind == "f" and (pixels % 1).any():
-        if not 0 <= pixels.min() <= pixels.max() <= 1:
-            raise CapsuleError(f"{path} holds neither whole numbers nor shares from 0 to 1.")
-        pixels = pixels > 0.5
-    pixels = pixels.astype(np.int64)
-    labels = pixels[..., 0]
-    if (coloured := (pixels[..., 1:] != pixels[..., :1]).any(axis=2)).any():
-        pixels = pixels >> 8 if pixels.max() > 255 else pixels
-        labels = np.where(coloured, COLOUR + pixels @ [2**16, 2**8, 1], pixels[..., 0])
-    if clear is not None and clear.any():
-        pixels[clear], labels = 0, np.where(clear, CLEAR, labels)
-    if lossy or _is_soft(labels):
-        labels = np.where(labels == CLEAR, CLEAR, _sharpened(pixels, path))
-    return labels
-
-
-def _is_soft(labels: np.ndarray) -> bool:
+def _is_soft(runs: Runs) -> bool:
     """Whether the further labels are blends along an edge. A class would cover an area."""
-    counts = _counts(labels[labels != CLEAR])
-    if len(counts) <= 2 or sum(label >= NUMBERS for label in counts) <= 1:
+    found = set(runs.labels.tolist()) - {CLEAR}
+    if len(found) <= 2 or sum(label >= NUMBERS for label in found) <= 1:
         return False
+    labels, counts = runs.pixels(), runs.counts()
     corner = labels[:-1, :-1]
     steady = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:]) & (corner == labels[1:, 1:])
-    further = ~np.isin(corner, [CLEAR, *sorted(counts, key=counts.__getitem__)[-2:]])
+    further = ~np.isin(corner, [CLEAR, *sorted(found, key=counts.__getitem__)[-2:]])
     return bool(further.any() and steady[further].mean() < 0.2)
 
 
-def _sharpened(pixels: np.ndarray, path: object) -> np.ndarray:
+def _sharpened(labels: np.ndarray, path: object) -> np.ndarray:
     """Two labels from a mask with soft edges or JPEG noise, parted half way."""
     from scipy import ndimage
 
-    top = 255 if pixels.max() <= 255 else 65535
-    pixels = np.broadcast_to(pixels * 255 // top, (*pixels.shape[:2], 3))
+    labels = labels.clip(0)[..., None]
+    greys = labels >> 8 if 255 < labels.max() < COLOUR else labels
+    pixels = np.where(labels < COLOUR, greys, labels >> [16, 8, 0] & 255)
     spread = ndimage.morphological_gradient(pixels, (5, 5, 1)).max(axis=2)
     flat = pixels[spread <= 12] if (spread <= 12).any() else pixels.reshape(-1, 3)
     common = np.quantile(flat, 0.5, axis=0, method="lower")
@@ -268,14 +266,3 @@ def _rounded(colour: np.ndarray) -> int:
 def _label(colour: Iterable[int]) -> int:
     red, green, blue = colour
     return red if red == green == blue else COLOUR + (red << 16) + (green << 8) + blue
-
-
-def _name(label: int) -> str:
-    if label == CLEAR:
-        return "transparent"
-    return f"#{label - COLOUR:06x}" if label >= COLOUR else str(label)
-
-
-def _counts(labels: np.ndarray) -> dict[int, int]:
-    found, counts = np.unique(labels, return_counts=True)
-    return dict(zip(found.tolist(), counts.tolist(), strict=True))

@@ -1,113 +1,115 @@
 """Which file is the mask of which image."""
 
 import os
-import re
 from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from capsulelib.data import sources
+from capsulelib.data import names, sources
 from capsulelib.data.images import read_image
-from capsulelib.data.paths import below, folded, is_image
+from capsulelib.data.paths import below, is_image, name_of
 from capsulelib.errors import CapsuleError, some
 
-WORDS = r"(?:mask|gt|ground[-_ ]?truth|seg(?:m|mentation)?|label|ann(?:o|otation)?)s?"
-MASK_AFFIX = re.compile(rf"(?:(?:[-_. ]+|(?<=\d)){WORDS})+$|^{WORDS}(?:[-_. ]+|(?=\d))", re.I)
-IMAGE_AFFIX = re.compile(r"[-_. ]+(?:image|img)$|^(?:image|img|frame)(?:[-_. ]+|(?=\d))")
-UNREAD = ".gz .h5 .json .mat .mha .nii .npz .nrrd .pt .txt .xml".split()  # formats of annotations
-HOW = "The mask of images/a.jpg is masks/a.png, or a_mask.png beside the image."
+UNREAD = ".gz .h5 .json .mat .mha .nii .npz .nrrd .pt .xml".split()  # formats of annotations
+HOW = f"The mask of images/a.jpg is masks/a.png, or a_mask.png beside it. {sources.TABLE}"
 
 
 class NoMasks(CapsuleError):
     """A folder has images alone. It may be one of class folders."""
 
 
-def is_mask(name: Path) -> bool:
-    """Judged by a file's path below the set's folder."""
-    return bool(MASK_AFFIX.search(name.stem)) or _within(sources.MASKS, name)
+def pictures(root: Path, files: Sequence[Path]) -> dict[Path, str]:
+    """The images and arrays among `files`, with their names below `root`."""
+    kept = (path for path in files if is_image(path) or _is_array(path.name))
+    return {path: name_of(below(root, path)) for path in kept}
 
 
-def pair(root: Path, files: list[Path]) -> tuple[dict[Path, Path | None], list[Path]]:
-    """Each image among `files` with its mask, and the files that are neither.
+def in_folder_of(kind: str, name: str) -> bool:
+    return any(names.is_folder_of(kind, folder) for folder in name.split("/")[:-1])
+
+
+def is_mask(name: str) -> bool:
+    """Judged by a picture's name below the set's folder."""
+    worded = names.MASK_WORD.search(names.stem(name.rpartition("/")[2])[-1])
+    return bool(worded) or in_folder_of(names.MASKS, name) or _is_array(name)
+
+
+def without_masks(found: dict[Path, str]) -> list[Path]:
+    """The frames among `pictures`. One named as seg_1.png is, is a frame if it has no image."""
+    images, masks = _parted(found)
+    owner = _owners(images)
+    # KID2 keeps its masks in <class>-annotations.
+    apart = f"(?:{names.MASKS}|.+-annotations)"
+    return [
+        path
+        for path, name in found.items()
+        if not (in_folder_of(apart, name) or _is_array(name) or path in masks and owner(name))
+    ]
+
+
+def pair(root: Path, files: Sequence[Path], found: dict[Path, str]) -> dict[Path, Path | None]:
+    """Each image among the pictures `found` with its mask.
 
     A mask that went unnoticed would turn a bleeding frame into a healthy one, so it raises.
     """
-    names = {path: below(root, path) for path in files}
-    keys = {path: _key(name) for path, name in names.items()}
-    read = [path for path in names if is_image(path) or path.suffix.lower() == ".npy"]
-    beside = {keys[path] for path in read if _within(sources.MASKS, names[path])}
-    images: dict[tuple[str, str], Path] = {}
-    masks = []
-    for path in read:
-        # Both images/seg_1.png and masks/seg_1.png may be so named.
-        framed = _within(sources.IMAGES, names[path]) and not _within(sources.MASKS, names[path])
-        if (is_mask(names[path]) and not (framed and keys[path] in beside)) or not is_image(path):
-            masks.append(path)
-        elif (first := images.setdefault(keys[path], path)) != path:
-            raise CapsuleError(f"{first} and {path} have the same name. Rename one. {HOW}")
-    bare = defaultdict(list)
-    for (place, stem), path in images.items():
-        bare[place, IMAGE_AFFIX.sub("", stem)].append(path)
-
-    def owner(mask: Path) -> Path | None:
-        place, stem = keys[mask]
-        stripped = place, MASK_AFFIX.sub("", stem)
-        alike = bare.get(stripped, [])
-        return (
-            images.get(keys[mask])
-            or images.get(stripped)
-            or (alike[0] if len(alike) == 1 else None)
-        )
-
-    pairs: dict[Path, Path | None] = dict.fromkeys(images.values())
-    if orphans := [names[mask] for mask in masks if images and not owner(mask)]:
-        raise CapsuleError(
-            f"{len(orphans)} mask(s) in {root} match no image: {some(orphans)}. {HOW}"
-        )
-    for mask in masks:
-        if (image := owner(mask)) and pairs[image]:
+    images, masks = _parted(found)
+    owner, pairs = _owners(images), dict[Path, Path | None].fromkeys(images)
+    owned = {mask: image for mask, name in masks.items() if (image := owner(name))}
+    if images and (orphans := [name for mask, name in masks.items() if mask not in owned]):
+        fault = f"{len(orphans):,} mask(s) in {root} match no image, or several"
+        raise CapsuleError(f"{fault}: {some(orphans)}. {HOW}")
+    for mask, image in owned.items():
+        if pairs[image]:
             raise CapsuleError(f"{pairs[image]} and {mask} have the same name. Keep one. {HOW}")
-        if image:
-            pairs[image] = mask
-    others = sorted(names.keys() - set(read))
-    for path in others:
-        if path.suffix.lower() in UNREAD and (image := owner(path)) and not pairs[image]:
-            if path.suffix.lower() != ".txt" or is_mask(names[path]):
-                raise CapsuleError(
-                    f"{path} may annotate {image.name}. Save it as a PNG mask. {HOW}"
-                )
-    if not images or not masks:
+        pairs[image] = mask
+    for path in (path for path in files if path.suffix.lower() in UNREAD):
+        name = os.path.splitext(name_of(below(root, path)).removesuffix(".gz"))[0]
+        if (image := owner(name)) and not pairs[image]:
+            raise CapsuleError(f"{path} may annotate {image.name}. Save it as a PNG mask. {HOW}")
+    if not owned:
         raise NoMasks(f"There are no {'masks' if images else 'images'} in {root}. {HOW}")
-    frame = read_image(next(image for image, mask in pairs.items() if mask))
-    signs = [sign for sign in (_looks_like_a_mask, _has_few_colours) if not sign(frame)]
+    frame = read_image(next(iter(owned.values())))
+    signs = [sign for sign in (_is_black_and_plain, _has_few_colours) if not sign(frame)]
     for image in (image for image, mask in pairs.items() if signs and not mask):
         pixels = read_image(image)
         if any(sign(pixels) for sign in signs):
             raise CapsuleError(f"{image} looks like a mask, but is not named as one. {HOW}")
-    return pairs, others
+    return pairs
 
 
-def _within(kind: str, name: Path) -> bool:
-    return _is_among(kind, name.parts[:-1])
+def _parted(found: dict[Path, str]) -> tuple[dict[Path, str], dict[Path, str]]:
+    """The images and the masks. Both images/seg_1.png and masks/seg_1.png may be so named."""
+    apart = {names.place(name) for name in found.values() if in_folder_of(names.MASKS, name)}
+
+    def has_twin(name: str) -> bool:
+        framed = in_folder_of(names.IMAGES, name) and not in_folder_of(names.MASKS, name)
+        return framed and names.place(name) in apart and not _is_array(name)
+
+    masks = {path: name for path, name in found.items() if is_mask(name) and not has_twin(name)}
+    return {path: name for path, name in found.items() if path not in masks}, masks
 
 
-@lru_cache(4096)
-def _is_among(kind: str, folders: tuple[str, ...]) -> bool:
-    return any(sources.is_folder_of(kind, folder) for folder in folders)
+def _owners(images: dict[Path, str]) -> Callable[[str], Path | None]:
+    """From the name of a mask to its one image."""
+    placed, bare = defaultdict(list), defaultdict(list)
+    for path, name in images.items():
+        placed[names.place(name)].append(path)
+        bare[names.bare(name)].append(path)
+
+    def owner(name: str) -> Path | None:
+        *folders, file = key = names.place(name)
+        unworded = (*folders, names.MASK_WORD.sub("", file))
+        fits = placed.get(key) or placed.get(unworded) or bare.get(names.bare(name), [])
+        return fits[0] if len(fits) == 1 else None
+
+    return owner
 
 
-def _key(name: Path) -> tuple[str, str]:
-    """Equal for images/a.jpg and masks/A.png."""
-    return _place(name.parts[:-1]), folded(os.path.splitext(name.name.removesuffix(".gz"))[0])
-
-
-@lru_cache(4096)
-def _place(folders: tuple[str, ...]) -> str:
-    part, others = sources.place(Path(*folders, "frame"))
-    return folded("/".join([part or "", *others]))
+def _is_array(name: str) -> bool:
+    return name.lower().endswith(".npy")
 
 
 def _has_few_colours(image: np.ndarray) -> bool:
@@ -116,7 +118,7 @@ def _has_few_colours(image: np.ndarray) -> bool:
     return bool(colours and len(colours) > 1 and np.ptp(image, axis=(0, 1)).max() > 32)
 
 
-def _looks_like_a_mask(image: np.ndarray) -> bool:
+def _is_black_and_plain(image: np.ndarray) -> bool:
     """Whether it is nearly all black and one or two greys or pure colours, as no photograph is."""
     for step in (16, 2):  # a first glance settles a photograph
         pixels = image[::step, ::step].reshape(-1, 3).astype(int)

@@ -20,6 +20,13 @@ class Runs:
         lengths[1:] -= lengths[:-1]
         return Runs(flat[ends], lengths, (height, width))
 
+    def pixels(self) -> np.ndarray:
+        return self.labels.repeat(self.lengths).reshape(self.shape)
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """The run that holds each of these flat places."""
+        return self.lengths.cumsum().searchsorted(places, "right")
+
     def where(self, wanted: Collection[int]) -> np.ndarray:
         """bool (H, W): the pixels that have one of these labels."""
         chosen = np.zeros(len(self.labels), bool)
@@ -31,8 +38,7 @@ class Runs:
         """The pixels of each label: all, or those at these flat `places`."""
         lengths = self.lengths
         if places is not None:
-            runs = lengths.cumsum().searchsorted(places, "right")
-            lengths = np.bincount(runs, minlength=len(lengths))
+            lengths = np.bincount(self.at(places), minlength=len(lengths))
         found = sorted(set(self.labels.tolist()))
         sums = np.bincount(np.searchsorted(found, self.labels), lengths).astype(int).tolist()
         return {label: count for label, count in zip(found, sums, strict=True) if count}

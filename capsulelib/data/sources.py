@@ -3,90 +3,65 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pandas as pd
 
+from capsulelib.data import names
 from capsulelib.data.paths import below, folded, name_of
 from capsulelib.data.tables import read_table
 from capsulelib.errors import CapsuleError, note, some
 
 UNKNOWN = "all"  # the source of frames that nothing tells apart
-PARTS = {
-    "training": r"train(?:ing)?|tr",
-    "validation": r"val(?:id(?:ation)?)?|dev",
-    "test": r"test(?:ing)?|ts|h[eo]ld[-_ ]?out|eval(?:uation)?",
-}
-IMAGES = r"(?:(?:jpeg)?image|img|frame)s?"
-MASKS = r"(?:mask|annotation|label|gt|ground[-_ ]?truth|seg|segmentation(?:class)?)s?"
+TABLE = "For any other layout, give a CSV file with frame, mask or label, source and part."
 DIAGNOSIS = re.compile(
     r"(non?[-_ ]?)?(bleeding|blood|lesions?)|healthy|(ab)?normal|(posi|nega)tive"
 )
+GROUPS = re.compile(r"groups(\.csv)?\.(csv|tsv|txt|xls[xmb]?|ods|numbers)", re.I)
 
 
-def is_folder_of(kind: str, folder: str) -> bool:
-    """Whether a name says IMAGES or MASKS: alone, or as in train_masks and labelsTr."""
-    part = "|".join(PARTS.values())
-    return bool(re.fullmatch(rf"(?:(?:{part})[-_ ]?)?{kind}(?:[-_ ]?(?:{part}))?", folder, re.I))
-
-
-def part_of(folder: str) -> str | None:
-    """The key in PARTS of a folder such as train, Test set, imagesTs, 1_train or val2017."""
-    extras = rf"{IMAGES}|{MASKS}|((data)?set|data|split|cases|patients|20\d\d)$|^\d\d?[-_. ]"
-    bare = re.sub(extras, "", folder.lower()).strip("-_ ")
-    if folder.lower() in ("tr", "ts"):  # a patient's initials
-        return None
-    return next((part for part, words in PARTS.items() if re.fullmatch(words, bare)), None)
-
-
-def place(name: Path) -> tuple[str | None, list[str]]:
+def place(name: str | Path) -> tuple[str | None, list[str]]:
     """A file's part, and its other folders without those that only say "images" or "masks"."""
-    folders = PurePosixPath(name_of(name)).parent.parts
-    others = [f for f in folders if not (part_of(f) or is_folder_of(f"(?:{IMAGES}|{MASKS})", f))]
-    return next(filter(None, map(part_of, folders)), None), others
+    folders, either = name_of(name).split("/")[:-1], f"(?:{names.IMAGES}|{names.MASKS})"
+    others = [f for f in folders if not (names.part_of(f) or names.is_folder_of(either, f))]
+    return next(filter(None, map(names.part_of, folders)), None), others
 
 
-def describe(root: Path, paths: Sequence[Path], classes: bool = False) -> pd.DataFrame:
-    """`frame`, `image`, `source`, and `given` if folders split the frames.
+def describe(
+    root: Path, images: Sequence[Path], classes: bool = False, files: Sequence[Path] = ()
+) -> pd.DataFrame:
+    """`frame`, `image`, `source`, and `part` if folders split the frames.
 
     With `classes`, a frame's first folder is its `label`, and no part of its source.
+    `files` are all that lie in `root`.
     """
-    names = [below(root, path) for path in paths]
-    rows = pd.DataFrame({"frame": list(map(name_of, names)), "image": paths})
-    places = {parent: place(name) for parent, name in {n.parts[:-1]: n for n in names}.items()}
-    given, folders = zip(*(places[name.parts[:-1]] for name in names), strict=True)
+    frames = [name_of(below(root, path)) for path in images]
+    rows = pd.DataFrame({"frame": frames, "image": images})
+    above = [frame.rpartition("/")[0] for frame in frames]
+    places = {folder: place(Path(folder, "frame")) for folder in set(above)}
+    parts, folders = zip(*map(places.__getitem__, above), strict=True)
     if classes:
         rows["label"] = [folded(each[0]) if each else "" for each in folders]
-    sources = [
-        "/".join(f for f in each[classes:] if not DIAGNOSIS.fullmatch(f.lower())) or UNKNOWN
-        for each in folders
-    ]
-    if groups := [path for path in root.iterdir() if path.name.lower() == "groups.csv"]:
-        sources = _listed(groups[0], list(rows["frame"]))
+    if groups := _groups(root, files):
+        rows["source"] = unified(_listed(groups, frames))
     else:
-        sources = _outermost(sources)
-    rows["source"] = unified(sources)
-    if "training" not in given or len(set(given) - {None}) < 2:
-        if len(found := set(given)) > 1 and "test" in found:
-            raise CapsuleError(f"{root} has a test folder. Put the other frames into train/.")
+        kept = (
+            [f for f in each[classes:] if not DIAGNOSIS.fullmatch(f.lower())] for each in folders
+        )
+        rows["source"] = unified(_outermost([tuple(each) or (UNKNOWN,) for each in kept]))
+    if "training" not in parts or len(set(parts) - {None}) < 2:
+        if "test" in parts and len(set(parts)) > 1:
+            raise CapsuleError(f"{root} has a test folder. Put the others into train/. {TABLE}")
         return rows
-    if None in given:
-        stray = rows["frame"][given.index(None)]
-        raise CapsuleError(f"{root} is split into folders, but {stray} is in none of them.")
-    # With no test folder, the validation folder is what the user holds out.
-    return rows.assign(given=given).replace(
-        {"given": {} if "test" in given else {"validation": "test"}}
-    )
+    if None in parts:
+        stray = frames[parts.index(None)]
+        raise CapsuleError(f"{root} is split into folders, but {stray} is in none. {TABLE}")
+    return rows.assign(part=with_test(pd.Series(parts)))
 
 
-def _outermost(sources: list[str]) -> list[str]:
-    """Paths up to the first folder in which they differ. Below it may be a patient's recordings."""
-    paths = {source: source.split("/") for source in sources}
-    depth = 1 + len(os.path.commonprefix(list(paths.values())))
-    if deeper := [source for source, path in paths.items() if len(path) > depth]:
-        outer = "/".join(paths[deeper[0]][:depth])
-        note(f"All below a folder such as {outer} is one source. A groups.csv can part it.")
-    return ["/".join(paths[source][:depth]) for source in sources]
+def with_test(parts: pd.Series) -> pd.Series:
+    """With no test part, the validation part is what the user holds out."""
+    return parts if "test" in set(parts) else parts.replace("validation", "test")
 
 
 def unified(sources: list[str]) -> list[str]:
@@ -101,19 +76,35 @@ def unified(sources: list[str]) -> list[str]:
     return [spelling[source] for source in sources]
 
 
+def _outermost(paths: list[tuple[str, ...]]) -> list[str]:
+    """Paths up to the first folder in which they differ. Below it may be a patient's recordings."""
+    depth = 1 + len(os.path.commonprefix(paths))
+    if deeper := next((path for path in paths if len(path) > depth), None):
+        outer = "/".join(deeper[:depth])
+        note(f"All below a folder such as {outer} is one source. A groups.csv can part it.")
+    return ["/".join(path[:depth]) for path in paths]
+
+
+def _groups(root: Path, files: Sequence[Path]) -> Path | None:
+    """The table of sources. To pass over one that is not read would mix the patients."""
+    tables = [path for path in {*files, *root.iterdir()} if GROUPS.fullmatch(path.name)]
+    for path in tables:
+        if path.parent == root and path.name.lower() == "groups.csv":
+            return path
+    if tables:
+        raise CapsuleError(
+            f"{min(tables)} is not read. Save it as {root / 'groups.csv'}, in the format "
+            "'CSV UTF-8' and with the columns frame and source."
+        )
+    return None
+
+
 def _listed(path: Path, frames: list[str]) -> list[str]:
-    """A row may name its frame by any tail of its path, with or without the extension."""
-    listed: dict[str, str] = {}
-    for line, frame, source in read_table(path, ["frame", "source"]).itertuples():
-        name = folded(frame.replace("\\", "/")).removeprefix("./")
-        if folded(listed.setdefault(name, source)) != folded(source):
-            raise CapsuleError(f"{path}, line {line}: {frame} already has another source.")
-    sources = []
-    for frame in frames:
-        parts = PurePosixPath(folded(frame)).parts
-        tails = ["/".join(parts[i:]) for i in range(len(parts))]
-        names = [name for tail in tails for name in (tail, tail.rpartition(".")[0])]
-        if not (known := [listed[name] for name in names if name in listed]):
-            raise CapsuleError(f"{path} has no row for {frame}.")
-        sources.append(known[0])
-    return sources
+    table = read_table(path, ["frame", "source"])
+    table = table[~table.map(folded).duplicated()]
+    rows = names.match(list(table["frame"]), frames, path, list(table.index))
+    if missing := [frame for i, frame in enumerate(frames) if i not in rows]:
+        unused = table["frame"].drop(table.index[list(rows.values())])
+        hint = [f" Line {n}, {name}, fits no frame, or several." for n, name in unused[:1].items()]
+        raise CapsuleError(f"{path} has no row for {some(missing, 3)}.{''.join(hint)}")
+    return list(table["source"].iloc[[rows[i] for i in range(len(frames))]])

@@ -13,12 +13,12 @@ def assign_folds(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
 
     Up to five folds hold whole sources if two or more bleed, so that every model has bleeding
     to learn from. Otherwise frames are dealt out singly into five.
-    A `given` split has one fold, its test rows. The others are in fold -1, which is never scored.
+    A split by `part` has one fold, its test rows. The others are in fold -1, which is never scored.
     """
     if {"fold", "test"} <= set(table):
         return table.copy()
-    if "given" in table:
-        test = table["given"] == "test"
+    if "part" in table:
+        test = _given(table) == "test"
         return table.assign(test=test, fold=np.where(test, 0, -1))
     if len(table) < 2 * FOLDS:
         raise CapsuleError(f"A test set and five folds need 10 frames; there are {len(table)}.")
@@ -38,16 +38,16 @@ def assign_folds(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
 def assign_parts(rows: pd.DataFrame, kinds: pd.Series, turns: dict[int, str]) -> pd.Series:
     """Each row's part: "training", "validation" or "test". Each part gets every one of `kinds`.
 
-    A `given` split is kept. Five sources or more are dealt out, by `turns` of five. Of fewer,
+    A column `part` is kept. Five sources or more are dealt out, by `turns` of five. Of fewer,
     whole ones are held out where that can be done, and else runs of neighbouring frames.
     """
-    if "given" not in rows and rows["source"].nunique() >= FOLDS:
+    if "part" not in rows and rows["source"].nunique() >= FOLDS:
         order = kinds.groupby(rows["source"]).min().sort_values(kind="stable").index
         turn = rows["source"].map(pd.Series(np.arange(len(order)) % FOLDS, order))
         part = turn.map(turns).fillna("training")
         if (kinds.groupby(part).nunique() == kinds.nunique()).all():
             return part
-    part = rows["given"].copy() if "given" in rows else pd.Series("training", rows.index)
+    part = _given(rows) if "part" in rows else pd.Series("training", rows.index)
     for name in ("test", "validation"):
         if name not in set(part):
             left = part == "training"
@@ -68,6 +68,12 @@ def thin(rows: pd.DataFrame, most: int) -> pd.DataFrame:
     """At most `most` rows of each source, evenly spaced."""
     sources = rows.groupby("source")["frame"]
     return rows[sources.cumcount() * most % sources.transform("size") < most]
+
+
+def _given(rows: pd.DataFrame) -> pd.Series:
+    if "training" not in set(rows["part"]):
+        raise CapsuleError("The split leaves no frame to train on.")
+    return rows["part"].copy()
 
 
 def _deal(rows: pd.DataFrame, strata: list[str]) -> pd.Series:

@@ -1,68 +1,76 @@
 """CSV files as spreadsheets save them."""
 
-import csv
 import io
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
 
 from capsulelib.errors import CapsuleError
 
-INVISIBLE = re.compile(r"[\0\u200b\ufeff]|\x1b\[[\d;]*m")  # it would make one name two
-
-Row = tuple[str, ...]
+SEPARATOR = re.compile(r"[,;\t|]")
+INVISIBLE = re.compile(r"[\0\u200b\ufeff]")  # it would make one name two
 
 
 def read_table(
     path: Path, columns: Sequence[str], optional: Sequence[str] = (), if_present: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """The named columns as text, indexed by line number. All but `columns` may have gaps."""
+    """The named columns as text, indexed by line number. All but `columns` may have gaps.
+
+    The header is the first line that names `columns` and `optional`. It shows the separator.
+    """
+    needed = [*columns, *optional]
     try:
-        text = INVISIBLE.sub("", path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
-        header, rows = _split(text, (*columns, *optional), path)
+        lines = INVISIBLE.sub("", path.read_text("utf-8")).replace("\xa0", " ").split("\n")
+        top = next(i for i, line in enumerate(lines) if _is_header(line, needed))
+        separator = max(",;\t|", key=lines[top].count)
+        cells = pd.read_csv(
+            io.StringIO("\n".join(lines[top:])),
+            sep=separator,
+            names=range(1 + max(line.count(separator) for line in lines)),
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        ).apply(lambda column: column.str.strip())
+    except StopIteration:
+        raise CapsuleError(f"{path} has no header row with {', '.join(needed)}.") from None
     except UnicodeDecodeError as error:
         raise CapsuleError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (OSError, csv.Error) as error:
-        raise CapsuleError(f"Cannot read {path}: {error}.") from error
-    optional = [*optional, *(name for name in if_present if name in header)]
-    if twice := [name for name in (*columns, *optional) if header.count(name) > 1]:
-        raise CapsuleError(f"{path} has two columns named '{twice[0]}'.")
-    if not rows:
+    except (OSError, pd.errors.ParserError) as error:
+        raise CapsuleError(f"Cannot read {path}: {str(error).strip()}.") from error
+    cells.index, cells.columns = cells.index + top + 1, cells.iloc[0].map(_heading).tolist()
+    table = cells[(cells != "").any(axis=1)].iloc[1:]
+    if table.empty:
         raise CapsuleError(f"{path} has no rows below its header.")
-    for line, row in rows.items():
-        if any(row[len(header) :]):
-            raise CapsuleError(f"{path}, line {line}: more cells than the header has.")
-    places = {name: header.index(name) for name in (*columns, *optional)}
-    table = pd.DataFrame(
-        {n: [row[i] if i < len(row) else "" for row in rows.values()] for n, i in places.items()},
-        index=list(rows),
-    )
+    beyond = table.iloc[:, lines[top].count(separator) + 1 :]
+    refuse((beyond != "").any(axis=1), path, "it has more cells than the header")
+    table = table[[*needed, *(name for name in if_present if name in table)]]
+    if (twice := table.columns.duplicated()).any():
+        raise CapsuleError(f"{path} has two columns named '{table.columns[twice][0]}'.")
     for column in columns:
-        if (empty := table[column] == "").any():
-            raise CapsuleError(f"{path}, line {empty.idxmax()}: '{column}' is empty.")
+        refuse(table[column] == "", path, f"'{column}' is empty")
     return table
+
+
+def refuse(bad: pd.Series, path: Path, fault: str, cells: pd.Series | None = None) -> None:
+    """Raise for the first `bad` line of a table. `fault` is said of that line's cell."""
+    if bad.any():
+        cell = "" if cells is None else f"'{cells[bad.idxmax()]}' "
+        raise CapsuleError(f"{path}, line {bad.idxmax()}: {cell}{fault}.")
 
 
 def integers(column: pd.Series, path: Path) -> pd.Series:
     """A text column of `read_table` as whole numbers; an empty cell is NaN."""
     values = pd.to_numeric(column, errors="coerce")
-    if (bad := (values % 1 != 0) & (column != "")).any():
-        line = bad.idxmax()
-        raise CapsuleError(f"{path}, line {line}: '{column[line]}' is not a whole number.")
+    refuse((values % 1 != 0) & (column != ""), path, "is not a whole number", column)
     return values
 
 
-@lru_cache(4)  # a run asks for Kvasir-Capsule's three long tables several times
-def _split(text: str, columns: Row, path: Path) -> tuple[Row, dict[int, Row]]:
-    """The first row that names all `columns`, and the non-empty rows below it."""
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for row in (row for row in reader if len(row) >= len(set(columns))):
-            header = tuple("_".join(cell.lower().split()) for cell in row)
-            if set(columns) <= set(header):
-                rows = ((reader.line_num, tuple(map(str.strip, cells))) for cells in reader)
-                return header, {line: cells for line, cells in rows if any(cells)}
-    raise CapsuleError(f"{path} has no header row with the columns {', '.join(columns)}.")
+def _is_header(line: str, columns: Sequence[str]) -> bool:
+    return set(columns) <= set(map(_heading, SEPARATOR.split(line.replace('"', ""))))
+
+
+def _heading(cell: str) -> str:
+    return "_".join(cell.lower().split())

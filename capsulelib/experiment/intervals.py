@@ -29,3 +29,13 @@ def interval(values: np.ndarray) -> tuple[float, float]:
     known = values[np.isfinite(values)]
     low, high = np.quantile(known, [0.025, 0.975]) if len(set(known)) > 1 else (np.nan, np.nan)
     return low, high
+
+
+def of_mean(by_source: pd.Series) -> tuple[float, float]:
+    """The 95% interval of the mean of per-source values. It is NaN for a single source."""
+    known = by_source.dropna().to_numpy()
+    if len(known) < 2:
+        return np.nan, np.nan
+    means = np.random.default_rng(0).choice(known, (RESAMPLINGS, len(known))).mean(1)
+    low, high = np.quantile(means, [0.025, 0.975])
+    return low, high

@@ -9,10 +9,8 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from capsulelib.data import folder, names, phantom
-from capsulelib.data.masks import read_labels, read_runs
+from capsulelib.data import datasets, folder, names, phantom
 from capsulelib.errors import CapsuleError
-from capsulelib.tasks.bleeding import sets
 
 HERE = Path(__file__).parent / "labels"
 PLACES = {
@@ -39,7 +37,7 @@ def export(root, file, *changes):
 
 
 def first_mask(root, label="blood"):
-    return sets.read_pair(next(folder.read(root, label).itertuples()))[1]
+    return datasets.truth(next(folder.read(root, label).itertuples()))[0]
 
 
 @pytest.mark.parametrize("file", PLACES)
@@ -53,7 +51,7 @@ def test_a_format_gives_the_mask_of_its_own_tool(file, tmp_path):
     assert list(folder.read(tmp_path, "blood")["bleeding"]) == [True, False][: 2 - listing]
     with pytest.raises(CapsuleError, match=r"classes of .* are blood \(\d\), bubble \(1\)\. Say"):
         folder.read(tmp_path)
-    with pytest.raises(CapsuleError, match="--label blood,polyp is not in"):
+    with pytest.raises(CapsuleError, match="class blood,polyp is not in"):
         folder.read(tmp_path, "blood,polyp")
 
 
@@ -70,8 +68,8 @@ def test_a_format_gives_the_mask_of_its_own_tool(file, tmp_path):
         ("cvat.xml", "2, 3, 3,", "2, 3, 4,", "runs do not add up"),
         ("cvat.xml", "</annotations>", "", "Cannot read .*annotations.xml"),
         ("labelme.json", '"circle"', '"cube"', "unknown type 'cube'"),
-        ("yolo.txt", "0.55 0.1", "44 6", "line 4 has coordinates outside 0 to 1"),
-        ("yolo.txt", "1 0.1525", "2 0.1525", "line 2 is not a known class"),
+        ("yolo.txt", "0.55 0.1", "44 6", "line 4: it has coordinates outside 0 to 1"),
+        ("yolo.txt", "1 0.1525", "2 0.1525", "line 2: it is not a known class"),
     ],
 )
 def test_bad_labels_are_refused_with_the_cause(file, old, new, cause, tmp_path):
@@ -98,7 +96,7 @@ def test_classes_by_number_boxes_confidences_and_ignored_pixels(tmp_path):
     (yolo / "labels/a.txt").write_text("\ufeff1 0.5 0.5 0.25 0.5 0.93\r\n\r\n", "utf-8")
     assert first_mask(yolo, None).sum() == first_mask(yolo, 1)[15:46, 30:51].sum() == 31 * 21
     ignoring = export(tmp_path / "labelme", "labelme.json", '"bubble"', '"__ignore__"')
-    ignored = sets.read_ignored(next(folder.read(ignoring).itertuples()))
+    ignored = datasets.truth(next(folder.read(ignoring).itertuples()))[1]
     assert ignored[13, 16] and ignored.sum() < 80
 
 
@@ -108,7 +106,7 @@ def test_a_coco_file_for_each_part_with_the_same_names(tmp_path):
         shutil.move(tmp_path / "one/images", tmp_path / "set" / part)
         shutil.copy(HERE / "coco.json", tmp_path / "set" / part / "_annotations.coco.json")
     table = folder.read(tmp_path / "set", "blood")
-    assert table[["frame", "given"]].to_numpy().tolist() == [
+    assert table[["frame", "part"]].to_numpy().tolist() == [
         ["train/a.png", "training"],
         ["valid/a.png", "test"],
     ]
@@ -117,21 +115,11 @@ def test_a_coco_file_for_each_part_with_the_same_names(tmp_path):
 def test_a_name_fits_one_frame_or_none():
     frames = ["p1/images/1.jpg", "p2/images/1.jpg", "p2/images/Café.jpg", "img_7.png"]
     given = ["C:\\set\\P1\\1.JPG", "1.png", "masks/cafe\u0301_mask.png", "mask_7.npy", "p3/1.png"]
-    assert names.match([[name] for name in given], frames, "here") == {0: 0, 2: 2, 3: 3}
-    whole_set = [["masks/p1/masks/1.png"], ["masks/p1/images/1.png"]]
+    assert names.match(given, frames, "here") == {0: 0, 2: 2, 3: 3}
+    whole_set = ["masks/p1/masks/1.png", "masks/p1/images/1.png"]
     assert names.match(whole_set, frames, "here") == {0: 1}
     with pytest.raises(CapsuleError, match="a/img_7 and b/img_7 both mean img_7.png"):
-        names.match([["a/img_7"], ["b/img_7"]], frames, "here")
-
-
-@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB"])
-@pytest.mark.parametrize("levels", [(0,), (0, 255), (0, 1, 2, 255), (0, 128, 255)])
-def test_runs_are_the_labels_that_the_pixels_give(mode, levels, tmp_path):
-    pixels = np.random.default_rng(0).choice(np.uint8(levels), (4, 6)).repeat(8, 0).repeat(8, 1)
-    image = Image.fromarray(np.dstack([pixels, pixels // 2, pixels]) if mode == "RGB" else pixels)
-    image.convert(mode).save(path := tmp_path / "a.png")
-    (runs, numbers), (labels, expected) = read_runs(path), read_labels(path)
-    assert (runs.labels.repeat(runs.lengths) == labels.ravel()).all() and numbers == expected
+        names.match(["a/img_7", "b/img_7"], frames, "here")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

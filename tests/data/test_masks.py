@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from capsulelib.data import folder
-from capsulelib.data.images import read_mask
+from capsulelib.data import datasets, folder
+from capsulelib.data.masks import read_mask
 from capsulelib.errors import CapsuleError
 
 SQUARE, OTHER = np.zeros((2, 64, 64), bool)
@@ -40,6 +40,10 @@ def read_set(root, *masks, label=None, suffix=".png"):
     return folder.read(root, label)
 
 
+def first(table):
+    return datasets.truth(next(table.itertuples()))
+
+
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
 @pytest.mark.parametrize(
     "background, lesion",
@@ -50,7 +54,7 @@ def test_a_coloured_background(background, lesion, suffix, tmp_path):
         tmp_path, paint(background, (SQUARE, lesion)), paint(background), suffix=suffix
     )
     assert list(table["bleeding"]) == [True, False]
-    for found in (table["legend"][0].read(table["mask"][0])[0], read_mask(table["mask"][0])):
+    for found in (first(table)[0], read_mask(table["mask"][0])):
         assert (found != SQUARE).sum() <= (0 if suffix == ".png" else 12)
 
 
@@ -81,17 +85,15 @@ def test_what_is_ambiguous_needs_a_label(masks, listed, label, tmp_path):
         read_set(tmp_path, *masks)
     assert "--label" in str(raised.value)
     table = read_set(tmp_path, *masks, label=label)
-    marked, ignored = table["legend"][0].read(table["mask"][0])
+    marked, ignored = first(table)
     assert np.array_equal(marked, SQUARE) and table["bleeding"].sum() == 1
-    assert np.array_equal(ignored, BORDER & ("ignored" in listed))
+    assert np.array_equal(ignored, BORDER) if "ignored" in listed else ignored is None
 
 
 def test_a_palette_is_chosen_by_index_and_a_label_must_be_there(tmp_path):
     mask = Image.fromarray(paint(0, (SQUARE, 1), (OTHER, 2), (BORDER, 255)))
     mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0] + [0] * 756 + [224, 224, 192])
-    marked, ignored = read_set(tmp_path, mask, label="1,2")["legend"][0].read(
-        tmp_path / "masks/0.png"
-    )
+    marked, ignored = first(read_set(tmp_path, mask, label="1,2"))
     assert np.array_equal(marked, SQUARE | OTHER) and np.array_equal(ignored, BORDER)
     for label, cause in [(7, "not in the masks.*1 = #800000"), ("blood", "a number or a colour")]:
         with pytest.raises(CapsuleError, match=cause):
@@ -102,7 +104,7 @@ def test_a_palette_is_chosen_by_index_and_a_label_must_be_there(tmp_path):
 def test_soft_edges_are_one_class(blur, tmp_path):
     soft = Image.fromarray(paint(0, (SQUARE, 255))).filter(ImageFilter.GaussianBlur(blur))
     table = read_set(tmp_path, soft, paint(0, (OTHER, 255)))
-    assert (table["legend"][0].read(table["mask"][0])[0] != SQUARE).sum() <= 6 * blur**2
+    assert (first(table)[0] != SQUARE).sum() <= 6 * blur**2
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,13 @@ def test_soft_edges_are_one_class(blur, tmp_path):
 def test_classes_do_not_survive_jpeg(pixels, cause, tmp_path):
     with pytest.raises(CapsuleError, match=cause):
         read_mask(save(tmp_path / "a.jpg", pixels, quality=90))
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "LA", "I;16", "I", "F"])
+def test_every_mode_is_read_upright(mode, tmp_path):
+    image = Image.fromarray(paint(0, (SQUARE, 255))[:48]).convert(mode)
+    turned = save(tmp_path / "a.tif", image.transpose(Image.Transpose.ROTATE_90), tiffinfo={274: 6})
+    assert np.array_equal(read_mask(turned), SQUARE[:48])
 
 
 @pytest.mark.parametrize("array", [SQUARE, SQUARE[None] * 1.0, 0.1 + SQUARE[..., None] * 0.8])
@@ -149,6 +158,8 @@ def test_names_that_pair(image, mask, tmp_path, capsys):
         ("masks/b.nii.gz", "may annotate"),
         ("images/b.json", "may annotate"),
         ("a_mask.png", "same name"),
+        ("masks/z.png", "match no image, or several: masks/z.png.*a CSV file with frame"),
+        ("images/a.jpg", "match no image, or several: masks/a.png"),
     ],
 )
 def test_a_mask_is_never_overlooked(name, cause, tmp_path):

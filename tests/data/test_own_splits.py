@@ -74,8 +74,8 @@ def test_only_the_test_folder_is_tested_and_nothing_trains_on_it(places, views, 
     assert len(rows) == 6 * len(views) and list(rows["view"].unique()) == views
     data = bleeding.load(str(tmp_path / "set"), tmp_path, tmp_path)
     for batches in (Batches(data, 0), Batches(data, None)):
-        assert set(batches.training["given"]) == {"training"}
-        assert "test" not in set(batches.validation["given"])
+        assert set(batches.training["part"]) == {"training"}
+        assert "test" not in set(batches.validation["part"])
 
 
 def test_a_model_trains_on_two_folds_with_an_ignored_border(train, tmp_path):

@@ -80,7 +80,7 @@ def test_seeai(layout, tmp_path):
     touch(root, layout.format("Foreign Body"))
     if "Dataset" in layout:
         touch(root, "Dataset/training/Ulcer/KID/image7.jpg")
-    rows = seeai.read(root).drop(columns="image").values.tolist()
+    rows = seeai.read(root)[["frame", "label", "block"]].values.tolist()
     assert rows == [["Foreign Body/image02180.jpg", "foreign body", 2]]
 
 
@@ -122,51 +122,6 @@ def test_a_bad_table_names_the_cause(data, cause, tmp_path):
     (tmp_path / "metadata.csv").write_bytes(data)
     with pytest.raises(CapsuleError, match=cause):
         kvasir.labels(tmp_path)
-
-
-@pytest.mark.parametrize(
-    "image, mask, source",
-    [
-        ("images/{}.JPG", "Masks/{}.png", "all"),
-        ("{}.jpg", "{}_mask.png", "all"),
-        ("007/images/{}.jpg", "007/ground truth/{}_gt.png", "007"),
-        ("Images/007/{}.jpg", "Annotations/007/{}.png", "007"),
-    ],
-)
-def test_folder_layouts(image, mask, source, tmp_path):
-    touch(tmp_path, *map(image.format, "abc"), mask.format("a"))
-    touch(tmp_path, mask.format("b"), level=0)
-    table = folder.read(tmp_path)
-    assert list(table["frame"]) == [image.format(name) for name in "abc"]
-    assert list(table["mask"]) == [tmp_path / mask.format("a"), None, None]
-    assert list(table["bleeding"]) == [True, False, False]
-    assert set(table["source"]) == {source}
-
-
-def test_groups_stay_text(tmp_path):
-    touch(tmp_path, "images/a.png", "images/b.png", "images/c.1.png", "masks/a.png")
-    groups = tmp_path / "Groups.csv"
-    groups.write_text("Study\nSource; Frame\n007\0;A.png\u200b\nNA;images\\b.png\n\n1e3;c.1\n")
-    assert list(folder.read(tmp_path)["source"]) == ["007", "NA", "1e3"]
-    for text, cause in [("a,1\nb,1\n", "no row for images/c"), ("a,1\na,2\n", "line 3")]:
-        groups.write_text("frame,source\n" + text)
-        with pytest.raises(CapsuleError, match=cause):
-            folder.read(tmp_path)
-
-
-@pytest.mark.parametrize(
-    "extra, size, cause",
-    [
-        ("masks/z.png", 4, "match no image"),
-        ("images/a.jpg", 4, "same name"),
-        ("masks/a.png", 5, "shape"),
-    ],
-)
-def test_a_folder_that_does_not_pair(extra, size, cause, tmp_path):
-    touch(tmp_path, "images/a.png", "masks/a.png")
-    touch(tmp_path, extra, size=size)
-    with pytest.raises(CapsuleError, match=cause):
-        folder.read(tmp_path)
 
 
 def test_check_tells_the_four_states(tmp_path):

@@ -1,8 +1,8 @@
-"""COCO's instance files, through pycocotools."""
+"""COCO's instance files and result lists, through pycocotools."""
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,45 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pycocotools import mask as rle
 
-from capsulelib.data.labels.shapes import Annotation, Shape, Size, points
+from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence, points
 
 
 def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
     """`name` is the file's path in its set. instances_val.json is tried on val/ first."""
     classes = {str(each["id"]): str(each["name"]) for each in content["categories"]}
+    found = _shapes(content["annotations"], classes.__getitem__)
+    if strays := found.keys() - {str(image["id"]) for image in content["images"]}:
+        raise ValueError(f"it annotates the image {min(strays)}, which it does not list")
+    folders = (f"{Path(name).parent.as_posix()}/", f"{file.stem.rpartition('_')[2]}/", "")
+    declared = [(label, number) for number, label in classes.items()]
+    return [
+        Annotation(
+            file,
+            [folder + image["file_name"] for folder in folders],
+            (int(image["height"]), int(image["width"])) if image.get("height") else None,
+            found[str(image["id"])],
+            classes=declared,
+            id=str(image["id"]),
+        )
+        for image in content["images"]
+    ]
+
+
+def results(content: list[dict[str, Any]], file: Path, ids: Sequence[str]) -> list[Annotation]:
+    """A result list, for each of the truth's image `ids`. It lists no frame with nothing on it."""
+    found = _shapes(content, str)
+    if not ids or len(set(ids)) < len(ids):
+        raise ValueError("a result list needs frames whose truth is one COCO file")
+    if strays := found.keys() - set(ids):
+        raise ValueError(f"its image_id {min(strays)} is none of the frames that are scored")
+    return [Annotation(file, [f"image {each}"], None, found[each]) for each in ids]
+
+
+def _shapes(
+    annotations: list[dict[str, Any]], name: Callable[[str], str]
+) -> dict[str, list[Shape]]:
     shapes = defaultdict(list)
-    for each in content["annotations"]:
+    for each in annotations:
         number, area = str(each["category_id"]), each.get("segmentation")
         if isinstance(area, dict):
             kind, draw = "rle", partial(_decoded, area)
@@ -27,19 +58,9 @@ def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
         else:
             x, y, width, height = each["bbox"]
             kind, draw = "box", partial(filled, [corners(x, y, x + width, y + height)])
-        shapes[str(each["image_id"])].append(Shape(classes[number], kind, draw, number))
-    if strays := shapes.keys() - {str(image["id"]) for image in content["images"]}:
-        raise ValueError(f"it annotates the image {min(strays)}, which it does not list")
-    folders = (f"{Path(name).parent.as_posix()}/", f"{file.stem.rpartition('_')[2]}/", "")
-    return [
-        Annotation(
-            file,
-            [folder + image["file_name"] for folder in folders],
-            (int(image["height"]), int(image["width"])) if image.get("height") else None,
-            shapes[str(image["id"])],
-        )
-        for image in content["images"]
-    ]
+        shape = Shape(name(number), kind, draw, number, confidence(each.get("score")))
+        shapes[str(each["image_id"])].append(shape)
+    return shapes
 
 
 def corners(left: float, top: float, right: float, bottom: float) -> np.ndarray:

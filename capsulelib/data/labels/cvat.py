@@ -18,12 +18,14 @@ def read(content: Element, file: Path, name: str) -> list[Annotation]:
     if content.find("track") is not None:
         raise ValueError("it is 'CVAT for video'. Export the task as 'CVAT for images'")
     found, folder = [], Path(name).parent.as_posix()
+    labels = content.iterfind("meta//labels/label")
+    classes = [(x.findtext("name", ""), "") for x in labels if x.findtext("type") != "tag"]
     for image in content.iterfind("image"):
         drawn = sorted(image, key=lambda shape: int(shape.get("z_order", 0)))
         shapes = [Shape(each.attrib["label"], each.tag, partial(_draw, each)) for each in drawn]
         frame, size = image.attrib["name"], (int(image.attrib[x]) for x in ("height", "width"))
         names = [f"{folder}/{image.get('subset', '')}/{frame}", frame]
-        found.append(Annotation(file, names, (next(size), next(size)), shapes, layered=True))
+        found.append(Annotation(file, names, (next(size), next(size)), shapes, True, classes))
     return found
 
 

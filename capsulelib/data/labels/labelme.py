@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from capsulelib.data.labels.shapes import Annotation, Shape, Size, pasted, points
+from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence, pasted, points
 
 PEN = 10  # pixels: the width that LabelMe gives a line or a point
 
@@ -19,7 +19,12 @@ PEN = 10  # pixels: the width that LabelMe gives a line or a point
 def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
     """`name` is the file's path in its set. It names the frame if that has been renamed since."""
     shapes = [
-        Shape(str(each["label"]), each.get("shape_type") or "polygon", partial(_draw, each))
+        Shape(
+            str(each["label"]),
+            each.get("shape_type") or "polygon",
+            partial(_draw, each),
+            confidence=confidence(each.get("score")),
+        )
         for each in content["shapes"]
     ]
     image = posixpath.join(posixpath.dirname(name), content["imagePath"].replace("\\", "/"))

@@ -15,7 +15,8 @@ class Shape(NamedTuple):
     label: str
     kind: str  # in the tool's own word
     draw: Callable[[Size], np.ndarray]  # bool (H, W)
-    number: str = ""  # of the class, where the tool has one
+    number: str = ""  # of the class, where the tool has one. With no name, it is the label too
+    confidence: float | None = None
 
 
 class Annotation(NamedTuple):
@@ -24,6 +25,14 @@ class Annotation(NamedTuple):
     size: Size | None
     shapes: Sequence[Shape]
     layered: bool = False  # a later shape covers an earlier one of another class
+    classes: Sequence[tuple[str, str]] = ()  # the name and number of those that the file declares
+    id: str = ""  # by which a COCO result list names the frame
+
+
+def confidence(value: str | float | None) -> float | None:
+    if value is not None and not 0 <= float(value) <= 1:
+        raise ValueError(f"the confidence {value} lies outside 0 to 1")
+    return None if value is None else float(value)
 
 
 def points(values: ArrayLike) -> np.ndarray:

@@ -1,5 +1,6 @@
 """YOLO's text files, a file a frame. Ultralytics fills their polygons with OpenCV."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from capsulelib.data.labels.shapes import Annotation, Shape, Size
+from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence
 
 MARGIN = 0.01  # that Ultralytics allows a coordinate outside 0 to 1
 
@@ -24,24 +25,49 @@ def classes(file: Path) -> dict[str, str]:
     else:
         content = yaml.load(text, yaml.BaseLoader)  # all is text: a class "no" is not False
         names = content.get("names", []) if isinstance(content, dict) else []
+        if names and "kpt_shape" in content:
+            raise ValueError("it declares key points, which outline no lesion")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
     return {str(number): str(name) for number, name in pairs}
 
 
-def read(text: str, file: Path, name: str, legend: Mapping[str, str]) -> list[Annotation]:
-    """A line is a class and a box or a polygon. A prediction may end in its confidence."""
+def has_tracks(text: str) -> bool:
+    """Whether a line ends in a number that only a track can have."""
+    return bool(re.search(r"[ \t]([2-9]|[1-9]\d+)[ \t]*$", text, re.M))
+
+
+def read(
+    text: str, file: Path, name: str, legend: Mapping[str, str], tracked: bool | None
+) -> list[Annotation]:
+    """A line is a class and a box or a polygon, then perhaps a confidence and a track's number.
+
+    `tracked` says whether any file of a prediction `has_tracks`. It is None for true labels.
+    """
     shapes = []
     for line, row in enumerate(text.splitlines(), 1):
-        if not (values := [float(word) for word in row.split()]):
-            continue
-        number, at = f"{values[0]:g}", values[1 : len(values) - 1 + len(values) % 2]
-        if not number.isdecimal() or len(at) < 4 or (legend and number not in legend):
-            raise ValueError(f"line {line} is not a known class with a box or a polygon")
-        if not all(-MARGIN <= value <= 1 + MARGIN for value in at):
-            raise ValueError(f"line {line} has coordinates outside 0 to 1")
-        kind = "box" if len(at) == 4 else "polygon"
-        shapes.append(Shape(legend.get(number, number), kind, partial(_draw, at), number))
-    return [Annotation(file, [name], None, shapes)]
+        try:
+            shapes += [_shape(row.split(), legend, tracked)] if row.strip() else []
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from error
+    declared = [(label, number) for number, label in legend.items()]
+    return [Annotation(file, [name], None, shapes, classes=declared)]
+
+
+def _shape(words: list[str], legend: Mapping[str, str], tracked: bool | None) -> Shape:
+    number, at = f"{float(words[0]):g}", list(map(float, words[1:]))
+    if len(at) > 4 and words[-1].isdecimal():
+        # No model draws a triangle, so six values are a box, a confidence and a track.
+        if at[-1] > 1 or tracked or (tracked is not None and len(at) == 6):
+            at.pop()
+        elif tracked is not None and at[-1] == 1 and len(at) % 2 == 0:
+            raise ValueError("its last 1 may be a track. Delete it, or write a coordinate as 1.0")
+    sure = confidence(at.pop()) if len(at) % 2 else None
+    if not number.isdecimal() or len(at) < 4 or (legend and number not in legend):
+        raise ValueError("it is not a known class with a box or a polygon")
+    if not all(-MARGIN <= value <= 1 + MARGIN for value in at):
+        raise ValueError("it has coordinates outside 0 to 1")
+    kind = "box" if len(at) == 4 else "polygon"
+    return Shape(legend.get(number, number), kind, partial(_draw, at), number, sure)
 
 
 def _draw(values: Sequence[float], size: Size) -> np.ndarray:
