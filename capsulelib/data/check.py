@@ -8,7 +8,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from capsulelib.data import galar, kid2, kvasir, paths, seeai, simcol3d, wcebleedgen
-from capsulelib.data.images import read_image, read_mask
+from capsulelib.data.images import read_image
+from capsulelib.data.masks import read_mask
 from capsulelib.errors import CapsuleError
 
 READERS = {

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from capsulelib.data.pixels import Page
+from capsulelib.data.pixels import Page, as_rgb, check_jpeg, check_size
 from capsulelib.errors import CapsuleError
 
 MAGIC = b"DICM"  # after 128 bytes
@@ -71,12 +71,10 @@ def pages(path: Path) -> Iterator[Page]:
         if total > path.stat().st_size:
             raise CapsuleError(f"{path} is damaged: it cannot hold {total} frames.")
         shape, times, count = (header.Rows, header.Columns), _seconds(header, total), 0
-        palette = header.PhotometricInterpretation == "PALETTE COLOR"
-        white = None if palette else 2**header.BitsStored - 1
+        check_size(header.Columns, header.Rows, path)
         for decode in _decoders(path, file, header, total):
             count += 1
-            colours = partial(_colours, decode, header)
-            yield Page(shape, colours, total, next(times), lambda: white)
+            yield Page(partial(_rgb, decode, header), lambda: shape, total, next(times))
         if count < total:
             raise CapsuleError(f"{path} is cut off after {count} of its {total} frames.")
 
@@ -92,7 +90,7 @@ def _decoders(
     path: Path, file: BinaryIO, header: Any, total: int
 ) -> Iterator[Callable[[], np.ndarray]]:
     """A function for each frame. Only that frame is held in memory, and it comes as RGB or grey."""
-    from pydicom import dcmread, encaps, pixels
+    from pydicom import dcmread, encaps, pixels, uid
 
     syntax = header.file_meta.TransferSyntaxUID
     if not syntax.is_encapsulated:
@@ -102,6 +100,8 @@ def _decoders(
     options = pixels.as_pixel_options(header, number_of_frames=1, extended_offsets=None)
 
     def decode(frame: bytes) -> np.ndarray:
+        if syntax == uid.JPEGBaseline8Bit:
+            check_jpeg(frame)
         return pixels.get_decoder(syntax).as_array(encaps.encapsulate([frame]), **options)[0]
 
     file.seek(ELEMENT_HEADER, os.SEEK_CUR)
@@ -109,14 +109,13 @@ def _decoders(
         yield partial(decode, frame)
 
 
-def _colours(decode: Callable[[], np.ndarray], header: Any) -> np.ndarray:
+def _rgb(decode: Callable[[], np.ndarray], header: Any) -> np.ndarray:
     from pydicom.pixels import apply_color_lut
 
     if header.PhotometricInterpretation == "PALETTE COLOR":
-        return apply_color_lut(decode(), header)
-    if header.PhotometricInterpretation == "MONOCHROME1":
-        return 2**header.BitsStored - 1 - decode()
-    return decode()
+        return as_rgb(apply_color_lut(decode(), header))
+    white, inverted = 2**header.BitsStored - 1, header.PhotometricInterpretation == "MONOCHROME1"
+    return as_rgb(white - decode() if inverted else decode(), white)
 
 
 def _seconds(header: Any, total: int) -> Iterator[float | None]:

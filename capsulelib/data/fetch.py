@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pooch
@@ -99,7 +99,7 @@ def _list_record(record: Zenodo, downloads: Path) -> list[File]:
     path = _download(File("record.json", record.url, None), downloads)
     try:
         listed = json.loads(path.read_bytes())["files"]
-        return [File(entry["key"], entry["links"]["self"], entry["checksum"]) for entry in listed]
+        return [File(Path(e["key"]).name, e["links"]["self"], e["checksum"]) for e in listed]
     except (ValueError, KeyError, TypeError) as error:
         raise CapsuleError(f"{record.url} lists no files. Download them by hand.") from error
     finally:
@@ -107,7 +107,6 @@ def _list_record(record: Zenodo, downloads: Path) -> list[File]:
 
 
 def _download(file: File, downloads: Path) -> Path:
-    _check_name(file.name, file.url)
     downloader = pooch.HTTPDownloader(
         progressbar=True, chunk_size=2**16, timeout=120, headers=HEADERS, hooks={"response": _check}
     )
@@ -138,28 +137,13 @@ def _install(download: Path, destination: Path) -> None:
     if destination.suffix != ".zip":
         shutil.copyfile(download, destination)
         return
+    folder = destination.with_suffix("")
     try:
-        _unzip(download, destination.with_suffix(""))
-    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, CapsuleError) as error:
+        pooch.Unzip(extract_dir=str(folder))(str(download), "download", None)
+        # Kvasir-Capsule's zip holds an archive for each class.
+        for inner in tqdm(list(folder.rglob("[!.]*.tar.gz")), "Unpacking", delay=2):
+            shutil.unpack_archive(inner, inner.parent, filter="data")
+            inner.unlink()
+    except (zipfile.BadZipFile, tarfile.TarError, shutil.ReadError, zlib.error, EOFError) as error:
         download.unlink()  # or the next run would trust it
         raise CapsuleError(f"{download.name} is damaged or unsafe: {error}") from error
-
-
-def _unzip(path: Path, folder: Path) -> None:
-    """Unpack a zip, and the tar.gz files in it: Kvasir-Capsule has one a class."""
-    with zipfile.ZipFile(path) as archive:
-        for name in tqdm(archive.namelist(), f"Unpacking {path.name}", delay=2):
-            _check_name(name, path.name)
-            member = Path(archive.extract(name, folder))
-            if name.endswith(".tar.gz") and not member.name.startswith("."):
-                with tarfile.open(member) as inner:
-                    for entry in inner:
-                        _check_name(entry.name, name)
-                        inner.extract(entry, member.parent, filter="data")
-                member.unlink()
-
-
-def _check_name(name: str, origin: str) -> None:
-    path = PureWindowsPath(name)  # knows both kinds of slash, and drives
-    if path.anchor or ".." in path.parts:
-        raise CapsuleError(f"{origin} names the path {name!r}, which leaves its folder.")

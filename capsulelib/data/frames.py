@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsulelib.data import dicom, pages, video
+from capsulelib.data import dicom, images, video
 from capsulelib.data.files import digest
-from capsulelib.data.images import read_image
 from capsulelib.data.paths import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -102,12 +101,6 @@ def count_frames(input: str | Path) -> int | None:
     return Recording.of(input, quiet=True).count()
 
 
-def image_files(input: Path) -> dict[str, Path] | None:
-    """The files to read by name, or None for a video."""
-    recording = Recording.of(input, quiet=True)
-    return None if recording.is_video else recording.files
-
-
 def recordings(input: Path) -> list[Recording]:
     """Each file of a folder of videos or of multi-frame files. Any other input is one recording."""
     whole = Recording.of(input)
@@ -152,17 +145,17 @@ def _listed(root: Path, quiet: bool) -> dict[str, Path]:
 def stills(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
     """The images of a user's training folder. It tells what else is there, or is to `skip`."""
     files = find_files(root)
-    images = [path for path in files if _has_pages(path) and not skip(path.relative_to(root))]
-    check_single(images)
-    left = set(files) - set(images)
+    found = [path for path in files if _has_pages(path) and not skip(path.relative_to(root))]
+    check_single(found)
+    left = set(files) - set(found)
     if names := [name_of(p.relative_to(root)) for p in files if p in left and p.suffix != ".csv"]:
         note(f"Skipped what is no single frame in {root}: {some(names)}.")
-    return images
+    return found
 
 
-def check_single(images: Iterable[Path]) -> None:
+def check_single(paths: Iterable[Path]) -> None:
     """Refuse a file of several frames, where each file is to be one."""
-    for path in images:
+    for path in paths:
         if _count(path) != 1:
             raise CapsuleError(f"{path} holds several frames. To train, save one frame a file.")
 
@@ -183,7 +176,7 @@ def _count(path: Path) -> int | None:
     try:
         if _is_video(path):
             return video.count(path)
-        with pages.first(path) as page:
+        with images.first_page(path) as page:
             return page.total
     except CapsuleError:
         return 1
@@ -191,13 +184,13 @@ def _count(path: Path) -> int | None:
 
 def _slots(name: str, path: Path, prefix: str, side: int | None) -> Iterator[tuple[str, Slot]]:
     if path.suffix.lower() in ONE_PAGE:
-        yield name, Slot(partial(read_image, path), None)
+        yield name, Slot(partial(images.read_image, path), None)
         return
     number = 0
     try:
         if _has_pages(path):
-            for number, page in enumerate(pages.read(path), 1):
-                slot = Slot(partial(pages.rgb, page, path), page.seconds)
+            for number, page in enumerate(images.pages(path), 1):
+                slot = Slot(page.decode, page.seconds)
                 yield f"{prefix}{number - 1:06d}.png" if max(page.total, number) > 1 else name, slot
         else:
             for number, slot in enumerate(video.slots(path, side), 1):

@@ -1,49 +1,127 @@
-"""Image and mask files as arrays, however they were saved."""
+"""Image files as uint8 RGB arrays, however they were saved."""
 
 import io
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
-from capsulelib.data import pages
+from capsulelib.data import dicom, pixels, tiff
 from capsulelib.data.masks import read_mask
-from capsulelib.data.pixels import LIMIT, MAX_PIXELS, ORIENTATION, as_rgb, check_size
+from capsulelib.data.pixels import LIMIT, ORIENTATION, SIDEWAYS, Page, as_rgb, check_size
 from capsulelib.errors import CapsuleError, note
 
-__all__ = [
-    "LIMIT",
-    "MAX_PIXELS",
-    "as_rgb",
-    "check_size",
-    "image_shape",
-    "png",
-    "read_image",
-    "read_mask",
-]
+__all__ = ["as_rgb", "image_shape", "pages", "png", "read_image", "read_mask"]
+
+ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")  # the further pictures of a JPEG are previews
 
 
 def read_image(path: str | Path) -> np.ndarray:
     """The file as upright uint8 RGB, (H, W, 3). `iter_frames` reads a file of several pages."""
-    with pages.first(path) as page:
+    with first_page(path) as page:
         if page.total > 1:
             note(f"Only the first of the {page.total} pages of {path} is read here.")
-        return pages.rgb(page, path)
+        return page.decode()
 
 
 def image_shape(path: str | Path, single: bool = False) -> tuple[int, int]:
     """Upright (H, W), from the header. With `single`, a file of several frames is refused."""
-    with pages.first(path) as page:
+    with first_page(path) as page:
         if single and page.total > 1:
             raise CapsuleError(f"{path} holds several frames. To train, save one frame a file.")
-        # A PNG's EXIF may follow its pixels, and reading those is slow.
-        if page.image and page.image.format == "PNG" and page.shape[0] != page.shape[1]:
-            sideways = page.image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
-            return page.image.size if sideways else (page.image.height, page.image.width)
-        return page.shape
+        return page.shape()
 
 
 def png(pixels: np.ndarray) -> bytes:
     """An array as the bytes of a PNG file."""
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "PNG")
     return buffer.getvalue()
+
+
+def pages(path: str | Path) -> Generator[Page, None, None]:
+    """The pages in order. The file's content tells its format, not its name."""
+
+    def explained(decode: Callable[[], np.ndarray]) -> np.ndarray:
+        with _explained(path):
+            return decode()
+
+    with _explained(path):
+        with open(path, "rb") as file:
+            head = file.read(132)
+        reader = tiff.pages if head[:4] in tiff.MAGIC else _pillow
+        # The first 128 bytes of a DICOM file are free, and may be a TIFF's header.
+        for page in (dicom.pages if head[128:] == dicom.MAGIC else reader)(Path(path)):
+            yield page._replace(decode=partial(explained, page.decode))
+
+
+@contextmanager
+def first_page(path: str | Path) -> Iterator[Page]:
+    """The first page, with its file open."""
+    with closing(pages(path)) as found, _explained(path):
+        yield next(found)
+
+
+@contextmanager
+def _explained(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise CapsuleError(f"{path} is too large; {LIMIT}.") from error
+    except UnidentifiedImageError as error:
+        raise CapsuleError(f"{path} is empty, damaged or not an image.") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # on a damaged file, decoders raise every kind
+        if isinstance(error, CapsuleError) and str(path) in str(error):
+            raise
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
+        raise CapsuleError(f"Cannot read {path}: {reason or 'it is damaged'}.") from error
+
+
+def _pillow(path: Path) -> Iterator[Page]:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        image = Image.open(path)
+    with image:
+        check_size(*image.size, name=path)
+        total = getattr(image, "n_frames", 1) if image.format in ANIMATED else 1
+        if total == 1:
+            yield Page(partial(_still, image, path), partial(_shape, image))
+            return
+        seconds = 0.0
+        for number in range(total):
+            image.seek(number)
+            image.load()  # WebP tells a page's duration only now
+            duration = image.info.get("duration", 0) / 1000
+            time = seconds if seconds or duration else None
+            yield Page(partial(as_rgb, image), partial(_shape, image), total, time)
+            seconds += duration
+
+
+def _shape(image: Image.Image) -> tuple[int, int]:
+    # A square is not asked for its EXIF, which in a PNG may follow all the pixels.
+    if image.width == image.height or image.getexif().get(ORIENTATION) in SIDEWAYS:
+        return image.size
+    return image.height, image.width
+
+
+def _still(image: Image.Image, path: Path) -> np.ndarray:
+    layout = str(image.tile[0].args) if image.format in ("PNG", "PPM") else ""
+    if layout.startswith(("RGB;16", "RGBA;16", "LA;16", "('RGB', 65535)")):
+        import cv2  # Pillow keeps only the high 8 bits of colour, and a sensor fills the low 12
+
+        deep = pixels.from_opencv(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+        orientation = image.getexif().get(ORIENTATION, 1)
+        return as_rgb(pixels.upright(deep, orientation))
+    if layout in ("L;2", "L;4") and "transparency" in image.info:
+        image.load()  # Pillow stretches these greys to 8 bits, but not the transparent one
+        top = 2 ** int(layout[-1]) - 1
+        if image.info["transparency"] <= top:
+            image.info["transparency"] *= 255 // top
+    rgb = as_rgb(image)
+    if image.format in ("JPEG", "MPO"):
+        pixels.check_jpeg(path.read_bytes())
+    return rgb

@@ -6,8 +6,6 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
-import pooch
-
 from capsulelib.data.dicom import is_dicom
 from capsulelib.errors import CapsuleError, note
 
@@ -21,7 +19,10 @@ VIDEO_SUFFIXES = set(
 
 def data_dir(given: str | Path | None = None) -> Path:
     """The folder that holds one sub-folder a data set: `given`, CAPSULE_DATA, or the cache."""
-    chosen = given or os.environ.get("CAPSULE_DATA") or pooch.os_cache("capsulelib")
+    if not (chosen := given or os.environ.get("CAPSULE_DATA")):
+        import pooch
+
+        chosen = pooch.os_cache("capsulelib")
     return Path(chosen).expanduser().resolve()
 
 

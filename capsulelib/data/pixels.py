@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import av
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
@@ -12,17 +13,16 @@ from capsulelib.errors import CapsuleError
 MAX_PIXELS = 4096 * 4096  # capsule cameras give about 336 x 336
 LIMIT = f"the limit is {MAX_PIXELS:,} pixels (4096 x 4096). Scale it down"
 ORIENTATION = 0x0112  # the tag, in EXIF and TIFF
+SIDEWAYS = (5, 6, 7, 8)  # its values that swap rows and columns
 
 
 class Page(NamedTuple):
     """One picture of a file. It can be decoded until the next page is asked for."""
 
-    shape: tuple[int, int]  # upright
-    decode: Callable[[], np.ndarray]  # upright, at the file's own depth, with any alpha last
+    decode: Callable[[], np.ndarray]  # as upright uint8 RGB
+    shape: Callable[[], tuple[int, int]]  # upright; mostly from the header
     total: int = 1  # of pages in the file
     seconds: float | None = None
-    white: Callable[[], float | None] = lambda: None  # the level of white, if the file tells
-    image: Image.Image | None = None  # where Pillow reads it
 
 
 def check_size(width: int, height: int, name: object = "The frame") -> None:
@@ -33,10 +33,29 @@ def check_size(width: int, height: int, name: object = "The frame") -> None:
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Turned and mirrored as an EXIF orientation, 1 to 8, asks."""
-    if orientation in (5, 6, 7, 8):
+    if orientation in SIDEWAYS:
         pixels = pixels.swapaxes(0, 1)
     rows, columns = (-1 if orientation in flips else 1 for flips in ((3, 4, 7, 8), (2, 3, 6, 7)))
     return pixels[::rows, ::columns]
+
+
+def check_jpeg(content: bytes) -> None:
+    """Raise if the decoder finds the data corrupt. Pillow paints over that, and does not tell."""
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options, decoder.thread_count = {"err_detect": "explode"}, 1
+    try:
+        decoder.decode(av.Packet(content))
+    except av.InvalidDataError as error:
+        raise ValueError("its JPEG data is corrupt") from error
+    except av.FFmpegError:  # a kind of JPEG that only Pillow knows
+        pass
+
+
+def from_opencv(pixels: np.ndarray | None) -> np.ndarray:
+    """Grey, BGR or BGRA as grey, RGB or RGBA."""
+    if pixels is None:
+        raise ValueError("it is damaged or cut off")
+    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
 
 
 def from_pillow(image: Image.Image) -> np.ndarray:

@@ -1,6 +1,5 @@
 """TIFF files. Pillow knows every colour type of up to 8 bits, and tifffile every deeper one."""
 
-import struct
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -9,7 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from capsulelib.data.pixels import ORIENTATION, Page, check_size, from_pillow, upright, white_level
+from capsulelib.data.pixels import (
+    ORIENTATION,
+    SIDEWAYS,
+    Page,
+    as_rgb,
+    check_size,
+    from_opencv,
+    upright,
+    white_level,
+)
 from capsulelib.errors import CapsuleError
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -30,26 +38,26 @@ def pages(path: Path) -> Iterator[Page]:
                 raise CapsuleError(f"{path} is a volume. Save it with one frame a page.")
         if (tiff.imagej_metadata or {}).get("channels", 1) > 1 and kept[0].samplesperpixel == 1:
             raise CapsuleError(f"{path} has a page for each channel. Save it as RGB.")
-        file.seek(tiff.pages.next_page_offset or 0)
-        link = file.read(tiff.tiff.offsetsize)
-        cut = len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]
+        file.seek(tiff.pages.next_page_offset or 0)  # tifffile only logs a link that leads nowhere
+        cut = file.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
         pillow = cache(lambda: Image.open(file))
         white = cache(partial(_white, [page for page in kept if _is_deep(page)]))
 
-        def shallow(number: int) -> np.ndarray:
-            pillow().seek(number)
-            return from_pillow(pillow())
+        def decode(page: Any) -> np.ndarray:
+            if _is_deep(page):
+                return as_rgb(_deep(page), white())
+            pillow().seek(page.index)
+            return as_rgb(pillow())
 
         for page in kept:
-            shape = page.imagelength, page.imagewidth
-            shape = shape[::-1] if page.tags.valueof(ORIENTATION) in (5, 6, 7, 8) else shape
-            total = len(kept) + bool(cut)
-            if _is_deep(page):
-                yield Page(shape, partial(_deep, page), total, white=white)
-            else:
-                yield Page(shape, partial(shallow, page.index), total)
+            yield Page(partial(decode, page), partial(_shape, page), len(kept) + cut)
         if cut or not kept:
             raise CapsuleError(f"{path} is cut off after {len(kept)} pages.")
+
+
+def _shape(page: Any) -> tuple[int, int]:
+    shape = page.imagelength, page.imagewidth
+    return shape[::-1] if page.tags.valueof(ORIENTATION) in SIDEWAYS else shape
 
 
 def _is_deep(page: Any) -> bool:
@@ -57,6 +65,12 @@ def _is_deep(page: Any) -> bool:
 
 
 def _deep(page: Any) -> np.ndarray:
+    plain = page.planarconfig == 1 and page.photometric.name in ("MINISBLACK", "RGB")
+    if plain and page.compression.name == "LZW" and page.bitspersample in (16, 32):
+        import cv2  # it writes such files, and tifffile has no LZW decoder of its own
+
+        _, found = cv2.imreadmulti(page.parent.filehandle.path, page.index, 1, flags=-1)
+        return from_opencv(found[0] if found else None)
     planes = page.asarray().reshape(page.shaped)[:, 0]  # (planes, H, W, samples); one of them is 1
     samples = np.concatenate(list(planes), axis=2)
     kind, full = page.photometric.name, 2**page.bitspersample - 1

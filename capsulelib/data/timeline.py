@@ -8,8 +8,10 @@ import av
 import numpy as np
 from av.video.frame import PictureType
 
-from capsulelib.data import containers
-
+MP4, PROGRAM_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "mpeg"  # FFmpeg's names of containers
+DECODING_ORDER = ("avi", "asf", "h264", "hevc")  # they keep no time of display
+# The most bytes between two packets of an intact file. Where there are more, some were skipped.
+SLACK = {"asf": 3200, "flv": 64, "matroska,webm": 64, "mpeg": 4096, "mpegts": 1024}
 REORDERED = 16  # frames: the most that a decoder holds back
 LONGEST_HOLE = 100_000  # frames; a longer one is a damaged time stamp
 EMPTY = 16  # bytes: a packet no larger than this may only say "as before"
@@ -28,12 +30,11 @@ class Timeline:
     def __init__(self, container: Any, stream: Any) -> None:
         self.container, self.stream, self.name = container, stream, container.format.name
         self.tick, self.period = float(stream.time_base), 1 / float(stream.guessed_rate or 25)
-        self.start = None if self.name in containers.DECODING_ORDER else stream.start_time
+        self.start = None if self.name in DECODING_ORDER else stream.start_time
         self.waiting: list[float] = []  # sorted times of packets that have given no frame yet
         self.undecoded: dict[int, float] = {}  # the same, by number, where times tell no order
         self.empty: set[float] = set()
         self.failed: set[float] = set()
-        self.marks: set[bytes] = set()  # of a JPEG's start and end, as the frames so far had them
         self.newest = -1  # the highest number of a packet that has given a frame
         self.last = -self.period  # the time of the latest frame
         self.end = 0.0  # of any stream, in the container's own time
@@ -45,7 +46,6 @@ class Timeline:
         for number, packet in enumerate(self._packets()):
             time = self._expect(packet, number) if packet.size and not packet.is_discard else None
             try:
-                self._check_jpeg(packet)
                 yield from filter(None, map(self._place, packet.decode()))
             except av.FFmpegError as error:
                 self.unplaced = str(error.strerror)
@@ -57,7 +57,7 @@ class Timeline:
         """None for a frame that comes so late that it has been counted as lost."""
         if doubtful := frame.is_corrupt:
             self._suspect()
-        if self.name in containers.DECODING_ORDER:
+        if self.name in DECODING_ORDER:
             if self.undecoded.pop(frame.pts or 0, None) is None and self.last <= self.suspect:
                 return None
             self.newest = max(self.newest, frame.pts or 0)
@@ -68,7 +68,8 @@ class Timeline:
             doubtful |= any(t in self.failed for n, t in self.undecoded.items() if n < self.newest)
             time = (self.waiting[before:] or [self.last + self.period])[0]
         else:
-            counted = self.name == containers.PROGRAM_STREAM and self.last > self.suspect
+            # A program stream has a fixed rate, and its time stamps may be a few frames off.
+            counted = self.name == PROGRAM_STREAM and self.last > self.suspect
             stamp = None if counted else frame.pts
             time = self.last + self.period if stamp is None else self._seconds(stamp)
             if time < self.last + self.tick / 2 and self.last <= self.suspect:
@@ -100,15 +101,6 @@ class Timeline:
             or (self.last + margin < time < until - margin and time not in self.empty and not first)
         ]
 
-    def _check_jpeg(self, packet: Any) -> None:
-        """FFmpeg decodes a JPEG that has lost its start or its end, and does not say so."""
-        if packet.size and self.stream.codec_context.name == "mjpeg":
-            data = bytes(packet)
-            marks = {mark for mark in (b"\xff\xd8", b"\xff\xd9") if mark in data}
-            if marks < self.marks:  # some cameras never write the end
-                raise av.InvalidDataError(0, "a frame is incomplete")
-            self.marks = marks
-
     def _suspect(self) -> None:
         self.suspect = max([self.last, *self.waiting]) + REORDERED * self.period
 
@@ -118,11 +110,11 @@ class Timeline:
 
     def _expect(self, packet: Any, number: int) -> float | None:
         stamp = packet.pts
-        if self.name in containers.DECODING_ORDER:
+        if self.name in DECODING_ORDER:
             stamp, packet.pts = packet.dts, number  # the decoder hands the number back
             time = number * self.period if stamp is None else self._seconds(stamp)
             self.undecoded[number] = time
-        elif stamp is None or self.name == containers.PROGRAM_STREAM:
+        elif stamp is None or self.name == PROGRAM_STREAM:
             return None
         else:
             time = self._seconds(stamp)
@@ -133,7 +125,7 @@ class Timeline:
 
     def _packets(self) -> Iterator[Any]:
         """The video's packets. Those of the other streams show how far the file goes."""
-        read, slack = None, containers.SLACK.get(self.name, np.inf)
+        read, slack = None, SLACK.get(self.name, np.inf)
         try:
             for packet in self.container.demux():
                 stamp = packet.dts if self.name == "avi" or packet.pts is None else packet.pts

@@ -14,9 +14,9 @@ from av.container import InputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 
-from capsulelib.data import containers, dicom
+from capsulelib.data import dicom
 from capsulelib.data.pixels import check_size, upright
-from capsulelib.data.timeline import Timeline
+from capsulelib.data.timeline import MP4, Timeline
 from capsulelib.errors import CapsuleError
 
 
@@ -38,9 +38,8 @@ def opened(path: Path) -> Iterator[InputContainer]:
             source = Path(stack.enter_context(tempfile.TemporaryDirectory()), "video")
             dicom.unwrap(path, source)
         # A playlist must not make FFmpeg open anything but local files.
-        options = {"protocol_whitelist": "file"}
-        if containers.is_avi(source):
-            options["fflags"] = "+sortdts"  # read by the index, which still counts past a hole
+        # With `sortdts`, an AVI is read by its index, which still counts past a hole.
+        options = {"protocol_whitelist": "file", "fflags": "+sortdts"}
         try:
             container = stack.enter_context(av.open(str(source), "r", options=options))
         except av.FFmpegError as error:
@@ -51,6 +50,8 @@ def opened(path: Path) -> Iterator[InputContainer]:
         if stream is None or not stream.codec_context or container.format.name == "tty":
             raise CapsuleError(f"{unknown}.")
         check_size(stream.codec_context.width, stream.codec_context.height, path)
+        if stream.codec_context.name == "mjpeg":  # or a corrupt frame would pass for a picture
+            stream.codec_context.options = {"err_detect": "explode"}
         yield container
 
 
@@ -61,7 +62,7 @@ def count(path: Path) -> int | None:
         if not stream.frames:
             return None
         # The header also counts what an edit has trimmed, and an AVI's empty chunks.
-        whole = container.format.name in containers.INDEXED and not containers.is_short(container)
+        whole = container.format.name in ("avi", MP4) and not _is_short(container)
         shown = whole and sum(not entry.is_discard for entry in stream.index_entries)
         return shown or stream.frames
 
@@ -82,7 +83,7 @@ def slots(path: Path, side: int | None = None) -> Iterator[Slot]:
             # The decoder paints over what is missing, and that shows until the next key frame.
             # The last frame of a cut file is kept, since the next row tells of the cut.
             broken = (broken or bool(frame.lost)) and not frame.picture.key_frame
-            if broken or (frame.doubtful and (following or not containers.is_short(container))):
+            if broken or (frame.doubtful and (following or not _is_short(container))):
                 broken |= frame.picture.pict_type != PictureType.B
                 yield Slot(damaged, frame.seconds)
                 continue
@@ -94,7 +95,7 @@ def slots(path: Path, side: int | None = None) -> Iterator[Slot]:
             yield from (Slot(damaged, time) for time in lost)
         elif timeline.unplaced:
             yield Slot(f"{path} is damaged or cut off: {timeline.unplaced}.", None)
-        elif not good or containers.is_cut(container, stream, timeline.end, timeline.period):
+        elif not good or _is_cut(container, timeline):
             yield Slot(f"{path} is cut off: it ends early, after {good} readable frames.", None)
 
 
@@ -102,6 +103,29 @@ def _stream(container: InputContainer) -> Any:
     """The first video stream that is no cover picture."""
     cover = av.stream.Disposition.attached_pic
     return next((each for each in container.streams.video if not each.disposition & cover), None)
+
+
+def _is_short(container: InputContainer) -> bool:
+    """Whether the file has fewer bytes than its header or its index says."""
+    name, stream = container.format.name, _stream(container)
+    if name == MP4:
+        return any(entry.pos + entry.size > container.size for entry in stream.index_entries)
+    if name == "avi":  # FFmpeg shortens the duration to fit the file's size
+        return (stream.duration or 0) < stream.frames
+    return name == "asf" and not container.duration  # FFmpeg drops one that cannot be right
+
+
+def _is_cut(container: InputContainer, timeline: Timeline) -> bool:
+    """Whether a file that has been read to its end has lost some of it."""
+    name, stream, period = container.format.name, timeline.stream, timeline.period
+    if name in (MP4, "mpeg", "mpegts"):  # a duration is here an edit's, or an estimate
+        return _is_short(container)
+    if name == "avi":  # one of over a gigabyte has more parts than its header measures
+        early = timeline.end < stream.frames * timeline.tick - period / 2
+        return _is_short(container) or (early and container.size > 2**30)
+    # Sound may outlast the pictures, and its last packet may be of any length.
+    margin = period / 2 if len(container.streams) == 1 else max(period, 0.5)
+    return _is_short(container) or timeline.end < (container.duration or 0) / av.time_base - margin
 
 
 def _orientation(frame: av.VideoFrame) -> int:

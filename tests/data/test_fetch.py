@@ -111,11 +111,9 @@ def test_a_publisher_that_turns_programs_away(status, advice, server, tmp_path):
     assert server.agent.startswith("capsulelib") and files_in(tmp_path) == []
 
 
-@pytest.mark.parametrize("kind", ["zip parent", "zip absolute", "tar parent", "tar link"])
+@pytest.mark.parametrize("kind", ["tar parent", "tar link"])
 def test_unsafe_paths_are_refused(kind, server, tmp_path):
     content = {
-        "zip parent": {"../escaped": b""},
-        "zip absolute": {str(tmp_path / "escaped"): b""},
         "tar parent": {"a.tar.gz": tarred("../escaped")},
         "tar link": {"a.tar.gz": tarred("escaped", link=str(tmp_path))},
     }
@@ -123,6 +121,12 @@ def test_unsafe_paths_are_refused(kind, server, tmp_path):
     with pytest.raises(CapsuleError, match="unsafe"):
         fetch.fetch("toy", tmp_path)
     assert files_in(tmp_path) == [".toy.download/t.csv"]
+
+
+def test_a_zips_paths_stay_in_its_folder(server, tmp_path):
+    server.files["/z"] = zipped({"../../../a": b"", "/b": b""})
+    fetch.fetch("toy", tmp_path)
+    assert files_in(tmp_path) == ["toy/images/a", "toy/images/b", "toy/t.csv"]
 
 
 def test_a_record_supplies_the_checksums(server, tmp_path):

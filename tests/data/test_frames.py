@@ -60,15 +60,6 @@ def test_a_video_gives_its_frames_in_order(name, codec, tmp_path):
         assert np.abs(np.array(FLIGHT, int) - frame.image).mean(axis=(1, 2, 3)).argmin() == at
 
 
-@pytest.mark.parametrize("name, codec", VIDEOS)
-def test_a_cut_video_gives_what_it_has_and_says_so(name, codec, tmp_path):
-    path = write_video(tmp_path / name, codec)
-    path.write_bytes(path.read_bytes()[: int(0.8 * path.stat().st_size)])
-    frames = list(iter_frames(path))
-    assert 0 < sum(frame.image is not None for frame in frames) < 24
-    assert any("cut off" in frame.error for frame in frames if frame.error)
-
-
 @pytest.mark.parametrize(
     "name, cause",
     [("gone", "no file"), ("empty", "no images"), ("a.txt", "not an image"), ("a.mp4", "index")],

@@ -2,8 +2,11 @@
 
 import io
 import os
+import struct
+import zlib
 
 import av
+import cv2
 import imagecodecs
 import numpy as np
 import pydicom
@@ -76,19 +79,25 @@ def test_a_cut_stack_gives_what_it_has_and_says_so(write, tmp_path):
     path = write(tmp_path / ("a.tif" if write is animated else "a.dcm"))
     path.write_bytes(path.read_bytes()[: int(0.7 * path.stat().st_size)])
     found = greys(path)
-    assert found[:3] == GREYS[:3] and str(path) in found[-1]
+    assert found[:3] == GREYS[:3] and path.name in found[-1]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("kind", ["RGB", "L", "lzw", "deep", "deep png"])
+@pytest.mark.parametrize(
+    "kind", ["RGB", "L", "lzw", "deep", "deep lzw", "deep png", "deep rgb png"]
+)
 def test_orientations(kind, orientation, tmp_path):
     path, image = tmp_path / "a", Image.fromarray(RGB).convert("L" if kind == "L" else "RGB")
     image.getexif()[274] = orientation
     pixels = np.array(image) * (np.uint16(257) if "deep" in kind else 1)
     if kind == "deep png":
         Image.fromarray(pixels[..., 0]).save(path, "PNG", exif=image.getexif())
+    elif kind == "deep rgb png":
+        exif = np.frombuffer(image.getexif().tobytes()[6:], np.uint8)
+        _, content = cv2.imencodeWithMetadata(".png", pixels[..., ::-1], [0], [exif])
+        path.write_bytes(content)
     else:
-        tag, packed = (274, "H", 1, orientation), "lzw" if kind == "lzw" else None
+        tag, packed = (274, "H", 1, orientation), "lzw" if "lzw" in kind else None
         tifffile.imwrite(path, pixels, compression=packed, extratags=[tag])
     expected = np.array(ImageOps.exif_transpose(image).convert("RGB"))
     assert np.array_equal(read_image(path)[..., 0], expected[..., 0])
@@ -150,6 +159,45 @@ def test_dicom_with_a_varying_rate_and_a_damaged_frame(tmp_path):
     path = dicom(tmp_path / "a.dcm", encoded=(uid.JPEGBaseline8Bit, parts), **tags)
     assert [frame.seconds for frame in iter_frames(path)] == [0, 0.5, 0.75, 1, 2]
     assert greys(path)[2:] == GREYS[2:] and "Cannot read" in greys(path)[1]
+
+
+def test_dicom_with_a_tiff_preamble(tmp_path):
+    path = dicom(tmp_path / "a.dcm")
+    path.write_bytes(b"II*\0\x08\0\0\0" + path.read_bytes()[8:])
+    assert greys(path) == GREYS
+
+
+@pytest.mark.parametrize("damage", [bytes(300), b"\xff\xd9"], ids=["zeros", "end"])
+def test_a_corrupt_jpeg_is_an_unread_frame(damage, tmp_path):
+    whole = jpeg(noise := np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))
+    corrupt = whole[:2000] + damage + whole[4000:]
+    Image.open(io.BytesIO(corrupt)).load()  # Pillow does not tell
+    (tmp_path / "a.jpg").write_bytes(corrupt)
+    encoded = uid.JPEGBaseline8Bit, [corrupt]
+    dicom(tmp_path / "b.dcm", noise, "YBR_FULL", encoded=encoded)
+    assert ["corrupt" in error for error in greys(tmp_path)] == [True, True]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"subsampling": 0}, {"restart_marker_rows": 1}]
+)
+def test_an_ordinary_jpeg_is_read_as_pillow_reads_it(mode, options, tmp_path):
+    Image.fromarray(np.tile(RGB, (7, 7, 1))).convert(mode).save(
+        path := tmp_path / "a.jpg", **options
+    )
+    path.write_bytes(path.read_bytes() + b"a camera's notes")
+    assert np.array_equal(read_image(path), Image.open(path).convert("RGB"))
+
+
+def test_a_transparent_level_of_two_bit_grey_is_black(tmp_path):
+    def chunk(content):
+        return (len(content) - 4).to_bytes(4) + content + zlib.crc32(content).to_bytes(4)
+
+    header = b"IHDR" + struct.pack(">II5B", 4, 1, 2, 0, 0, 0, 0)
+    parts = header, b"tRNS\0\3", b"IDAT" + zlib.compress(bytes([0, 0b00011011])), b"IEND"
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
+    assert read_image(tmp_path / "a.png")[0, :, 0].tolist() == [0, 85, 170, 0]
 
 
 def test_dicom_that_wraps_a_video(tmp_path):

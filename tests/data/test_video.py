@@ -78,9 +78,11 @@ def test_a_pause_is_no_loss(name, tmp_path):
 
 
 @pytest.mark.parametrize("kept", [0.51, 0.93])
-@pytest.mark.parametrize("name", KINDS)
-def test_a_cut_video(name, kept, tmp_path):
-    path = write(tmp_path / name)
+@pytest.mark.parametrize(
+    "name, sound", [*((name, 0) for name in KINDS), ("a.wmv", 2), ("a.avi", 2)]
+)
+def test_a_cut_video(name, sound, kept, tmp_path):
+    path = write(tmp_path / name, sound=sound)
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     frames = list(iter_frames(path))
     assert list(map(number, frames[:15])) == list(range(15))
