@@ -1,22 +1,38 @@
-"""The book builds with warnings as errors, and its pages are really there."""
+"""`make reproduce` and `make book`, and the pages that they build."""
 
+import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
+import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from bs4 import BeautifulSoup
 from packaging.requirements import Requirement
+from PIL import Image
+
+from capsulelib.book import chapter, pages, plan
+from capsulelib.data import phantom
+from capsulelib.errors import CapsuleError
+from capsulelib.experiment import results
+from capsulelib.experiment.settings import check
 
 ROOT = Path(__file__).resolve().parents[1]
+GALAR = (
+    "index,small intestine,ulcer,polyp,active bleeding,blood,erythema,erosion,angiectasia,CED,"
+    "foreign body,esophagitis,varices,hematin,celiac,cancer,lymphangioectasis,frame"
+).split(",")
 FAULTS = """() => {
   const root = document.documentElement, faults = [];
   if (root.scrollWidth > root.clientWidth) faults.push("the page scrolls sideways");
@@ -39,40 +55,123 @@ def test_jupyter_book_1_is_pinned_and_installed():
         assert version("jupyter-book") in pin.specifier
 
 
-@pytest.mark.parametrize("frames", ["phantom", "real"])
-def test_make_book_writes_every_page(frames, request, tmp_path):
-    book = tmp_path / "copy"
-    skipped = shutil.ignore_patterns(".*", "_build", "build", "runs", "__pycache__")
-    shutil.copytree(ROOT, book, ignore=skipped)
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "MAKEFLAGS": ""}
-    if frames == "real":
-        environment["CAPSULE_DATA"] = str(request.getfixturevalue("real_data"))
-    else:  # nbval shows that the committed outputs are those of a run with no data
-        config = yaml.safe_load((book / "_config.yml").read_text())
-        config["execute"]["execute_notebooks"] = "off"
-        (book / "_config.yml").write_text(yaml.safe_dump(config))
-    notebooks = {path: path.read_bytes() for path in book.glob("notebooks/*.ipynb")}
+def save(pixels, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, "PNG")
 
-    command = ["make", "book", f"PYTHON={sys.executable}"]
-    result = subprocess.run(command, cwd=book, env=environment, capture_output=True, text=True)
 
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
-    assert all(path.read_bytes() == before for path, before in notebooks.items())
-    html = book / "_build" / "html"
+def miniatures(data):
+    """The layouts of KID2 and Galar, with frames of the phantom."""
+    for number in range(1, 13):
+        drawn = phantom.render(number, 0, 64, "blood")
+        save(drawn.image, data / f"kid2/vascular/vascular{number}.png")
+        save(drawn.mask, data / f"kid2/vascular-annotations/vascular{number}m.png")
+    for number in range(6):
+        save(phantom.render(number, 0, 64, "healthy").image, data / f"kid2/normal/n{number}.png")
+    (data / "galar/Labels").mkdir(parents=True)
+    for patient in (1, 2, 5, 61, 62):
+        labels = pd.DataFrame(0, range(6), GALAR)
+        labels = labels.assign(**{"small intestine": 1}, blood=[0, 1] * 3, frame=range(0, 30, 5))
+        labels.to_csv(data / f"galar/Labels/{patient}.csv", index=False)
+        for frame, blood in zip(labels["frame"], labels["blood"], strict=True):
+            image = phantom.render(patient, frame, 64, "blood" if blood else "healthy").image
+            save(image, data / f"galar/{patient}/frame_{frame:06d}.PNG")
+    return data
+
+
+def make(*words, data, cwd=ROOT):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "MAKEFLAGS": "", "CAPSULE_DATA": str(data)}
+    return subprocess.Popen(
+        ["make", *words, f"PYTHON={sys.executable}"],
+        cwd=cwd,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def shipped_files():
+    files = [*ROOT.glob("capsulelib/assets/**/*"), *ROOT.glob("notebooks/*.*")]
+    return {path: path.stat().st_mtime_ns for path in [*files, *ROOT.glob("book/**/*.*")]}
+
+
+def test_make_reproduce_builds_the_readers_book(tmp_path, request):
+    data, out, before = miniatures(tmp_path / "données"), tmp_path / "my run", shipped_files()
+    command = ["reproduce", f"OUT={out}", "BUDGET=smoke", "SEED=7", "DEVICE=cpu:0"]
+    with make(*command, data=data) as killed:
+        said = ""
+        for line in killed.stdout:
+            said += line
+            if line.startswith("Running 04"):
+                os.killpg(killed.pid, signal.SIGKILL)
+                break
+    assert killed.returncode == -signal.SIGKILL, said[-6000:]
+    assert re.search(
+        r"Table 1.* kid2 \(30 files\)\n(.*\n)*.*galar \(35 files\)(.*\n)*Running", said
+    )
+    again = make(*command, data=data)
+    said = again.communicate()[0]
+
+    assert again.returncode == 0, said[-8000:]
+    assert re.findall(r"^Running (\d\d)", said, re.M) == ["04", "05", "08", "09", "15"]
+    assert shipped_files() == before
+    assert len(list(out.glob("bleeding/*/encapsulate/fold0.safetensors"))) == 1  # 03's serves all
+    articles = check_links(out / "html")
+    check_figures(check("train", data, "smoke", "cpu", 7, out), articles)
+    check_pages(request.getfixturevalue("browser_page"), out / "html")
+
+
+def check_links(html):
+    """Every page is there, with whatever it links to. It returns each page's article."""
+    sources = [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("book/**/*.md"), ROOT / "CHANGELOG.md"]
+    paths = {path.stem: html / path.relative_to(ROOT).with_suffix(".html") for path in sources}
+    articles = {
+        path.resolve(): BeautifulSoup(path.read_bytes(), "html.parser").article
+        for path in paths.values()
+    }
     assert "book/intro.html" in (html / "index.html").read_text()
-    for source in [*notebooks, *book.glob("book/**/*.md")]:
-        page = html / source.relative_to(book).with_suffix(".html")
-        article = BeautifulSoup(page.read_text(encoding="utf-8"), "html.parser").article
-        assert article.h1, page
-        assert not re.search(r"\{(glue|cite)[:\w]*\}", article.get_text()), page
-        assert source.suffix == ".md" or article.select(".cell_output"), page
-        # The cloud viewer's picture gets its `src` from a script.
-        for image in article.select("img:not([src^='data:'], .clouds img)"):
-            assert (page.parent / unquote(image["src"])).is_file(), (page, image["src"])
-    data = BeautifulSoup((html / "notebooks/01_data.html").read_bytes(), "html.parser")
-    shown = "".join(output.get_text() for output in data.select(".cell_output"))
-    assert ("Real frames: Kvasir-Capsule" in shown) == (frames == "real")
-    check_pages(request.getfixturevalue("browser_page"), html)
+    for path, article in articles.items():
+        assert article.h1 and not re.search(r"\{(glue|cite|term)[:\w]*\}", article.get_text()), path
+        for tag in article.select("a[href], img[src]"):
+            link = urlsplit(tag.get("href") or tag["src"])
+            target = (path.parent / unquote(link.path)).resolve() if link.path else path
+            assert link.scheme or target.is_file(), (path, link)
+            if not link.scheme and link.fragment and target in articles:
+                assert articles[target].find(id=unquote(link.fragment)), (path, link)
+    return {name: articles[path.resolve()] for name, path in paths.items()}
+
+
+def check_figures(settings, articles):
+    """The pages and the scoreboard have this run's figures, and say so."""
+    texts = {name: article.get_text() for name, article in articles.items()}
+    for name, article in articles.items():
+        whose = "Your run" if name in (*plan.CHAPTERS, plan.SCOREBOARD) else "Our run, as shipped"
+        assert article.select_one(".whose-run p").get_text() == whose, name
+
+    def dice(result):
+        seen = result.table.query("view == 'seen'")["dice"]
+        return f"{seen.mean():.3f} ± {seen.std():.2f}"
+
+    own = chapter.reported(settings, "dice")["encapsulate"]
+    assert (own.record["data"], own.record["budget"], own.record["seed"]) == ("kid2", "smoke", 7)
+    assert dice(own) in texts["04_dice_against_size"]
+    assert dice(results.shipped("bleeding/encapsulate")) not in texts["04_dice_against_size"]
+    galar = chapter.reported(settings, "ensemble")["table2"].table
+    assert set(galar["source"]) == {"patient 61", "patient 62"}
+    balanced = (
+        100 * ((galar["svm"] > 0) == galar["anomaly"]).groupby(galar["anomaly"]).mean().mean()
+    )
+    assert f"{balanced:.1f}" in texts["09_ensemble"] and "ours: galar" in texts["09_ensemble"]
+
+    board = pd.read_csv(settings.out_dir / "scoreboard.csv")
+    assert list(board) == ["claim", "paper", "ours", "data", "budget", "origin", "verdict"]
+    yours = board.query("origin == 'yours'")
+    assert set(yours["verdict"]) == {"no verdict"} and set(yours["budget"]) == {"smoke"}
+    assert set(board.query("origin == 'shipped'")["verdict"]) == {"cannot be tested here"}
+    assert {dice(own)[:5], f"{balanced:.1f}"} <= set(yours["ours"])
+    assert all(figure in texts["15_scoreboard"] for figure in board["ours"])
 
 
 def check_pages(page, html):
@@ -93,3 +192,135 @@ def check_pages(page, html):
     live.get_by_role("status").filter(has_text="Done").wait_for()
     height = live.locator("html").evaluate("root => root.offsetHeight")
     page.wait_for_function(f"document.getElementById('live').offsetHeight == {height + 2}")
+
+    page.goto((html / "notebooks/04_dice_against_size.html").as_uri())  # still as wide as a phone
+    name = page.locator("#table-1 table tbody th").first
+    assert name.evaluate(
+        "cell => (cell.closest('.output').scrollLeft = 150, cell.closest('.output').scrollLeft)"
+    )
+    assert name.bounding_box()["x"] >= 0
+    page.locator("#fig-3 img").first.click()
+    page.wait_for_url("**/_images/*")
+
+    page.goto((html / "book/intro.html").as_uri())
+    page.locator("button.copybtn").first.wait_for(state="attached")
+    block = "$ capsule segment \\\n  frames/\n3 frames\n"
+    page.locator("#codecell0").evaluate("(code, block) => (code.textContent = block)", block)
+    copied = page.evaluate("copyTargetText(document.querySelector('button.copybtn'))")
+    assert copied == "capsule segment \\\n  frames/"
+
+
+def test_make_book_executes_the_chapters_and_leaves_them_as_they_are(tmp_path):
+    """On a book of one chapter: the real ones have nbval, and the test above builds their pages."""
+    for name in ("Makefile", "_config.yml"):
+        shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(ROOT / "book", tmp_path / "book", ignore=shutil.ignore_patterns("*.md"))
+    (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: notebooks/one\n")
+    cells = [
+        nbformat.v4.new_markdown_cell("# One"),
+        nbformat.v4.new_code_cell("import os\nprint(os.environ['CAPSULE_DATA'])"),
+    ]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    (notebook := tmp_path / "notebooks/one.ipynb").parent.mkdir()
+    notebook.write_text(
+        text := nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=kernel))
+    )
+    with_remote(tmp_path, "https://me:secret@github.com/lab/book.git")
+
+    build = make("book", data="my-real-frames", cwd=tmp_path)
+    said = build.communicate()[0]
+
+    assert build.returncode == 0, said
+    html = (tmp_path / "_build/html/notebooks/one.html").read_text()
+    assert "my-real-frames" in html and notebook.read_text() == text
+    assert 'href="https://github.com/lab/book"' in html and "secret" not in html
+
+
+def with_remote(folder, url):
+    subprocess.run(["git", "init", "--quiet", folder], check=True)
+    subprocess.run(["git", "-C", folder, "remote", "add", "origin", url], check=True)
+
+
+@pytest.mark.parametrize(
+    ("remote", "link"),
+    [
+        ("git@github.com:lab/book.git", "https://github.com/lab/book"),
+        ("ssh://git@gitlab.com:22/lab/group/book", "https://gitlab.com/lab/group/book"),
+        ("https://token@bitbucket.org/lab/book/", "https://bitbucket.org/lab/book"),
+        ("https://github.com/lab/book?token=secret", ""),
+        ("https://github.com.hospital.example/lab/book", ""),
+        ("git@git.hospital.example:lab/book.git", ""),
+        ("/srv/github.com/lab/book", ""),
+    ],
+)
+def test_only_a_public_remote_is_linked(remote, link, tmp_path):
+    with_remote(tmp_path, remote)
+    assert pages.repository(tmp_path) == link
+    (unpacked := tmp_path / "download").mkdir()
+    assert pages.repository(unpacked) == ""
+
+
+def test_a_chapter_is_kept_only_while_its_settings_and_data_stay(tmp_path):
+    data, folder = tmp_path / "data", tmp_path / "out/chapters"
+    data.mkdir()
+
+    def run(chapters, budget="smoke"):
+        """The chapters that the Makefile would execute."""
+        settings = check("train", data, budget, "cpu", 0, folder.parent)
+        plan.prepare(settings, plan.picked(chapters))
+        notebooks = [path.with_suffix(".ipynb") for path in sorted(folder.glob("*.yaml"))]
+        missing = [path for path in notebooks if not path.exists()]
+        for path in missing:
+            path.touch()
+        return [path.name[:2] for path in missing]
+
+    def parameters(name):
+        return json.loads((folder / "plan.json").read_bytes())[name]["parameters"]
+
+    assert run("3") == ["03", "15"] and parameters("15_scoreboard")["mode"] == "stored"
+    assert run("04_dice_against_size.ipynb,09") == ["04", "09", "15"]
+    assert run("") == ["05", "08", "15"] and "dataset" not in parameters("05_steps")
+    save(np.zeros((8, 8), np.uint8), data / "kid2/vascular1.png")
+    assert run("") == ["03", "04", "05", "08", "15"]
+    assert parameters("05_steps").items() >= {"dataset": "kid2", "borrow": False}.items()
+
+    left = folder.parent / "reported/train-cpu-seed0/dice"
+    left.mkdir(parents=True)
+    assert run("09", "cpu") == ["09", "15"] and not left.exists()
+    assert sorted(path.name[:2] for path in folder.glob("*.ipynb")) == ["09", "15"]
+
+
+def test_the_plan_refuses_other_chapters_and_a_folder_with_other_pages(tmp_path):
+    with pytest.raises(CapsuleError, match="picks among 03 04 05 08 09, not '04 13'"):
+        plan.picked("04 13")
+    (tmp_path / "html").mkdir()
+    with pytest.raises(CapsuleError, match="html is not from make reproduce"):
+        plan.prepare(check("train", tmp_path, "smoke", "cpu", 0, tmp_path), [])
+
+
+def test_the_readme_has_the_front_pages_results():
+    def table(text):
+        return re.search(r"## Five results\n\n(.*?)\n\n", text, re.S)[1]
+
+    def glued(match):
+        cells = nbformat.read(ROOT / match[1], as_version=4).cells
+        (value,) = [
+            output.data["application/papermill.record/text/plain"]
+            for cell in cells
+            for output in cell.get("outputs", [])
+            if output.get("metadata", {}).get("scrapbook", {}).get("name") == match[2]
+        ]
+        return value.strip("'")
+
+    front = table((ROOT / "book/intro.md").read_text()).replace("../", "")
+    front = re.sub(r"\{glue:text\}`(.+?)::(\w+):s`", glued, front)
+    assert table((ROOT / "README.md").read_text()) == front, f"The README needs:\n{front}"
+
+
+def test_the_front_picture_is_that_of_the_shipped_weights(tmp_path):
+    subprocess.run([sys.executable, ROOT / "book/picture.py", tmp_path / "new.jpg"], check=True)
+    new, old = (
+        np.asarray(Image.open(path).resize((96, 40), Image.Resampling.BOX), int)
+        for path in (tmp_path / "new.jpg", ROOT / "book/picture.jpg")
+    )
+    assert np.abs(new - old)[12:].max() < 12, "run `make picture`"

@@ -10,20 +10,24 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+import pandas as pd
 import papermill
 import pytest
 from matplotlib import pyplot, rc_context
 from PIL import Image
 
-from capsulelib.book import chapter
-from capsulelib.book.chapter import ASSETS
+from capsulelib.book import chapter, plan
 from capsulelib.book.notebooks import refresh
 from capsulelib.data import phantom
+from capsulelib.data.files import ASSETS
+from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
+from capsulelib.experiment.results import Result
 
 ROOT = Path(__file__).resolve().parents[1]
 NBVAL = ROOT / "tests" / "nbval"
 COMMON = {"mode", "data_dir", "budget", "device", "seed", "out_dir"}
+NUMBERS_TOO = {"label", "my_sizes"}  # parameters for which a number is as good as text
 SOURCES = sorted((ROOT / "notebooks").glob("*.py"))
 every_chapter = pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
 
@@ -63,11 +67,6 @@ def nbval(notebook, folder):
     options = ["--nbval", "--nbval-current-env", "--nbval-kernel-startup-timeout=300"]
     options += ["--nbval-sanitize-with", NBVAL / "sanitize.cfg", "-p", "patience"]
     return run("pytest", "-p", "nbval.plugin", *options, "chapter.ipynb", cwd=folder)
-
-
-def names(code, context):
-    nodes = ast.walk(ast.parse(code))
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, context)}
 
 
 def test_every_notebook_has_a_source():
@@ -120,12 +119,39 @@ def test_a_listing_is_the_real_source_or_an_error():
 
 
 @every_chapter
-def test_parameters_are_listed_and_used(source):
-    cells = [cell for cell in committed(source).cells if cell.cell_type == "code"]
-    (at,) = [i for i, cell in enumerate(cells) if "parameters" in tags(cell)]
-    declared = names(cells[at].source, ast.Store)
-    assert COMMON <= declared == set(papermill.inspect_notebook(source.with_suffix(".ipynb")))
-    assert declared <= set().union(*(names(cell.source, ast.Load) for cell in cells[at + 1 :]))
+def test_each_parameter_is_listed_checked_and_documented(source):
+    defaults = papermill.inspect_notebook(source.with_suffix(".ipynb"))
+    (cell,) = [cell for cell in committed(source).cells if "parameters" in tags(cell)]
+    assert COMMON <= set(defaults) == {each.targets[0].id for each in ast.parse(cell.source).body}
+    code = source.read_text()
+    assert "chapter.start(mode, data_dir, budget, device, seed, out_dir)" in code
+    manual = (ROOT / "book/reference/parameters.md").read_text()
+    listed = set()
+    for names, chapters in re.findall(r"^\| (`.*`) \| (\d\d.*?) \|", manual, re.M):
+        spans = re.findall(r"(\d\d)(?: to (\d\d))?", chapters)
+        if any(first <= source.stem[:2] <= (last or first) for first, last in spans):
+            listed |= set(re.findall(r"`(\w+)`", names))
+    assert listed == set(defaults) - COMMON
+    for name in listed - NUMBERS_TOO:
+        check = {bool: "flag", str: "text"}.get(type(ast.literal_eval(defaults[name]["default"])))
+        assert not check or f'chapter.{check}("{name}", {name})' in code, name
+
+
+def test_a_parameter_is_obeyed_or_refused():
+    words = ("false", "False", "no", 0, False, "true", 1, True)
+    assert [chapter.flag("borrow", word) for word in words] == [False] * 5 + [True] * 3
+    with pytest.raises(CapsuleError, match="borrow is true or false, not 'flase'"):
+        chapter.flag("borrow", "flase")
+    assert chapter.text("dataset", "003") == "003"
+    with pytest.raises(CapsuleError, match="out_dir .* as 3. Pass it with -r"):
+        chapter.start(out_dir=3)
+
+
+def test_a_misspelt_parameter_is_refused(tmp_path):
+    notebook = ROOT / "notebooks/15_scoreboard.ipynb"
+    options = ["--start-timeout=300", "-p", "mdoe", "train"]
+    result = run("papermill", notebook, "out.ipynb", *options, cwd=tmp_path)
+    assert result.returncode and "seed, out_dir, and no mdoe." in result.stdout
 
 
 @every_chapter
@@ -140,12 +166,17 @@ def out(tmp_path_factory):
     return tmp_path_factory.mktemp("chapters").resolve() / "my runs"
 
 
-@every_chapter
+# The others have their smoke run in test_book.py, through `make reproduce`.
+@pytest.mark.parametrize(
+    "source",
+    [source for source in SOURCES if source.stem not in (*plan.CHAPTERS, plan.SCOREBOARD)],
+    ids=lambda path: path.stem,
+)
 def test_trains_on_the_smoke_budget_from_another_folder(source, out, tmp_path):
     (data := tmp_path.resolve() / "données").mkdir()
     given = dict(mode="train", data_dir=data, budget="smoke", device="cpu:0", seed=7, out_dir=out)
     probe = (
-        "from capsulelib.chapter import Settings as _S\n"
+        "from capsulelib.book.chapter import Settings as _S\n"
         "print(*{value for value in list(globals().values()) if isinstance(value, _S)})"
     )
     notebook = committed(source)
@@ -172,7 +203,7 @@ def rerun(tmp_path, capsys, monkeypatch):
     def execute(name, **given):
         variables, shown = {}, []
         monkeypatch.setattr(chapter, "display", shown.append)
-        given |= {"data_dir": tmp_path, "out_dir": tmp_path / "runs"}
+        given = {"data_dir": tmp_path, "out_dir": tmp_path / "runs"} | given
         with rc_context():
             for cell in jupytext.read(ROOT / "notebooks" / f"{name}.py").cells:
                 if cell.cell_type == "code":
@@ -198,7 +229,7 @@ def test_findings_are_of_stored_results_only(monkeypatch):
 
 
 def test_table_1_on_a_readers_frames(rerun, tmp_path):
-    root, known = tmp_path / "ward $x^$", trained_name("bleeding/capsule", "auxiliary")
+    root, known = tmp_path / "ward $x^$", trained_name("bleeding/multiscale", "auxiliary")
     names = {"train/p1": "a", "train/p2": "b", "test/p3": "c", "test/p4": known}
     for scene, (folder, name) in enumerate(names.items()):
         (root / folder).mkdir(parents=True)
@@ -213,9 +244,8 @@ def test_table_1_on_a_readers_frames(rerun, tmp_path):
     assert not findings and "parts" not in found  # the folds that chose our recipe are not theirs
     assert "Left out: ResNet-18 (no weights ship" in said
     assert f"these 2 frames, such as test/p4/{known}.png" in said and "multiscale on 1" in said
-    table = found["tables"].accuracy(found["table"], found["data"], found["study"].seen)
-    assert table[f"{root.name}, unseen sources", "Dice"].str.match(r"0\.\d").all()
-    assert "Dice, seen sources" not in found["shown"]
+    assert found["table1"][f"{root.name}, unseen sources", "Dice"].str.match(r"0\.\d").all()
+    assert set(chapter.reported(found["settings"], "dice")) == {"colour-rule", "multiscale"}
 
 
 def test_the_ensemble_on_a_readers_frames(rerun, tmp_path):
@@ -235,10 +265,52 @@ def test_the_ensemble_on_a_readers_frames(rerun, tmp_path):
     assert "The test part of ward has 2 of its 6 frames" in said and "ensemble on 1" in said
 
 
+def test_pictures_show_real_frames_where_there_are_some(rerun, real_data):
+    _, said, _ = rerun("01_data", data_dir=real_data)
+    assert "Real frames: Kvasir-Capsule" in said
+
+
+def as_if_on(data, name, **columns):
+    result = results.shipped(name)
+    return Result(result.table.assign(**columns), result.record | {"data": data})
+
+
+def test_the_scoreboard_judges_the_readers_results(rerun, tmp_path):
+    def verdicts(budget, dice, svm):
+        settings = chapter.settings.check("train", "", budget, "cpu", 0, tmp_path / "runs")
+        rows = {"encapsulate": as_if_on("kid2", "bleeding/encapsulate", dice=dice)}
+        rows["resnet-18"] = as_if_on("kid2", "bleeding/resnet-18", dice=0.5)
+        chapter.report(settings, "dice", rows)
+        scores = "anomaly/see-ai/ensemble/scores"
+        tables = {
+            "table1": as_if_on("phantom", scores),
+            "table2": as_if_on("galar", scores, svm=svm),
+        }
+        chapter.report(settings, "ensemble", tables)
+        rerun("15_scoreboard", mode="train", budget=budget)
+        return pd.read_csv(tmp_path / "runs/scoreboard.csv", index_col="claim")
+
+    kid2, galar = "The automaton's Dice on KID2", 'The SVM\'s "AUC" on Galar'
+    unets = "The automaton has a higher Dice than every small U-Net"
+    good = verdicts("paper", 0.6, lambda rows: rows["anomaly"] - 0.5)
+    assert good.loc[kid2].tolist() == ["0.576", "0.600", "KID2", "paper", "yours", "holds"]
+    assert good.loc[galar].tolist() == ["77.0", "100.0", "Galar", "paper", "yours", "holds"]
+    assert good.verdict[unets] == "cannot be tested here"  # seven of the eight were not run
+    assert good.data["The autoencoder redraws anomalies worse"] == "Galar"
+    depth = good.loc["An automaton can learn depth from a large model"]
+    assert (depth.origin, depth.budget) == ("shipped", "cpu")
+
+    bad = verdicts("paper", 0.4, 1.0)
+    assert set(bad.verdict[[kid2, galar, unets]]) == {"does not hold"}
+    assert set(verdicts("smoke", 0.6, 1.0).query("origin == 'yours'").verdict) == {"no verdict"}
+    with pytest.raises(CapsuleError, match="No chapter has left results .* budget=cpu"):
+        rerun("15_scoreboard", mode="train")
+
+
 def test_a_changed_figure_fails_nbval(tmp_path):
     """In a table, in a styled table (which is HTML only) and in a glued number."""
     shows = ["table", "table.style.format('{:.3f}')", "glue('dice', table.dice[0], '.3f')"]
-    setup = "import pandas\nfrom capsulelib.chapter import glue\n"
+    setup = "import pandas\nfrom capsulelib.book.chapter import glue\n"
     setup += "table = pandas.DataFrame({'dice': [0.651]})"
     source = tmp_path / "table.py"
     source.write_text("".join(f"# %%\n{cell}\n\n" for cell in [setup, *shows]))
