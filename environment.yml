@@ -16,4 +16,4 @@ dependencies:
   - matplotlib-base
   - pip
   - pip:
-      - --editable .[book,bench,teachers,test]
+      - --editable .[test]

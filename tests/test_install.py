@@ -1,25 +1,31 @@
-"""A wheel, and a git URL, give a whole product outside the checkout."""
+"""What `pip install` gives: a whole product outside the checkout, and a light one."""
 
+import ast
 import re
 import shutil
-import site
 import subprocess
 import sys
+import tomllib
 import venv
+from functools import partial
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from PIL import Image
 
+from capsulelib.commands import cli
 from capsulelib.data import phantom
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def run(*command, cwd):
+def run(*command, cwd, status=0):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
     return done
 
 
@@ -31,46 +37,54 @@ def frames(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_every_command(route, frames, tmp_path, monkeypatch):
+def test_the_default_install_runs_the_commands_on_frames(frames, tmp_path, monkeypatch):
+    """From the files that git knows, by way of an sdist, into an empty environment."""
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    skipped = shutil.ignore_patterns(".*", "_build", "build", "runs", "*.egg-info", "*.so", "*.pyc")
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=skipped)
-    if route == "wheel":  # by way of an sdist, which must hold the C sources
-        run(
-            sys.executable,
-            "-m",
-            "build",
-            "--no-isolation",
-            "--outdir",
-            "dist",
-            source,
-            cwd=tmp_path,
-        )
-        (package,) = tmp_path.glob("dist/*.whl")
-    else:
-        author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-        for step in (["init"], ["add", "."], [*author, "commit", "-m", "Copy"]):
-            run("git", *step, cwd=source)
-        package = f"git+{source.as_uri()}"
-    # The dependencies are borrowed, to spare gigabytes. A plain path brings no editable install.
-    venv.create(home := tmp_path / "environment", symlinks=True)  # a copied Python loses its RPATH
-    (packages,) = home.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
-    options = ["--no-deps", "--no-build-isolation", "--ignore-installed"]
-    run(home / "bin/python", "-m", "pip", "install", *options, package, cwd=tmp_path)
+    source, home = tmp_path / "source", tmp_path / "environment"
+    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines():
+        if (ROOT / name).is_file():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name)
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", cwd=source)
+    venv.create(home, symlinks=True)  # a copied Python loses its RPATH
+    pip = sys.executable, "-m", "pip", "--python", home / "bin/python"
+    run(*pip, "install", "--no-compile", *source.glob("dist/*.tar.gz"), cwd=tmp_path)
     shutil.rmtree(source)
+    (packages,) = home.glob("lib/*/site-packages")
+    assert not {"torch", "matplotlib", "scipy", "dask"} & {path.name for path in packages.iterdir()}
 
-    where = run(
-        home / "bin/python", "-c", "import capsulelib as c; print(c.__file__)", cwd=tmp_path
-    )
-    assert Path(where.stdout.strip()).is_relative_to(packages)
-    for command in ("segment", "depth", "score", "review"):
-        run(home / "bin/capsule", command, frames, "--out", command, cwd=tmp_path)
+    capsule = partial(run, home / "bin/capsule", cwd=tmp_path)
+    for command in ("segment", "depth", "score", "review", "track"):
+        capsule(command, frames, "--out", command)
         assert len(pd.read_csv(tmp_path / command / "frames.csv")) == 2
-    run(home / "bin/capsule", "firmware", "generate", "--out", "project", cwd=tmp_path)
     assert "data:image/jpeg" in (tmp_path / "review/report.html").read_text()
-    assert (tmp_path / "project/main/kernels/pie_cell.S").is_file()
+    healthy = phantom.write(tmp_path / "healthy", scenes=4, frames=1, size=96) / "images"
+    capsule("calibrate", healthy, "--false-alarms", 0.5, "--out", "camera.json")
+    assert "anomaly" in (tmp_path / "camera.json").read_text()
+    capsule("firmware", "generate", "--out", "project")
+    assert list(tmp_path.glob("project/**/*.S"))
+    for extra, arguments in {
+        "train": ["train", "multiscale", "--dataset", "phantom"],
+        "board": ["firmware", "flash", "project", "--mock"],
+        "cluster": ["score", frames, "--out", "far", "--scheduler", "tcp://127.0.0.1:1"],
+    }.items():
+        assert f"pip install 'capsulelib[{extra}]'" in capsule(*arguments, status=2).stderr
+
+
+def test_every_import_is_declared_and_a_missing_one_names_its_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = {None: project["dependencies"], **project["optional-dependencies"]}
+    extras = {module: extra for extra, modules in cli.EXTRAS.items() for module in modules.split()}
+    imported = set()
+    for path in ROOT.glob("capsulelib/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module] if hasattr(node, "module") else [a.name for a in node.names]
+                imported |= {name.partition(".")[0] for name in names}
+    provided = packages_distributions()
+    for module in imported - sys.stdlib_module_names - {"capsulelib"}:
+        declared = {canonicalize_name(Requirement(r).name) for r in groups[extras.get(module)]}
+        assert declared & set(map(canonicalize_name, [module, *provided.get(module, [])])), module
 
 
 @pytest.mark.parametrize(

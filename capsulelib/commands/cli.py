@@ -9,6 +9,17 @@ from collections.abc import Sequence
 from capsulelib import commands
 from capsulelib.errors import CapsuleError
 
+# The modules that each extra in pyproject.toml brings.
+EXTRAS = {
+    "train": "huggingface_hub matplotlib onnx pooch pycocotools scipy segmentation_models_pytorch "
+    "sklearn skops timm torch torchmetrics torchvision yaml",
+    "board": "esp32_mock_bootloader esptool serial",
+    "cluster": "distributed",
+    "book": "IPython docutils jupytext latex2mathml myst_nb nbclient nbformat open3d",
+    "nnunet": "nnunetv2",
+    "teachers": "transformers",
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
@@ -26,9 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (CapsuleError, OSError) as error:
         print(f"capsule: {error}", file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:
+        module = str(error.name).partition(".")[0]
+        if not (extra := next((e for e in EXTRAS if module in EXTRAS[e].split()), None)):
+            raise
+        print(f"capsule: This needs {module}: pip install 'capsulelib[{extra}]'", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
-
-
-if __name__ == "__main__":
-    sys.exit(main())
