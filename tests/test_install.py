@@ -58,7 +58,10 @@ def test_the_default_install_runs_the_commands_on_frames(frames, tmp_path, monke
         capsule(command, frames, "--out", command)
         assert len(pd.read_csv(tmp_path / command / "frames.csv")) == 2
     assert "data:image/jpeg" in (tmp_path / "review/report.html").read_text()
-    healthy = phantom.write(tmp_path / "healthy", scenes=4, frames=1, size=96) / "images"
+    healthy = tmp_path / "healthy"
+    healthy.mkdir()
+    for seed in range(4):
+        Image.fromarray(phantom.render(seed, 0, 96, "healthy").image).save(healthy / f"{seed}.png")
     capsule("calibrate", healthy, "--false-alarms", 0.5, "--out", "camera.json")
     assert "anomaly" in (tmp_path / "camera.json").read_text()
     capsule("firmware", "generate", "--out", "project")
@@ -66,7 +69,7 @@ def test_the_default_install_runs_the_commands_on_frames(frames, tmp_path, monke
     for extra, arguments in {
         "train": ["train", "multiscale", "--dataset", "phantom"],
         "board": ["firmware", "flash", "project", "--mock"],
-        "cluster": ["score", frames, "--out", "far", "--scheduler", "tcp://127.0.0.1:1"],
+        "cluster": ["score", frames, "--out", "far", "--scheduler", "inproc://unused"],
     }.items():
         assert f"pip install 'capsulelib[{extra}]'" in capsule(*arguments, status=2).stderr
 
