@@ -18,8 +18,10 @@ def filled(mask: np.ndarray) -> np.ndarray:
     """`mask`, and whatever lies between two of its pixels in a row or a column."""
 
     def between(axis: int) -> np.ndarray:
-        backwards = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-        return np.logical_or.accumulate(mask, axis) & backwards
+        places = np.expand_dims(np.arange(1, mask.shape[axis] + 1, dtype=np.int32), 1 - axis)
+        last = (mask * places).max(axis, keepdims=True)  # 0 in a line with no pixel
+        first = (mask * (backwards := np.flip(places).copy())).max(axis, keepdims=True)
+        return (places <= last) & (backwards <= first)
 
     return between(0) | between(1)
 

@@ -22,7 +22,8 @@ class View:
         self.image = image
         self._corner, cropped = surround.remove(image)
         self._lit = lit(cropped)
-        rows, columns = (np.flatnonzero(self._lit.mean(axis) > 0.05) for axis in (1, 0))
+        shares = (self._lit.sum(axis, np.int32) / self._lit.shape[axis] for axis in (1, 0))
+        rows, columns = (np.flatnonzero(share > 0.05) for share in shares)
         if not len(rows) or not len(columns):
             rows, columns = (np.arange(side) for side in self._lit.shape)
         top, left = self._corner

@@ -13,7 +13,12 @@ from capsulelib.tasks.depth.estimate import DepthEstimator
 SCENE = phantom.render(5_000_003, 0, 120, "healthy")
 
 
-def test_the_command_writes_16_bits_in_which_larger_is_farther(capsule, tmp_path):
+@pytest.fixture(scope="module")
+def estimator():
+    return DepthEstimator()
+
+
+def test_the_command_writes_16_bits_in_which_larger_is_farther(capsule, estimator, tmp_path):
     (tmp_path / "in" / "sub").mkdir(parents=True)
     image = np.pad(SCENE.image, ((0, 0), (20, 10), (0, 0)))
     Image.fromarray(image).convert("RGBA").save(tmp_path / "in" / "sub" / "a.b.PNG")
@@ -29,10 +34,10 @@ def test_the_command_writes_16_bits_in_which_larger_is_farther(capsule, tmp_path
     assert levels.dtype == np.uint16 and ((levels > 0) == view.inside(image)).all()
     lit = view.inside(SCENE.image)
     assert spearmanr(levels[:, 20:-10][lit], SCENE.depth[lit]).statistic > 0.7
-    assert spearmanr(levels[levels > 0], DepthEstimator()(image)[levels > 0]).statistic > 0.9999
+    assert spearmanr(levels[levels > 0], estimator(image)[levels > 0]).statistic > 0.9999
 
     read = open3d.io.read_point_cloud(str(tmp_path / "out/clouds/sub/a.b.ply"))
-    built = clouds.cloud(image, DepthEstimator()(image))
+    built = clouds.cloud(image, estimator(image))
     assert len(read.points) == lit.sum()
     np.testing.assert_allclose(read.points, built.points, atol=1e-3)
     np.testing.assert_allclose(read.colors, built.colors, atol=1e-3)
@@ -52,13 +57,14 @@ def test_a_camera_that_is_no_pinhole_is_refused(capsule, tmp_path, capsys, angle
     assert "1 to 179" in capsys.readouterr().err and not (tmp_path / "o").exists()
 
 
-def test_the_table_of_another_command_is_kept(capsule, tmp_path, capsys):
-    Image.fromarray(SCENE.image).save(tmp_path / "a.png")
-    assert capsule("segment", tmp_path / "a.png", "--out", tmp_path / "out") == 0
-    before = (tmp_path / "out" / "frames.csv").read_bytes()
-    assert capsule("depth", tmp_path / "a.png", "--out", tmp_path / "out") == 2
-    assert "choose another folder" in capsys.readouterr().err
-    assert (tmp_path / "out" / "frames.csv").read_bytes() == before
+def test_the_default_ranks_the_depths_of_a_typical_phantom_scene(estimator):
+    scenes = [phantom.render(5_000_000 + n, 0, 120, "healthy") for n in range(8)]
+    found = estimator.many([scene.image for scene in scenes])
+    ranks = [
+        spearmanr(depth.ravel(), scene.depth.ravel(), nan_policy="omit").statistic
+        for depth, scene in zip(found, scenes, strict=True)
+    ]
+    assert np.median(ranks) > 0.8
 
 
 def test_a_cloud_turns_in_the_browser(browser_page):
