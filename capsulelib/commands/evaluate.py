@@ -1,12 +1,14 @@
 """capsule evaluate: any models on the same frames, as one table."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from capsulelib import commands
 from capsulelib.errors import CapsuleError
 
-DATASET = "a public set's name, images with masks or labels, or class folders"
+DATASET = "a public set's name, a labelled folder, or a CSV table of frames"
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -14,12 +16,14 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add = commands.command(subparsers, "evaluate", summary, run)
     add("dataset", metavar="DATASET", help=DATASET)
     add("--out", type=Path, required=True, metavar="DIR")
+    add("--overwrite", action="store_true", help="replace another run's results in DIR")
     many = {"action": "extend", "nargs": "+", "default": []}
-    add("--models", **many, metavar="NAME", help="shipped ones, or `shipped`: the default row(s)")
+    add("--models", **many, metavar="NAME", help="shipped ones, or `shipped` for all that fit")
     add("--weights", **many, metavar="[NAME=]FILE", help="yours; or the folder of a trained model")
     add("--masks", **many, metavar="NAME=DIR", help="another tool's masks or label files")
     add("--scores", **many, metavar="NAME=FILE.csv", help="with the columns frame and score")
-    add("--threshold", **many, metavar="NAME=VALUE", help="default: a score of 0.5, a logit of 0")
+    add("--threshold", **many, metavar="NAME=VALUE", help="default: 0.5, or a logit of 0")
+    add("--predicted", **many, metavar="NAME=LABEL", help="a row's lesion, if not as the truth's")
     add("--split", type=Path, metavar="FILE.csv", help="your own; see `capsule data split`")
     add(
         "--part",
@@ -41,14 +45,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     a = arguments
     kinds = {rows.WEIGHTS: a.models + a.weights, rows.MASKS: a.masks, rows.SCORES: a.scores}
-    options = {name: getattr(a, name) for name in ("label", "normal", "split", "part", "data_dir")}
+    options = ("label", "normal", "split", "part", "data_dir", "device", "overwrite")
     table, _ = evaluate(
         a.dataset,
         rows.named((kind, text) for kind, texts in kinds.items() for text in texts),
         a.out,
-        thresholds=dict(map(_threshold, a.threshold)),
-        device=a.device,
-        **options,
+        thresholds=_by_row(a.threshold, float, "--threshold is NAME=NUMBER"),
+        predicted=_by_row(a.predicted, str, "--predicted is NAME=LABEL"),
+        **{name: getattr(a, name) for name in options},
     )
     shown = [*summary.OF_MASKS, "dice_by_source", *summary.OF_SCORES[:3], "difference"]
     print(table.filter(shown).round(3).rename_axis(None).to_string(na_rep="-"))
@@ -56,9 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _threshold(text: str) -> tuple[str, float]:
-    name, _, value = text.rpartition("=")
+def _by_row(texts: list[str], kind: Callable[[str], Any], form: str) -> dict[str, Any]:
     try:
-        return name, float(value if name else "")
+        return {name: kind(value) for name, value in (text.split("=", 1) for text in texts)}
     except ValueError as error:
-        raise CapsuleError(f"--threshold is NAME=NUMBER, not {text!r}.") from error
+        raise CapsuleError(f"{form}, not {' '.join(texts)}.") from error

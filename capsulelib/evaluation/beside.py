@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.errors import CapsuleError
-from capsulelib.evaluation import rows, scoring, summary
+from capsulelib.evaluation import rows, scoring, sets, summary
 from capsulelib.experiment.results import Result
-from capsulelib.tasks.anomaly import sets as anomaly
-from capsulelib.tasks.bleeding import sets as bleeding
 
 Rows = str | Mapping[str, Any]  # "NAME=PATH,NAME=PATH", or the `models` of `evaluate`
 CAUTION = "Rows marked (yours) are fair only if their models trained on none of these frames."
@@ -25,10 +23,10 @@ class Segmenters:
             return
         s, data, keys = study.settings, like.record["data"], ["view", "frame", "source", "fold"]
         stored = study.mode == "stored"
-        table = bleeding.read(data, s.data_dir, s.out_dir)[1] if stored else study.data().table
+        table = sets.read(data, s.data_dir, s.out_dir)[1] if stored else study.data().table
         self.frames = _among(table.assign(anomaly=table["bleeding"]), like)
-        context = rows.Context(data, self.frames, study.label, s.device)
-        self.rows = _opened(given, context, rows.MASKS)
+        self.rows = rows.open_all(given, rows.Context(data, self.frames, s.device), rows.MASKS)
+        print(CAUTION)
         scored = scoring.score(self.rows, self.frames).drop(columns="source")
         for name, size in _sizes(given, sizes).items():
             lines = like.table[keys].merge(scored[scored["model"] == name], on="frame")
@@ -37,8 +35,7 @@ class Segmenters:
 
     def mask(self, name: str, frame: str) -> np.ndarray:
         (line,) = self.frames[self.frames["frame"] == frame].itertuples()
-        answer = (row := self.rows[name]).answers([line.Index], scoring.pixels([line]))[0]
-        return scoring.as_mask(answer, scoring.truth(line)[0], row.threshold, name)
+        return self.rows[name].answers([line.Index], scoring.pixels([line]))[0]
 
 
 def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object = "") -> Result:
@@ -48,11 +45,10 @@ def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object =
     s, data, frames = study.settings, like.record["data"], like.table
     if any(each.kind != rows.SCORES for each in given.values()):  # a CSV file needs no pictures
         shipped = study.mode == "stored"
-        table = (
-            anomaly.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).table
-        )
+        table = sets.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).table
         frames = frames.merge(_among(table, like)[["frame", "image"]], how="left")
-    opened = _opened(given, rows.Context(data, frames, device=s.device), rows.SCORES)
+    opened = rows.open_all(given, rows.Context(data, frames, s.device), rows.SCORES)
+    print(CAUTION)
     scored = scoring.score(opened, frames).groupby("model")
     columns = {name: summary.margins(lines).to_numpy() for name, lines in scored}
     return Result(like.table.assign(**columns), like.record | {"mine": _sizes(given, sizes)})
@@ -61,15 +57,7 @@ def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object =
 def _given(mine: Rows) -> dict[str, rows.Given]:
     if isinstance(mine, str):
         mine = rows.named(("", text) for text in mine.split(",") if text.strip())
-    return {f"{name} (yours)": rows.Given.of(value) for name, value in mine.items()}
-
-
-def _opened(given: dict[str, rows.Given], context: rows.Context, kind: str) -> dict[str, rows.Row]:
-    opened = rows.open_all(given, context)
-    if any(row.kind != kind for row in opened.values()):
-        raise CapsuleError(f"The rows of this chapter are {kind}.")
-    print(CAUTION)
-    return opened
+    return {f"{name} (yours)": rows.given(value) for name, value in mine.items()}
 
 
 def _among(table: pd.DataFrame, like: Result) -> pd.DataFrame:

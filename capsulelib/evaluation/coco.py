@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from capsulelib.data.files import write_whole
 from capsulelib.data.frames import count_frames, iter_frames
-from capsulelib.data.images import read_mask
 from capsulelib.data.labels import coco
+from capsulelib.data.masks import read_mask
 from capsulelib.data.tables import integers, read_table
 from capsulelib.errors import CapsuleError, note
 from capsulelib.models.findings import CLASSES

@@ -1,28 +1,32 @@
 """Another tool's answers, in the order of the frames. A missing one is an error."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import labels, names, sources
+from capsulelib.data import labels, names, pairs
 from capsulelib.data.images import image_shape
-from capsulelib.data.masks import Census, Label, Legend, read_runs
-from capsulelib.data.pairs import is_mask
-from capsulelib.data.paths import below, find_files, is_image, name_of
-from capsulelib.data.tables import read_table
+from capsulelib.data.masks import read_as_saved
+from capsulelib.data.paths import below, find_files
+from capsulelib.data.runs import Runs
+from capsulelib.data.tables import read_table, refuse
 from capsulelib.errors import CapsuleError, note, some
+from capsulelib.evaluation.meaning import Meaning, Survey
+
+MOST_RUNS = 4096  # a picture with more is read again, so that memory does not grow with noise
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
-def by_frame(answers: Sequence[tuple[Any, Any]], frames: Sequence[str], where: object) -> list:
-    """From pairs of a name, or several spellings of one, and an answer."""
-    spellings = [name if isinstance(name, list) else [str(name)] for name, _ in answers]
-    owners = names.match(spellings, frames, where)
-    others = [spellings[i][-1] for i in sorted(set(range(len(answers))) - set(owners.values()))]
+def in_order(
+    owners: dict[int, int], given: Sequence[str], frames: Sequence[str], where: object
+) -> list[int]:
+    """For each frame, its number among the names `given`. `owners` is from `names.match`."""
+    others = [given[i] for i in sorted(set(range(len(given))) - set(owners.values()))]
     if missing := [frame for i, frame in enumerate(frames) if i not in owners]:
         raise CapsuleError(
             f"{where} has no prediction for {len(missing):,} of {len(frames):,} frames: "
@@ -31,74 +35,71 @@ def by_frame(answers: Sequence[tuple[Any, Any]], frames: Sequence[str], where: o
         )
     if others:
         note(f"{where} also predicts what is not scored here: {some(others, 3)}.")
-    return [answers[owners[i]][1] for i in range(len(frames))]
+    return [owners[i] for i in range(len(frames))]
+
+
+def by_name(
+    given: Sequence[str], frames: Sequence[str], where: object, lines: list[int] | None = None
+) -> list[int]:
+    return in_order(names.match(given, frames, where, lines), given, frames, where)
 
 
 def scores(path: Path, frames: Sequence[str]) -> list[float]:
-    table = read_table(path, ["frame", "score"])
-    text = table["score"]
+    table = read_table(path, ["frame", "score"]).drop_duplicates()
+    text = table["score"].str.replace("\N{MINUS SIGN}", "-")
     if not text.str.contains(".", regex=False).any():
         text = text.str.replace(",", ".")  # a spreadsheet's decimal comma
-    values = text.map(_number)  # pandas' own parser rounds
-    if (bad := ~np.isfinite(values)).any():
-        line = bad.idxmax()
-        raise CapsuleError(f"{path}, line {line}: '{table['score'][line]}' is no finite number.")
-    return by_frame(list(dict.fromkeys(zip(table["frame"], values, strict=True))), frames, path)
+    refuse(~text.str.fullmatch(NUMBER), path, "is no finite number", table["score"])
+    values = list(map(float, text))  # pandas' own parser rounds
+    return [values[i] for i in by_name(list(table["frame"]), frames, path, list(table.index))]
 
 
-def masks(path: Path, frames: pd.DataFrame, label: Label) -> list[Callable[[], np.ndarray]]:
-    """A folder of masks, or an annotation tool's labels. Each function gives a frame's mask."""
+def masks(path: Path, frames: pd.DataFrame, meaning: Meaning) -> list[Callable[[], np.ndarray]]:
+    """A folder of pictures, or an annotation tool's labels. Each function gives a frame's mask."""
     if not path.exists():
         raise CapsuleError(f"There is no {path}.")
     root, files = (path, find_files(path)) if path.is_dir() else (path.parent, [path])
-    pictures = {
-        file: below(root, file) for file in files if is_image(file) or file.suffix == ".npy"
-    }
-    named = {file: name for file, name in pictures.items() if is_mask(name)}
-    tool, annotations = ("", []) if named else labels.find(root, files)
-    if tool and (not pictures or any(each.shapes for each in annotations)):
-        return _drawn(path, tool, annotations, frames, label)
+    if (root / "run.json").exists():  # an output folder of ours may keep an earlier run's masks
+        files = [file for file in files if not re.match(r"earlier-\d+", below(root, file).parts[0])]
+    found, own = pairs.pictures(root, files), {names.stem(name)[-1] for name in frames["frame"]}
     # A tool may put overlays or the frames themselves beside its masks.
-    whole = named and (len(named) >= len(frames) or _apart(pictures))
-    pairs = [(name_of(name), file) for file, name in (named if whole else pictures).items()]
-    census, chosen = Census(), by_frame(pairs, list(frames["frame"]), path)
-    found = [census.add(*read_runs(each)) for each in tqdm(chosen, path.name, delay=2, leave=False)]
-    legend = _legend(census, label, f"the masks in {path}")
-    note(f"In {path}, {legend}.")
-    return [partial(runs.where, legend.marked) for runs in found]
+    named = {
+        file: name
+        for file, name in found.items()
+        if pairs.in_folder_of(names.MASKS, name)
+        or (pairs.is_mask(name) and (names.stem(name)[-1] not in own or file.suffix == ".npy"))
+    }
+    if not named:
+        tool, annotations = labels.find(root, files, list(frames.get("image_id", ())))
+        if tool and (tool != "YOLO" or not found or any(each.shapes for each in annotations)):
+            return _drawn(path, tool, annotations, frames, meaning)
+    files, given = list(named or found), list((named or found).values())
+    return _painted([files[i] for i in by_name(given, list(frames["frame"]), path)], meaning)
 
 
-def _apart(pictures: dict[Path, Path]) -> bool:
-    folders = {folder for name in pictures.values() for folder in name.parts[:-1]}
-    return any(sources.is_folder_of(sources.MASKS, folder) for folder in folders)
+def _painted(files: list[Path], meaning: Meaning) -> list[Callable[[], np.ndarray]]:
+    survey, kept = Survey(), list[Runs | None]()
+    for file in tqdm(files, meaning.row, delay=2, leave=False):
+        runs = survey.add(*read_as_saved(file))
+        kept.append(runs if len(runs.labels) <= MOST_RUNS else None)
+    rule, said = meaning.of_pixels(survey)
+    note(f"In the masks of {meaning.row}, {said} marks the lesion.")
 
+    def mask(number: int) -> np.ndarray:
+        return rule(kept[number] or read_as_saved(files[number])[0])
 
-def _legend(census: Census, label: Label, where: str) -> Legend:
-    """A prediction may mark most of a frame, and may be binary where the truth has classes."""
-    if label:
-        try:
-            if census.pixels.keys() & set((legend := census.legend(label, where)).marked):
-                return legend
-        except CapsuleError:  # it names a class of the truth's label file
-            pass
-    if 0 in census.pixels and len(census.pixels) == 2 and min(census.pixels) == 0:
-        return Legend((max(census.pixels),))
-    return census.legend(None, where)
+    return [partial(mask, number) for number in range(len(files))]
 
 
 def _drawn(
-    path: Path, tool: str, found: list[labels.Annotation], frames: pd.DataFrame, label: Label
+    path: Path, tool: str, found: list[labels.Annotation], frames: pd.DataFrame, meaning: Meaning
 ) -> list[Callable[[], np.ndarray]]:
-    ordered = by_frame([(list(each.names), each) for each in found], list(frames["frame"]), path)
-    chosen = (label and labels.named(found, label)) or labels.choose(found, None, path)
-    labels.report(f"{tool} predictions of {path}", ordered, chosen)
-    pairs = zip(ordered, map(image_shape, frames["image"]), strict=True)
-    drawn = [labels.draw(annotation, chosen, size) for annotation, size in pairs]
-    return [partial(runs.where, labels.LEGEND.marked) for runs in drawn]
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return np.nan
+    chosen = meaning.of_classes(tool, labels.classes(found))
+    found = meaning.confident(found)
+    if tool != labels.RESULTS:
+        given, listed = [each.names[-1] for each in found], list(frames["frame"])
+        found = [found[i] for i in in_order(labels.match(found, listed, path), given, listed, path)]
+    labels.report(f"{tool} predictions of {meaning.row}", found, chosen)
+    sizes = map(image_shape, frames["image"])
+    drawn = [labels.draw(each, chosen, size) for each, size in zip(found, sizes, strict=True)]
+    return [partial(runs.where, [1]) for runs in drawn]

@@ -1,153 +1,106 @@
 """The output folder of an evaluation."""
 
-import io
 import json
-import os
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from capsulelib.data.files import as_text, locked, sha256, write_whole
-from capsulelib.errors import CapsuleError
-from capsulelib.evaluation import latex, scoring, summary
-from capsulelib.evaluation.rows import MASKS, Row
-from capsulelib.tasks.bleeding import metrics
+from capsulelib.data.files import as_text, digest, sha256
+from capsulelib.data.paths import name_of
+from capsulelib.evaluation import summary
+from capsulelib.evaluation.ours import SCORES
+from capsulelib.evaluation.rows import Row
+from capsulelib.pipeline import outputs
 
-VERSION, RECORD = 1, "evaluation.json"
-FILES = ("table.csv", "table.tex", "frames.csv", "scores.png", "curves.png", "worst.jpg")
-WORST = 8  # frames of each row
-STYLE = {"text.parse_math": False, "figure.constrained_layout.use": True, "font.size": 9}
-
-
-def check(out: Path, inputs: Sequence[Any]) -> None:
-    """Refuse a folder in which the results would harm something."""
-    for input in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
-        if input.is_dir() and out.resolve().is_relative_to(input.resolve()):
-            raise CapsuleError(f"--out {out} lies inside {input}. Choose another folder.")
-        if input.resolve() in [out.resolve() / name for name in FILES]:
-            raise CapsuleError(f"The results would replace {input}. Choose another --out.")
-    if out.exists() and not out.is_dir():
-        raise CapsuleError(f"--out {out} is a file, and not a folder.")
-    taken = [name for name in FILES if (out / name).exists()]
-    if taken and not (out / RECORD).exists():
-        raise CapsuleError(f"{out / taken[0]} is not of an evaluation. Choose another --out.")
+VERSION = 2
+FILES = ["evaluation.json", "table.csv", "table.tex", "frames.csv", "scores.png", "worst.jpg"]
 
 
-def write(
-    out: Path,
-    data: str,
-    table: pd.DataFrame,
-    scored: pd.DataFrame,
-    rows: Mapping[str, Row],
-    frames: pd.DataFrame,
-) -> None:
-    """An earlier evaluation in `out` is replaced."""
-    record = {
-        "format_version": VERSION,
-        "data": data,
-        "rows": {k: _record(v) for k, v in rows.items()},
-    }
-    files = {
-        RECORD: f"{json.dumps(record, indent=1)}\n".encode(),
-        "table.csv": _csv(table.reset_index()),
-        "table.tex": latex.table(table, data).encode(),
-        "frames.csv": _csv(scored),
-        **_plots(data, table, scored, rows, frames),
-    }
-    with locked(out / ".lock"):
-        for name in FILES:  # so that a full disk leaves no mixture of two evaluations
-            (out / name).unlink(missing_ok=True)
-        for name, content in files.items():
-            write_whole(out / name, content)
+class Report:
+    """A run is known by its frames, rows and options, and by its result on every frame."""
+
+    def __init__(
+        self,
+        out: Path,
+        data: str,
+        frames: pd.DataFrame,
+        rows: Mapping[str, Row],
+        options: Mapping[str, Any],
+        overwrite: bool,
+    ) -> None:
+        self.out, self.frames, self.rows, self.overwrite = out, frames, rows, overwrite
+        self.names = FILES + ["curves.png"] * any(row.kind == SCORES for row in rows.values())
+        self.inputs = [row.origin for row in rows.values() if isinstance(row.origin, Path)]
+        records = {name: _record(row) for name, row in rows.items()}
+        self.record: dict[str, Any] = {"data": data, "options": options, "rows": records}
+        self.run = {"input": digest("\n".join(frames["frame"]), []), **self.record}
+
+    def check(self, inputs: Iterable[str | Path]) -> None:
+        """Refuse, before the long work, a folder that is another run's whatever the results."""
+        self.inputs += [path for each in inputs if (path := Path(each).expanduser()).exists()]
+        earlier = outputs.check(self.out, self.run, self.names, self.inputs, True).run or {}
+        run = self.run | {"results": earlier.get("results")}
+        outputs.check(self.out, run, self.names, self.inputs, self.overwrite)
+
+    def write(self, table: pd.DataFrame, scored: pd.DataFrame) -> None:
+        from capsulelib.evaluation import plots
+
+        data, record = self.record["data"], {"format_version": VERSION, **self.record}
+        files = {
+            "evaluation.json": f"{json.dumps(record, indent=1)}\n".encode(),
+            "table.csv": _csv(table.reset_index()),
+            "table.tex": latex(table, data).encode(),
+            "frames.csv": _csv(scored),
+            **plots.files(data, table, scored, self.rows, self.frames),
+        }
+        run = self.run | {"results": digest(files["frames.csv"].decode(), [])}
+        with outputs.claim(self.out, run, self.names, self.inputs, self.overwrite) as folder:
+            for name, content in files.items():
+                folder.write(name, content)
+
+
+def latex(table: pd.DataFrame, data: str) -> str:
+    """pandas escapes the user's names. A box keeps one that starts with [ from the line break."""
+    best, trained = table.index == summary.best(table), table["trained_on"].fillna(0) > 0
+    cells = pd.DataFrame({(model := f"Model, on {data}"): table.index}, table.index)
+    cells[model] += trained.map({True: "\N{DAGGER}", False: ""})
+    for name in table.filter(summary.HEADINGS):
+        figures = table.reindex(columns=[name + end for end in summary.ENDS]).astype(float)
+        cells[summary.HEADINGS[name]] = [_cell(*each) for each in figures.to_numpy()]
+    cells.loc[best, summary.HEADINGS["difference"]] = "--"
+    styles = ["textbf:--rwrap" if bold else "mbox:--rwrap" for bold in best]
+    style = cells.style.hide().apply(lambda _: styles, subset=model)
+    style.format(escape="latex", subset=model).format_index(escape="latex", axis=1)
+    tabular = style.to_latex(column_format="l" + "r" * (cells.shape[1] - 1), hrules=True)
+    frames, sources = table[["frames", "sources"]].iloc[0]
+    caption = f"{frames:,} frames of {sources:,} source{'s' * int(sources > 1)}."
+    caption += r" In brackets are 95\% intervals from resampling sources." * int(sources > 1)
+    caption += (
+        f" The difference is in {summary.HEADINGS[summary.headline(table)]}, from the bold row."
+    )
+    caption += " \N{DAGGER}Trained on some of these frames." * int(trained.any())
+    return (
+        "% Needs \\usepackage{booktabs, graphicx} and \\usepackage[T1]{fontenc}\n"
+        f"\\begin{{table}}\n\\caption{{{caption}}}\n"
+        f"\\resizebox{{\\linewidth}}{{!}}{{%\n{tabular}}}\n\\end{{table}}\n"
+    )
+
+
+def _cell(value: float, low: float, high: float) -> str:
+    if pd.isna(value):
+        return "--"
+    return f"${value:.3f}$" + ("" if pd.isna(low) else f" (${low:.2f}$, ${high:.2f}$)")
 
 
 def _record(row: Row) -> dict[str, Any]:
+    """It holds a path's last name alone, since the folders above it often name a patient."""
     files = [f for path in sorted(set(row.weights)) for f in sorted(path.glob("*.s*")) or [path]]
-    return {"from": row.origin, "threshold": row.threshold, "sha256": sha256(files)}
+    origin = name_of(row.origin.resolve().name) if isinstance(row.origin, Path) else row.origin
+    return {"from": origin, "threshold": row.threshold, "sha256": sha256(files)}
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    texts = {
-        name: table[name].map(as_text)
-        for name in table.filter(["model", "frame", "source", "label"])
-    }
+    texts = table.filter(["model", "frame", "source", "label"]).map(as_text)
     return table.assign(**texts).to_csv(index=False).encode()
-
-
-def _plots(
-    data: str,
-    table: pd.DataFrame,
-    scored: pd.DataFrame,
-    rows: Mapping[str, Row],
-    frames: pd.DataFrame,
-) -> dict[str, bytes]:
-    from matplotlib import rc_context
-
-    from capsulelib.figures import comparison
-
-    models = {
-        name: lines.reset_index(drop=True) for name, lines in scored.groupby("model", sort=False)
-    }
-    files = {}
-    # A name in a script that the font lacks is drawn as boxes, and is whole in the tables.
-    with rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):  # type: ignore[arg-type]
-        if "dice" in table:
-            shown = ["dice", "false_alarms"]
-            dots = {
-                name: metrics.by_source(lines)[shown].add_suffix("_by_source")
-                for name, lines in models.items()
-            }
-            titles = {f"{name}_by_source": latex.HEADINGS[f"{name}_by_source"] for name in shown}
-            figures = {"scores.png": comparison.intervals(table, titles, data, dots)}
-        else:
-            import matplotlib.pyplot as plt
-
-            from capsulelib.figures import detection
-
-            titles = {name: latex.HEADINGS[name] for name in summary.OF_SCORES[:2]}
-            margins = {name: summary.margins(lines) for name, lines in models.items()}
-            figures = {"scores.png": comparison.intervals(table, titles, data)}
-            plt.close(figures.setdefault("curves.png", detection.curves(margins, frames, data)))
-        worst = {name: _worst(name, rows[name], lines, frames) for name, lines in models.items()}
-        figures["worst.jpg"] = comparison.sheet(worst, _caption(data, table))
-        for name, figure in figures.items():
-            figure.savefig(buffer := io.BytesIO(), format=name[-3:], dpi=120)
-            files[name] = buffer.getvalue()
-    return files
-
-
-def _caption(data: str, table: pd.DataFrame) -> str:
-    key = "Cyan: predicted. Yellow: the true outline." if "dice" in table else ""
-    return f"Each row's worst frames of {data}. {key} Not for diagnosis."
-
-
-def _worst(name: str, row: Row, lines: pd.DataFrame, frames: pd.DataFrame) -> list[tuple]:
-    """Misses first, then false alarms: each frame's picture, its two masks, and a note."""
-    sick = frames["anomaly"]
-    if row.kind == MASKS:
-        missed, raised = lines["dice"].dropna(), lines["area"][~sick & (lines["area"] > 0)]
-    else:
-        missed, raised = lines["score"][sick], lines["score"][~sick]
-    alarms = list(raised.nlargest(WORST // 2).index)
-    numbers = [*missed.nsmallest(WORST - len(alarms)).index, *alarms]
-    chosen = list(frames.iloc[numbers].itertuples())
-    images, tiles = scoring.pixels(chosen), []
-    answers = row.answers(numbers, images) if row.kind == MASKS and numbers else numbers
-    for number, frame, image, answer in zip(numbers, chosen, images(), answers, strict=True):
-        line, mask, true = lines.iloc[number], *np.zeros((2, *image.shape[:2]), bool)
-        if row.kind == MASKS:
-            true = scoring.truth(frame)[0]
-            mask = scoring.as_mask(answer, true, row.threshold, name)
-            said = f"Dice {line.dice:.2f}" if frame.anomaly else f"healthy, {line.area:.1%} marked"
-        else:
-            said = f"{'abnormal' if frame.anomaly else 'normal'}, score {line.score:.3g}"
-        tiles.append((image, mask, true, f"{_tail(frame.frame)}\n{said}"))
-    return tiles
-
-
-def _tail(name: str) -> str:
-    return name if len(name) <= 26 else f"…{name[-25:]}"

@@ -2,27 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError, safe_open
 
-from capsulelib.data import view
 from capsulelib.data.images import read_image
 from capsulelib.data.masks import Label
 from capsulelib.errors import CapsuleError, note, some
-from capsulelib.evaluation import predictions
-from capsulelib.models import registry
-from capsulelib.tasks.bleeding import shipped
+from capsulelib.evaluation import ours, predictions
+from capsulelib.evaluation.meaning import BLACK_AND_WHITE, THRESHOLD, Meaning
+from capsulelib.evaluation.ours import MASKS, SCORES, Images
 
-MASKS, SCORES, WEIGHTS = "masks", "scores", "weights"
-RULE = "colour-rule"
-BY_NAME_ONLY = ("teacher",)  # it downloads DINOv2, and is slow
-Images = Callable[[], list[np.ndarray]]  # a row that needs no pixels does not call it
-Answers = Callable[[Sequence[int], Images], Sequence[Any]]  # for these numbers of frames
+WEIGHTS = "weights"
 
 
 class Given(NamedTuple):
@@ -31,33 +24,20 @@ class Given(NamedTuple):
     kind: str
     value: Any
 
-    @staticmethod
-    def of(value: Any) -> "Given":
-        if isinstance(value, Given) or not isinstance(value, str | os.PathLike):
-            return value if isinstance(value, Given) else Given("", value)
-        path = Path(value)
-        if isinstance(value, str) and value in ("shipped", *_shipped_names()):
-            return Given(WEIGHTS, value)
-        if path.suffix.lower() in (".safetensors", ".nca", ".onnx") or any(
-            path.glob("*.safetensors")
-        ):
-            return Given(WEIGHTS, path)
-        return Given(SCORES if path.suffix.lower() in (".csv", ".tsv") else MASKS, path)
-
 
 class Context(NamedTuple):
     name: str  # of the data
     frames: pd.DataFrame
-    label: Label = None
     device: str = "cpu"
     thresholds: Mapping[str, float] = {}
+    predicted: Mapping[str, Label] = {}
 
 
 class Row(NamedTuple):
     kind: str  # MASKS or SCORES
-    answers: Answers
-    origin: str  # for the record
-    threshold: float = 0.5  # a score over it is an alarm
+    answers: Callable[[Sequence[int], Images], Sequence[Any]]  # for these numbers of frames
+    origin: str | Path  # a name, or what was read
+    threshold: float | None  # a score over it is an alarm
     weights: Sequence[Path] = ()  # that answer for each frame, where they are ours
 
 
@@ -71,151 +51,104 @@ def named(texts: Iterable[tuple[str, str]]) -> dict[str, Given]:
         if (name := name.strip()) in rows:
             raise CapsuleError(f"Two rows are named {name}. Give each its own, as NAME=PATH.")
         value = os.path.expanduser(value.strip())
-        rows[name] = Given(kind, value) if kind else Given.of(value)
+        rows[name] = Given(kind, value) if kind else given(value)
     return rows
 
 
-def open_all(given: Mapping[str, Given], context: Context) -> dict[str, Row]:
-    """Every file is read and checked here, before any model runs."""
-    rows = {name: _open(name, each, context) for name, each in given.items() if not _all(each)}
-    if any(map(_all, given.values())):
-        masks = "bleeding" in context.frames and all(row.kind == MASKS for row in rows.values())
-        present = ["joint", "multiscale"] if masks else ["mobilenet", "ensemble"]
-        for name in [*present, *[RULE] * masks]:
-            if name in rows and given[name].value != name:
-                raise CapsuleError(f"A shipped row is named {name}. Give yours another name.")
-            if name not in (*rows, *BY_NAME_ONLY):
-                rows[name] = _open(name, Given(WEIGHTS, name), context)
-    if unknown := context.thresholds.keys() - rows.keys():
-        raise CapsuleError(f"--threshold names {some(sorted(unknown))}, which is no row.")
+def given(value: Any) -> Given:
+    if not isinstance(value, str | os.PathLike):
+        return value if isinstance(value, Given) else Given("", value)
+    path = Path(value)
+    weights = path.suffix.lower() in ours.SUFFIXES or any(path.glob("*.safetensors"))
+    if weights or value in ("shipped", *ours.NAMES):
+        return Given(WEIGHTS, value)
+    return Given(SCORES if path.suffix.lower() in (".csv", ".tsv") else MASKS, path)
+
+
+def open_all(models: Mapping[str, Any], context: Context, kind: str = "") -> dict[str, Row]:
+    """Every file is read and checked here, before any model runs.
+
+    Unless `kind` says it, the rows decide whether the table is of masks or of scores.
+    """
+    frames, wanted = context.frames, {name: given(value) for name, value in models.items()}
+    for name in wanted:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise CapsuleError(f"A row's name is one line of text, not {name!r}.")
+    weights = {name: each.value for name, each in wanted.items() if each.kind == WEIGHTS}
+    rows = {name: _theirs(name, wanted[name], context) for name in wanted if name not in weights}
     kinds = {row.kind: name for name, row in rows.items()}
+    kinds |= {only: name for name, value in weights.items() if (only := ours.only_gives(value))}
     if len(kinds) > 1:
         both = f"{kinds[MASKS]} gives masks and {kinds[SCORES]} scores"
         raise CapsuleError(f"{both}. A table takes one kind, so evaluate them apart.")
-    if MASKS in kinds and "bleeding" not in context.frames:
+    if kind and kinds.keys() - {kind}:
+        raise CapsuleError(f"The rows of this table are {kind}.")
+    kind = kind or next(iter(kinds), MASKS if "bleeding" in frames else SCORES)
+    if kind == MASKS and "bleeding" not in frames:
         raise CapsuleError(f"{kinds[MASKS]} gives masks, and {context.name} has only classes.")
-    if SCORES in kinds and context.frames["anomaly"].nunique() < 2:
+    if kind == SCORES and frames["anomaly"].nunique() < 2:
         raise CapsuleError(f"Scores need normal and abnormal frames, and {context.name} lacks one.")
-    return rows
+    if every := [name for name, value in weights.items() if value == "shipped"]:
+        if taken := [x for x in ours.shipped(kind) if x in wanted and weights.get(x) != x]:
+            raise CapsuleError(f"A shipped row is named {taken[0]}. Give yours another name.")
+        weights = {name: value for name, value in weights.items() if name not in every}
+        weights |= {name: name for name in ours.shipped(kind)}
+    if unknown := (context.thresholds.keys() | context.predicted.keys()) - {*rows, *weights}:
+        raise CapsuleError(f"An option names {some(sorted(unknown))}, which is no row.")
+    if wrong := [name for name in context.predicted if kind == SCORES or name in weights]:
+        raise CapsuleError(f"--predicted is for another tool's masks, and not for {wrong[0]}.")
+    if not np.isfinite(list(context.thresholds.values())).all():
+        raise CapsuleError("A threshold is a finite number.")
+    rows |= {name: _ours(name, value, kind, context) for name, value in weights.items()}
+    return {name: rows[name] for name in (*wanted, *rows) if name in rows}
 
 
-def _all(given: Given) -> bool:
-    return given.kind == WEIGHTS and given.value == "shipped"
+def _ours(name: str, value: str | Path, kind: str, context: Context) -> Row:
+    threshold = context.thresholds.get(name, 0.0 if kind == MASKS else THRESHOLD)
+    if value == ours.RULE and name in context.thresholds:
+        raise CapsuleError(f"{ours.RULE} takes no threshold.")
+    files = ours.files(value, context.name, context.frames)
+    answers = ours.answering(files, kind, threshold, context.device)
+    return Row(kind, answers, value if value in ours.NAMES else Path(value), threshold, files)
 
 
-def _shipped_names() -> list[str]:
-    return [*registry.MODELS, RULE]
-
-
-def _open(name: str, given: Given, context: Context) -> Row:
-    if not isinstance(name, str) or not name.strip() or not name.isprintable():
-        raise CapsuleError(f"A row's name is one line of text, not {name!r}.")
-    (kind, value), frames = given, list(context.frames["frame"])
-    threshold = context.thresholds.get(name)
-    if threshold is not None and (kind == MASKS or not np.isfinite(threshold)):
-        raise CapsuleError(f"The threshold of {name} needs scores or a model, and a finite value.")
-    if kind == WEIGHTS:
-        return _ours(value, threshold, context)
+def _theirs(name: str, row: Given, context: Context) -> Row:
+    (kind, value), frames, threshold = row, context.frames, context.thresholds.get(name)
+    truth = frames["legend"].iloc[0] if "legend" in frames else BLACK_AND_WHITE
+    meaning = Meaning(name, truth, context.predicted.get(name), threshold)
+    alarm = THRESHOLD if threshold is None else threshold
     if kind == MASKS:
-        return Row(
-            MASKS,
-            _listed(predictions.masks(Path(value), context.frames, context.label)),
-            str(value),
-        )
-    threshold = 0.5 if threshold is None else threshold
+        masks = predictions.masks(Path(value), frames, meaning) if "bleeding" in frames else []
+        return Row(MASKS, lambda numbers, _: [masks[i]() for i in numbers], Path(value), threshold)
     if kind == SCORES:
-        scores = predictions.scores(Path(value), frames)
-        if name not in context.thresholds and not 0 <= min(scores) <= max(scores) <= 1:
-            note(f"Not all scores of {name} are from 0 to 1. --threshold replaces the 0.5.")
-        return Row(SCORES, lambda numbers, _: [scores[i] for i in numbers], str(value), threshold)
-    if callable(value):
-        row = Row("", lambda _, images: [value(x.copy()) for x in images()], "a function")
-    elif isinstance(value, Mapping | pd.Series):
-        found = predictions.by_frame(list(value.items()), frames, name)
-        row = Row("", lambda numbers, _: [found[i] for i in numbers], "arrays")
-    else:
+        scores = predictions.scores(Path(value), list(frames["frame"]))
+        if threshold is None and not 0 <= min(scores) <= max(scores) <= 1:
+            note(f"Not all scores of {name} are from 0 to 1. --threshold replaces the {alarm}.")
+        return Row(SCORES, lambda numbers, _: [scores[i] for i in numbers], Path(value), alarm)
+    if isinstance(value, Mapping | pd.Series):
+        keys, found = zip(*value.items(), strict=True) if len(value) else ((), ())
+        order = predictions.by_name(list(map(str, keys)), list(frames["frame"]), name)
+    elif not callable(value):
         raise CapsuleError(f"The row {name} is no name, path, function or mapping from frames.")
-    first = row.answers([0], lambda: [read_image(context.frames["image"].iloc[0])])[0]
-    return row._replace(kind=MASKS if np.prod(np.shape(first)) > 1 else SCORES, threshold=threshold)
+
+    def arrays(numbers: Sequence[int], images: Images) -> list[np.ndarray]:
+        if callable(value):
+            raw = [value(image.copy()) for image in images()]
+        else:
+            raw = [found[order[i]] for i in numbers]
+        where = (f"{name} on {frames['frame'].iloc[i]}" for i in numbers)
+        return list(map(_array, raw, where))
+
+    origin = "a function" if callable(value) else "arrays"
+    if arrays([0], lambda: [read_image(frames["image"].iloc[0])])[0].size == 1:
+        return Row(SCORES, arrays, origin, alarm)
+    return Row(MASKS, lambda *which: list(map(meaning.of_array, arrays(*which))), origin, threshold)
 
 
-def _listed(masks: Sequence[Callable[[], np.ndarray]]) -> Answers:
-    return lambda numbers, _: [masks[i]() for i in numbers]
-
-
-def _ours(value: str | Path, threshold: float | None, context: Context) -> Row:
-    name, frames = value if isinstance(value, str) else "", context.frames
-    if name == RULE:
-        from capsulelib.tasks.bleeding.unlearned import ColourRule
-
-        rule = _network(ColourRule(), 0.0, "cpu")
-        return Row(MASKS, lambda _, images: rule(images()), name)
-    if name in shipped.WITH_WEIGHTS and context.name == "wcebleedgen" and "fold" in frames:
-        path = shipped.folds(name)[0].parent  # so that no frame meets a model that trained on it
-    elif name in _shipped_names():
-        path = registry.MODELS[name]
-    elif not (path := Path(value)).exists():
-        raise CapsuleError(f"{value} is no file, and none of {', '.join(_shipped_names())}.")
-    if (path / "fold0.safetensors").exists():
-        if "fold" not in frames or (frames["fold"] < 0).any():
-            raise CapsuleError(f"{path} has a model for each fold, and some frames have no fold.")
-        files = [path / f"fold{fold}.safetensors" for fold in frames["fold"]]
-    elif _segments(path):
-        files = [path] * len(frames)
-    else:
-        from capsulelib.tasks.anomaly.detector import Detector
-
-        detector = Detector(path, context.device, 0.5 if threshold is None else threshold)
-        row = Row(SCORES, lambda _, images: list(detector.many(images())), name or str(path))
-        return row._replace(threshold=detector.threshold, weights=[path] * len(frames))
-    models = {file: _segmenter(file, threshold or 0.0, context.device) for file in set(files)}
-    return Row(MASKS, partial(_by_file, models, files), name or str(path), threshold or 0.0, files)
-
-
-def _by_file(
-    models: Mapping[Path, Callable], files: Sequence[Path], numbers: Sequence[int], images: Images
-) -> list[np.ndarray]:
-    masks: dict[int, np.ndarray] = {}
-    for file in {files[i] for i in numbers}:
-        own = {i: image for i, image in zip(numbers, images(), strict=True) if files[i] == file}
-        masks |= dict(zip(own, models[file](list(own.values())), strict=True))
-    return [masks[i] for i in numbers]
-
-
-def _header(path: Path) -> dict[str, str]:
-    try:
-        with safe_open(path, "np") as file:
-            return file.metadata() or {}
-    except (OSError, SafetensorError) as error:
-        raise CapsuleError(f"cannot read weights from {path}: {error}") from error
-
-
-def _segments(path: Path) -> bool:
-    if path.is_dir() or path.suffix.lower() in (".onnx", ".nca"):
-        return path.suffix.lower() == ".nca"
-    return "UNet" in _header(path).get("kind", "UNet")  # an automaton's header has no kind
-
-
-def _segmenter(path: Path, threshold: float, device: str) -> Callable:
-    """An automaton runs on the int8 engine, as in `capsule segment` and on the chip."""
-    if path.suffix.lower() == ".nca" or "kind" not in _header(path):
-        from capsulelib.tasks.bleeding.segment import Segmenter
-
-        segmenter = Segmenter(path, threshold=threshold)
-        return lambda images: [each.mask for each in segmenter.many(images)]
-    from capsulelib.tasks.bleeding import models
-
-    return _network(models.load(path)[0], threshold, device)
-
-
-def _network(model: Any, threshold: float, device: str) -> Callable:
-    from capsulelib.experiment.settings import check_device
-    from capsulelib.tasks.bleeding import models
-
-    def masks(images: list[np.ndarray]) -> list[np.ndarray]:
-        small = np.stack([view.shrink(image, models.side(model)) for image in images])
-        maps = map(view.enlarge, models.predict(model, small, device), images)
-        return [logits > threshold for logits in maps]
-
-    check_device(device)
-    return masks
+def _array(answer: Any, where: str) -> np.ndarray:
+    found = np.squeeze(answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer)
+    if found.dtype.kind not in "biuf" or not np.isfinite(found).all() or found.ndim not in (0, 2):
+        raise CapsuleError(
+            f"The prediction of {where} is neither a finite score nor a mask (H, W)."
+        )
+    return found

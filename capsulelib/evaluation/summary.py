@@ -8,17 +8,34 @@ from capsulelib.tasks.bleeding import metrics
 
 OF_MASKS = ("dice", "iou", "false_alarms")
 OF_SCORES = ("auroc", "balanced", "recall", "accuracy", "f1", "mcc", "precision")
+HEADINGS = {
+    "dice": "Dice by frame",
+    "iou": "IoU by frame",
+    "dice_by_source": "Dice by source",
+    "iou_by_source": "IoU by source",
+    "false_alarms_by_source": "False alarms",
+    "auroc": "AUROC",
+    "balanced": "Balanced accuracy",
+    "recall": "Recall",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "mcc": "MCC",
+    "precision": "Precision",
+    "difference": "Difference",
+}
 ENDS = ("", "_low", "_high")
 
 
 def table(scored: pd.DataFrame) -> pd.DataFrame:
     """`difference` is a row's `headline` less the best row's, paired source by source."""
-    models = {
-        name: lines.reset_index(drop=True) for name, lines in scored.groupby("model", sort=False)
-    }
+    models = by_model(scored)
     found = (_of_masks if "dice" in scored else _of_scores)(models)
     sizes = {"frames": len(scored) // len(models), "sources": scored["source"].nunique()}
     return found.assign(**sizes).rename_axis("model")
+
+
+def by_model(scored: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {name: x.reset_index(drop=True) for name, x in scored.groupby("model", sort=False)}
 
 
 def headline(table: pd.DataFrame) -> str:
@@ -52,7 +69,7 @@ def _of_masks(models: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _mean(name: str, by_source: pd.Series) -> dict[str, float]:
-    return _named(name, by_source.mean(), *metrics.interval(by_source))
+    return _named(name, by_source.mean(), *intervals.of_mean(by_source))
 
 
 def _of_scores(models: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -29,6 +29,11 @@ def trained_on(weights: Path, frames: pd.DataFrame, data_dir: Path | None = None
     found = pd.Series([pair in files for pair in zip(map(_stem, paths), sizes, strict=True)])
     names = set(listed["frame"].map(_public_name)) - {None}
     found |= pd.Series([_public_name(path) in names for path in paths], dtype=bool)
+    # SEE-AI's names are anyone's. They count in that set alone, whoever encoded its frames.
+    if data_dir:
+        numbered = {_stem(x) for x in listed["frame"] if re.fullmatch(r".+/image\d+\.\w+", x)}
+        root = data_dir / "see-ai"
+        found |= pd.Series([_stem(x) in numbered and x.is_relative_to(root) for x in paths])
     suspects = ~found & pd.Series(sizes).isin(listed["bytes"])
     if data_dir and suspects.any():
         wanted = {size for size, suspect in zip(sizes, suspects, strict=True) if suspect}

@@ -1,5 +1,6 @@
 """`capsule evaluate`, against the field's libraries and on bad input."""
 
+import json
 import re
 import runpy
 import shlex
@@ -17,12 +18,15 @@ from torchmetrics.functional import classification
 
 from capsulelib.book import chapter
 from capsulelib.data import folder, wcebleedgen
-from capsulelib.data.images import read_image, read_mask
+from capsulelib.data.images import read_image
+from capsulelib.data.masks import read_mask
 from capsulelib.errors import CapsuleError
-from capsulelib.evaluation import bench, beside, evaluate
+from capsulelib.evaluation import beside, evaluate
 from capsulelib.experiment import results
+from capsulelib.models import registry
 from capsulelib.tasks.anomaly import study as anomaly
 from capsulelib.tasks.anomaly import tables as anomaly_tables
+from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.bleeding import study as bleeding
 from capsulelib.tasks.bleeding import tables as bleeding_tables
 
@@ -111,29 +115,64 @@ def test_bad_input_is_named_and_nothing_is_written(
     (scores := tmp_path / "frames.csv").write_text("frame,score\nn0.png,0.1\nn1.png,nan")
     mine = "--masks", f"mine={predicted}"
     assert "line 3: 'nan' is no finite" in refusal(classes, "--scores", f"a={scores}")
-    assert "would replace" in refusal(classes, "--scores", f"a={scores}", out=tmp_path)
-    assert "not of an evaluation" in refusal(hospital, *mine, out=tmp_path)
-    assert "lies inside" in refusal(hospital, *mine, out=hospital / "out")
+    assert "of another origin" in refusal(hospital, *mine, out=tmp_path)
+    assert "would mix with" in refusal(hospital, *mine, out=hospital / "out")
     assert "Two rows are named mine" in refusal(hospital, *mine, *mine)
     assert "has only classes" in refusal(classes, "--models", "multiscale")
-    assert "evaluate them apart" in refusal(hospital, *mine, "--models", "patch-classifier")
+    assert "evaluate them apart" in refusal(hospital, *mine, "--models", "mobilenet")
     assert "which is no row" in refusal(hospital, *mine, "--threshold", "other=1")
     assert "has no test part" in refusal(hospital, *mine, "--part", "test")
+    assert "not for joint" in refusal(hospital, "--models", "joint", "--predicted", "joint=1")
     scores.write_text("frame,score\nn0.png,0.1")
     assert "no prediction for 29 of 30" in refusal(classes, "--scores", f"a={scores}")
     Image.new("L", (9, 9)).save(last := predicted / "scene_005/0003.png")
     assert "has the shape (9, 9), not (48, 48)" in refusal(hospital, *mine)
     last.unlink()
     assert "1 of 24 frames: scene_005/images/0003.png" in refusal(hospital, *mine)
-    with pytest.raises(CapsuleError, match="of mine on normal/p0/n0.png is missing"):
+    with pytest.raises(CapsuleError, match="of mine on normal/p0/n0.png is neither"):
         evaluate(classes, {"mine": lambda image: None})
     assert not (tmp_path / "out").exists()
+
+
+def test_another_run_is_refused_and_no_work_is_lost(hospital, predicted, capsule, tmp_path, capsys):
+    def run(*options):
+        return capsule("evaluate", hospital, "--masks", f"m={predicted}", "--out", out, *options)
+
+    (out := tmp_path / "out").mkdir()
+    (out / "evaluation.json").write_text('{"tool": "another"}')
+    assert run("--overwrite") == 2
+    # A folder of format 1 does not say whether its files were edited.
+    (out / "evaluation.json").write_text('{"format_version": 1, "data": "a", "rows": {}}')
+    (out / "table.tex").write_text("old")
+    assert run("--overwrite") == 0 and (out / "earlier-1/table.tex").read_text() == "old"
+    for name in ("evaluation.json", "run.json"):
+        assert str(tmp_path.parent) not in (out / name).read_text()
+    assert json.loads((out / "evaluation.json").read_text())["rows"]["m"]["from"] == "mine"
+
+    first = (out / "table.csv").read_text()
+    for name in ("table.tex", "curves.png"):
+        (out / name).write_text("mine")
+    assert run() == 0 and (out / "table.tex").read_text() == "mine"
+    assert run("--part", "all") == 2 and "differs in its options" in capsys.readouterr().err
+    Image.new("L", (48, 48)).save(predicted / "scene_000/0000.png")
+    assert run() == 2 and (out / "table.csv").read_text() == first
+    assert run("--overwrite") == 0 and (out / "table.csv").read_text() != first
+    assert [(out / x).read_text() for x in ("earlier-2/table.tex", "curves.png")] == ["mine"] * 2
+
+
+def test_the_joint_model_gives_what_the_table_is_of(hospital, classes):
+    assert "dice" in evaluate(hospital, {"joint": "joint"}).table
+    assert "auroc" in evaluate(hospital, {"joint": "joint", "mean": np.mean}).table
+    table, frames = evaluate(classes)
+    assert set(table.index) == {"joint", "mobilenet", "ensemble"}
+    line = frames.query("model == 'joint'").iloc[0]
+    assert line["score"] == Detector("joint")(read_image(classes / line["frame"]))
 
 
 def test_shipped_rows_give_their_stored_results_and_warn(real_data, tmp_path, capsys):
     rows = wcebleedgen.read(real_data / "wcebleedgen").query("bleeding")[::120]
     rows[["frame", "fold"]].to_csv(split := tmp_path / "split.csv", index=False)
-    whole = bleeding.shipped.MULTISCALE
+    whole = registry.MODELS["multiscale"]
 
     table, frames = evaluate("wcebleedgen", {"folds": "multiscale", "all": whole}, split=split)
 
@@ -170,12 +209,15 @@ def test_the_manual_goes_from_a_cvat_export_to_latex(hospital, capsule, tmp_path
             assert program == "capsule" and capsule(*arguments) == 0
 
     found = pd.read_csv("results/table.csv", index_col="model")
-    assert {"mine", "multiscale", "colour-rule"} <= set(found.index)
+    assert set(found.index) == {
+        "mine",
+        *"joint encapsulate multiscale tiny-unet colour-rule".split(),
+    }
     assert 0.2 < found["dice"]["mine"] < 1 and (found["sources"] == 6).all()
     tex = Path("results/table.tex").read_text()
     assert f"{{mine}} & ${found['dice']['mine']:.3f}$" in tex and tex.count("{") == tex.count("}")
     exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.S)[1], names := {})
-    assert list(names["table"].index) == ["red", "multiscale"]
+    assert list(names["table"].index) == ["red", "joint"]
 
 
 def run_module(monkeypatch, flag, module, *arguments):
@@ -202,10 +244,3 @@ def test_a_readers_rows_stand_beside_a_chapters(hospital, tmp_path):
     table = anomaly_tables.figures(both)
     np.testing.assert_allclose(table.loc["copy (yours)"], table.loc["forest"])
     assert anomaly_tables.parameters(both)["copy (yours)"] == 5
-
-
-def test_the_benchmarks_files_are_a_set_with_predictions(tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "SIDE", 32)
-    bench.write(tmp_path, 40)
-    row = evaluate(tmp_path / "set", {"mine": tmp_path / "mine"}).table.loc["mine"]
-    assert (row["frames"], row["sources"]) == (40, bench.SOURCES) and 0 < row["dice"] < 1

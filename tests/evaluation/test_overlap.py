@@ -3,11 +3,32 @@
 import shutil
 
 import pandas as pd
+import pytest
 from PIL import Image
 
 from capsulelib.data import wcebleedgen
+from capsulelib.evaluation import evaluate, sets
 from capsulelib.experiment import overlap
+from capsulelib.experiment.results import Result
+from capsulelib.models import registry
 from capsulelib.tasks.bleeding import shipped
+
+
+@pytest.mark.parametrize("data", ["wcebleedgen", "kvasir-capsule", "see-ai"])
+def test_a_public_set_by_name_warns_of_a_model_that_trained_on_it(
+    data, real_data, tmp_path, capsys
+):
+    """The list's sizes are another encoding's, as with the publishers' own files."""
+    rows = sets.read(data, real_data, tmp_path)[1].groupby("anomaly").head(2)
+    rows[["frame"]].assign(part="test").to_csv(split := tmp_path / "split.csv", index=False)
+    weights = shutil.copy(registry.MODELS["joint"], tmp_path)
+    listed = rows[["frame"]].assign(part=["training"] * 3 + ["test"], image=split)
+    Result(listed[["frame"]], {}, listed).save(tmp_path / "scores")
+
+    table, _ = evaluate(data, {"refit": weights}, split=split, data_dir=real_data)
+
+    assert table["trained_on"]["refit"] == 3
+    assert "Warning: refit trained on 3 of these 4 frames" in capsys.readouterr().err
 
 
 def test_copies_of_training_frames_are_known_and_others_are_not(real_data, tmp_path):

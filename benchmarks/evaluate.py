@@ -1,4 +1,4 @@
-"""Time `capsule evaluate` against reading its files: `python -m capsulelib.evaluation.bench`."""
+"""Time `capsule evaluate` against reading its files: `python benchmarks/evaluate.py`."""
 
 import argparse
 import json
