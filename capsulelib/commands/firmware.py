@@ -4,29 +4,34 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from capsulelib import commands
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import CapsuleError, note
 
 if TYPE_CHECKING:
     from capsulelib.device.build import Image
+    from capsulelib.engine import Model
     from capsulelib.models.nca.config import Stop
 
-WEIGHTS = (
-    "each a .safetensors or .nca file, or joint, bleeding, depth, triage, distilled, multiscale"
-)
+WEIGHTS = "shipped automata by name, or .safetensors or .nca files; default: "
 PORT = "default: the one ESP32-S3 on native USB"
+CHECKED = ["joint", "multiscale", "multiscale-depth", "encapsulate"]
+POLICY = {
+    "threshold": "the score of an alarm; default: the triage model's own",
+    "before": "frames sent before an alarm; default: 1",
+    "after": "frames sent after an alarm; default: 1",
+    "heartbeat": "send at least every N-th frame; default: 100",
+    "same": "alarms whose views differ less may be thinned; default: 12, and 0 for never",
+}
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
-    summary = "generate, build, emulate and flash ESP32-S3 firmware, and send it frames"
+    summary = "generate, build, emulate, flash and check ESP32-S3 firmware, and send it frames"
     firmware = subparsers.add_parser("firmware", help=summary, description=summary)
     steps = firmware.add_subparsers(required=True, metavar="STEP")
 
@@ -37,60 +42,41 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
     add = step(generate).add_argument
     add("--out", type=Path, required=True, metavar="DIR")
-    add(
-        "--weights",
-        action="extend",
-        nargs="+",
-        help=f"{WEIGHTS}; default: joint; "
-        "with --triage, --threshold or --calibration, bleeding, depth and triage",
-    )
-    add("--triage", metavar="WEIGHTS", help="a triage model, to decide which frames are sent")
-    add(
-        "--threshold",
-        type=int,
-        metavar="SCORE",
-        help="of an alarm; default: the triage model's own",
-    )
+    add("--weights", action="extend", nargs="+", help=WEIGHTS + "joint")
+    add("--triage", metavar="WEIGHTS", help="another model to decide which frames are sent")
     add("--calibration", type=Path, metavar="FILE", help="thresholds from `capsule calibrate`")
-    add("--before", type=int, metavar="N", help="frames sent before an alarm; default: 1")
-    add("--after", type=int, metavar="N", help="frames sent after an alarm; default: 1")
-    add("--heartbeat", type=int, metavar="N", help="send at least every N-th frame; default: 100")
+    for name, text in POLICY.items():
+        add(f"--{name}", type=int, metavar="N", help=text)
     add(
-        "--same",
-        type=int,
-        metavar="N",
-        help="a view that differs less from the last one sent is dropped; default: 12, 0 for never",
+        "--board",
+        metavar="NAME",
+        help="xiao-sense (the default), s3-eye, freenove, devkitc, a file",
     )
-    add("--camera", action="store_true", help="use the camera of the XIAO ESP32-S3 Sense")
-    add("--display", action="store_true", help="show the overlay on a 240 x 240 ST7789")
+    add("--camera", action="store_true", help="watch the board's camera")
+    add("--display", action="store_true", help="show the mask on a 240 x 240 ST7789")
+    add(
+        "--white-balance", metavar="LIGHT", help="sunny (the default), cloudy, office, home or auto"
+    )
+    add("--exposure", type=int, metavar="N", help="1 to 1200; default: 0, automatic")
+    add("--gain", type=int, metavar="N", help="1 to 30; default: 0, automatic")
     add("--bare-metal", action="store_true", help="allow models that fit only without ESP-IDF")
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
 
-    building, emulating, flashing, sending = map(step, (build, emulate, flash, send))
+    building, emulating, flashing, sending, checking = map(
+        step, (build, emulate, flash, send, check)
+    )
     for parser in (building, flashing):
         parser.add_argument("project", type=Path, metavar="DIR", help="what `generate` wrote")
         parser.add_argument("--bare-metal", action="store_true", help="even if ESP-IDF is active")
-    target = flashing.add_mutually_exclusive_group().add_argument
-    target("--port", help=PORT)
-    target("--mock", action="store_true", help="with no board: write to a mock of its bootloader")
-    flashing.add_argument(
-        "--ram", action="store_true", help="run the bare-metal image, and leave the flash alone"
-    )
+    add = flashing.add_mutually_exclusive_group().add_argument
+    add("--port", help=PORT)
+    add("--mock", action="store_true", help="with no board: write to a mock of its bootloader")
+    flashing.add_argument("--ram", action="store_true", help="run from RAM, and spare the flash")
 
     add = emulating.add_argument
-    add(
-        "image",
-        type=Path,
-        metavar="FRAME",
-        help="a picture to run the models on, not a firmware image",
-    )
-    add("--weights", action="extend", nargs="+", help=f"{WEIGHTS}; default: bleeding")
-    add(
-        "--kernels",
-        choices=("pie", "portable"),
-        default="pie",
-        help="default: pie, the vector unit",
-    )
+    add("image", type=Path, metavar="FRAME", help="a picture, not a firmware image")
+    add("--weights", action="extend", nargs="+", help=WEIGHTS + "joint")
+    add("--kernels", choices=("pie", "portable"), default="pie", help="default: pie, the vectors")
     add("--no-depth", action="store_true", help="let a joint model stop where it sees nothing")
     add("--json", action="store_true")
 
@@ -103,71 +89,81 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--out", type=Path, metavar="DIR", help="for masks/ and frames.csv")
     add("--model", type=int, default=0, metavar="N", help="which of the board's models, from 0")
     add("--triage", action="store_true", help="no masks: write which frames the board would send")
-    add("--timeout", type=float, default=120, metavar="SECONDS", help="of silence; default: 120")
 
+    add = checking.add_mutually_exclusive_group(required=True).add_argument
+    add("--flash", action="store_true", help="on a board. This replaces all that is on it")
+    add("--emulate", action="store_true", help="under QEMU, which gives no times")
+    add = checking.add_argument
+    add("--out", type=Path, required=True, metavar="FILE", help="such as board.json")
+    add("--weights", action="extend", nargs="+", help=WEIGHTS + " ".join(CHECKED))
+    add("--port", help=PORT)
+
+    for add in (sending.add_argument, checking.add_argument):
+        add("--overwrite", action="store_true", help="replace an earlier run's results")
+        add(
+            "--timeout", type=float, default=120, metavar="SECONDS", help="of silence; default: 120"
+        )
     for add in (emulating.add_argument, sending.add_argument):
         add("--seed", type=int, default=0, help="of the cells' firing and noise")
         add("--stop-threshold", type=float, metavar="CHANGE", help="as in `capsule segment`")
         add("--healthy-below", type=float, metavar="LOGIT", help="as in `capsule segment`")
 
 
-def generate(arguments: argparse.Namespace) -> int:
+def generate(a: argparse.Namespace) -> int:
     """write an ESP-IDF project, which PlatformIO opens too"""
-    from capsulelib import engine
+    from capsulelib.device import hardware
     from capsulelib.device.generate import generate
     from capsulelib.engine.policy import Policy
     from capsulelib.pipeline import calibration
 
-    a = arguments
-    names = a.weights or ["joint"]
-    models = [(Path(name).stem, engine.load(_path(name))) for name in names]
-    if a.triage:
-        models.append((Path(a.triage).stem, engine.load(_path(a.triage)).as_task("triage")))
-    last = models[-1][1]
-    policy = Policy(0) if last.joint else Policy.of(_path(a.triage)) if a.triage else None
-    keys = ("threshold", "before", "after", "heartbeat", "same")
-    changes = {key: value for key in keys if (value := getattr(a, key, None)) is not None}
+    board, sensor = None, _given(a, "white_balance", "exposure", "gain")
+    if sensor and not a.camera:
+        raise CapsuleError("--white-balance, --exposure and --gain go with --camera.")
+    if a.board or sensor:
+        board = hardware.load(a.board or hardware.DEFAULT, **sensor)
+
+    models = [_model(name) for name in a.weights or ["joint"]]
+    models += [_model(a.triage, "triage")] if a.triage else []
+    first, last = models[0][1], models[-1][1]
+    policy = Policy(0) if last.joint else Policy.of(a.triage) if a.triage else None
+    changes, bleeding = _given(a, *POLICY), 0.0
     if changes and not policy:
-        raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage triage.")
-    policy = replace(policy, **changes) if policy else None
-    if a.calibration and names:
-        name, model = models[0]
-        fitted = calibration.threshold(a.calibration, "bleeding", [model.fingerprint])
-        models[0] = name, model.with_threshold(fitted)
+        raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage joint.")
+    if a.calibration:
+        bleeding = calibration.threshold(a.calibration, "bleeding", [first.fingerprint])
     if a.calibration and policy and a.threshold is None:
-        fitted = calibration.threshold(a.calibration, "triage", [last.fingerprint])
-        policy = replace(policy, threshold=int(fitted))
-    generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal)
-    print(f"Wrote a project to {arguments.out}. Next: `capsule firmware build` or `flash` on it.")
+        changes["threshold"] = int(
+            calibration.threshold(a.calibration, "triage", [last.fingerprint])
+        )
+    policy = policy and replace(policy, **changes)
+
+    generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal, board, bleeding)
+    print(f"Wrote a project to {a.out}. Next: `capsule firmware build` or `flash` on it.")
     return 0
 
 
-def build(arguments: argparse.Namespace) -> int:
+def build(a: argparse.Namespace) -> int:
     """compile a project with ESP-IDF, or else with Debian's Xtensa compiler"""
-    _build(arguments.project, arguments.bare_metal)
+    _build(a.project, a.bare_metal)
     return 0
 
 
-def emulate(arguments: argparse.Namespace) -> int:
+def emulate(a: argparse.Namespace) -> int:
     """run one frame on the cross-compiled engine under QEMU, and count its instructions"""
-    from capsulelib import engine
     from capsulelib.data import view
     from capsulelib.data.images import read_image
     from capsulelib.device.emulate import emulate, together
     from capsulelib.device.estimate import ASSUMPTION, seconds
 
-    a, picture = arguments, read_image(arguments.image)
-    models = [engine.load(_path(name)) for name in a.weights or ["bleeding"]]
-    early = getattr(a, "no_depth", False) and a.healthy_below is None
-    stops = [
-        replace(_stop(a), healthy_below=m.stop.healthy_below) if early else _stop(a) for m in models
-    ]
-    runs = [
-        emulate(m, view.shrink(picture, m.size), a.kernels, a.seed, stop)
-        for m, stop in zip(models, stops, strict=True)
-    ]
+    picture, runs = view.of(read_image(a.image)), []
+    models = [_model(name)[1] for name in a.weights or ["joint"]]
+    for model in models:
+        stop = _stop(a)
+        if a.no_depth and a.healthy_below is None:
+            stop = replace(stop, healthy_below=model.stop.healthy_below)
+        runs.append(emulate(model, picture.shrink(model.size), a.kernels, a.seed, stop))
     instructions, ram = together(runs)
-    marked = round(float((view.enlarge(runs[0].logits, picture) > 0).mean()), 6)
+    marked = round(float((picture.enlarge(runs[0].logits) > 0).mean()), 6)
     figures = {
         "format_version": 1,
         "kernels": a.kernels,
@@ -180,20 +176,23 @@ def emulate(arguments: argparse.Namespace) -> int:
         "estimate_assumes": ASSUMPTION,
     }
     lines = "\n".join(f"{name:<18} {value}" for name, value in list(figures.items())[1:])
-    print(json.dumps(figures, indent=1) if arguments.json else lines)
+    print(json.dumps(figures, indent=1) if a.json else lines)
     return 0
 
 
-def flash(arguments: argparse.Namespace) -> int:
+def flash(a: argparse.Namespace) -> int:
     """build a project, write it to a board, verify it and start it"""
     from capsulelib.device.flash import flash, load_ram
-    from capsulelib.device.mock import mock_bootloader
     from capsulelib.device.ports import find_port
 
-    a = arguments
     parts = _build(a.project, a.bare_metal or a.ram).parts()
     with ExitStack() as stack:
-        port = stack.enter_context(mock_bootloader()).port if a.mock else a.port or find_port()
+        if a.mock:
+            from capsulelib.device.mock import mock_bootloader
+
+            port = stack.enter_context(mock_bootloader()).port
+        else:
+            port = a.port or find_port()
         if a.ram:
             load_ram(parts[0], port)
         else:
@@ -205,42 +204,64 @@ def flash(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def send(arguments: argparse.Namespace) -> int:
+def send(a: argparse.Namespace) -> int:
     """print a board's self-check and speed; given frames, segment them on it"""
     from capsulelib.device.board import connect
     from capsulelib.device.ports import find_port
-    from capsulelib.device.send import BoardSegmenter, capture, report, triage_files
+    from capsulelib.device.send import BoardSegmenter, BoardTriage, capture, report
     from capsulelib.device.virtual import build_virtual, virtual_board
-    from capsulelib.tasks.bleeding.segment import segment_files
+    from capsulelib.pipeline import folder, outputs
 
-    source, out = arguments.input, arguments.out
-    if (source is None and arguments.capture is None) != (out is None):
+    if (a.input is None and a.capture is None) != (a.out is None):
         raise CapsuleError("--out goes with INPUT or --capture: give both, or neither.")
-    if source and not source.exists():
-        raise CapsuleError(f"There is no file or folder {source}.")
+    if a.input and not a.input.exists():
+        raise CapsuleError(f"There is no file or folder {a.input}.")
+    if a.capture:  # a refusal comes before the pictures are taken
+        outputs.check(a.out, {"input": "new pictures"}, ["frames.csv", "masks"], (), a.overwrite)
     with ExitStack() as stack:
-        if arguments.emulate:
-            port = stack.enter_context(virtual_board(build_virtual(arguments.emulate)))
+        if a.emulate:
+            port = stack.enter_context(virtual_board(build_virtual(a.emulate)))
         else:
-            port = arguments.port or find_port()
-        tell = partial(print, file=sys.stderr)
-        tell(f"Waiting for the self-check on {port}. After a reset it can take minutes.")
-        board = stack.enter_context(connect(port, arguments.timeout, tell))
+            port = a.port or find_port()
+        note(f"Waiting for the self-check on {port}. After a reset it can take minutes.")
+        board = stack.enter_context(connect(port, a.timeout, note))
         print(report(board))
-        if out is None:
+        if a.out is None:
             return int(any(model.status for model in board.models))
-        if not arguments.triage:
-            segmenter = BoardSegmenter(board, arguments.model, _stop(arguments), arguments.seed)
-        source = source or capture(board, arguments.capture, out / "camera")
-        if arguments.triage:
-            return commands.report("Triaged", *triage_files(board, source, out), out)
-        return commands.report("Segmented", *segment_files(source, out, segmenter), out)
+        analysis = (
+            BoardTriage(board) if a.triage else BoardSegmenter(board, a.model, _stop(a), a.seed)
+        )
+        source = a.input or capture(board, a.capture, a.out / "camera")
+        summary = folder.run(source, a.out, analysis, overwrite=a.overwrite)
+    return commands.report("Triaged" if a.triage else "Segmented", *summary, a.out)
 
 
-def _path(weights: str) -> Path:
-    from capsulelib.models import registry
+def check(a: argparse.Namespace) -> int:
+    """compare a board's maps with this computer's, time the models on it, and write a file"""
+    from capsulelib.device import check
+    from capsulelib.device.ports import find_port
 
-    return registry.find(weights)
+    if a.emulate and a.port:
+        raise CapsuleError("--port goes with --flash.")
+    if a.out.exists():
+        check.read(a.out)  # no other file is ever replaced
+        if not a.overwrite:
+            raise CapsuleError(f"{a.out} holds an earlier check: pass --overwrite to replace it.")
+    port = None if a.emulate else a.port or find_port()
+    found = check.run([_model(name) for name in a.weights or CHECKED], port, a.timeout, note)
+    found.save(a.out)
+    print(f"{found}\nWrote {a.out}, for the firmware chapter's parameter `measured`.")
+    return int(not found.passed)
+
+
+def _model(weights: str, task: str | None = None) -> tuple[str, Model]:
+    from capsulelib import engine
+
+    return Path(weights).stem, engine.load(weights, task)
+
+
+def _given(a: argparse.Namespace, *options: str) -> dict[str, Any]:
+    return {name: value for name in options if (value := getattr(a, name)) is not None}
 
 
 def _build(folder: Path, bare_metal: bool) -> Image:
@@ -252,11 +273,11 @@ def _build(folder: Path, bare_metal: bool) -> Image:
         shown = folder / path.relative_to(folder.absolute())
         print(f"Built for {image.kind}: {shown}, {path.stat().st_size:,} bytes at {offset:#x}")
     if image.kind == BARE_METAL and (manifest["camera"] or manifest["display"]):
-        print("capsule: this image has no camera or display: they need ESP-IDF.", file=sys.stderr)
+        note("This image has no camera or display: they need ESP-IDF.")
     return image
 
 
-def _stop(arguments: argparse.Namespace) -> Stop:
+def _stop(a: argparse.Namespace) -> Stop:
     from capsulelib.models.nca.config import Stop
 
-    return Stop(arguments.stop_threshold, healthy_below=arguments.healthy_below)
+    return Stop(a.stop_threshold, healthy_below=a.healthy_below)

@@ -20,14 +20,15 @@ from capsulelib.models.nca.config import Stop
 VERSION = 1
 CHUNK = 224
 FRAME, MAP = range(2)
-Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE TRIAGE")
+Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE TRIAGE WATCH SETTINGS")
+SETTINGS = "bleeding_threshold threshold before after heartbeat same healthy_below".split()
 VERDICTS = ("agree", "differ", "crashed")
 REFUSALS = {
-    1: "The board does not understand the request.",
+    1: "The board does not understand the request. Generate and flash the firmware again.",
     2: "The board no longer holds the frame. It may have been reset.",
     3: "The board refused this model at boot. Generate and flash the firmware again.",
     4: "The board has no camera. It needs `generate --camera` and a build with ESP-IDF.",
-    5: "The board has no triage model. Generate with --triage, or with the shipped models.",
+    5: "The board has no triage model. Generate with --triage joint.",
 }
 
 
@@ -49,8 +50,20 @@ class Answer(NamedTuple):
     cycles: int  # 0 under an emulator
 
 
+class Entry(NamedTuple):
+    """What the board logs of a frame from its camera."""
+
+    decision: Decision | None  # None with no triage model
+    blood: float  # the share of the frame that model 0 marks
+    steps: int
+    milliseconds: float | None  # None under an emulator
+
+
 class Board:
-    """A connected board: its `models`, the `size` of its frames, and its clock in `mhz`."""
+    """A connected board: its `models`, the `size` of its frames, and its clock in `mhz`.
+
+    `settings` are its thresholds and its policy. They are empty if it lacks the last two commands.
+    """
 
     def __init__(self, link: Link) -> None:
         self.link = link
@@ -62,6 +75,8 @@ class Board:
             )
         self.size, count, self.mhz = struct.unpack("<3I", hello[4:])
         self.models = [self._describe(index) for index in range(count)]
+        _, words = link.ask(Command.SETTINGS)
+        self.settings = dict(zip(SETTINGS, np.frombuffer(words, "<i4").tolist(), strict=False))
         self._frame_checksum = 0
 
     def write(self, frame: np.ndarray) -> None:
@@ -94,6 +109,17 @@ class Board:
         reply = self._ask(Command.TRIAGE, self._frame_checksum, first)
         score, reason, backlog, checksum = struct.unpack("<i3I", reply)
         return Decision(score, REASONS[reason], backlog), checksum
+
+    def watch(self, first: bool = False) -> Entry:
+        """Have the board treat the frame as it treats its camera's when it is left alone."""
+        reply = self._ask(Command.WATCH, self._frame_checksum, first)
+        score, reason, backlog, cells, steps, cycles = struct.unpack("<i4IQ", reply)
+        return Entry(
+            Decision(score, REASONS[reason], backlog) if "threshold" in self.settings else None,
+            cells / self.size**2,
+            steps,
+            cycles / self.mhz / 1000 if self.mhz else None,
+        )
 
     def check(self, model: int) -> None:
         if not 0 <= model < len(self.models):

@@ -1,45 +1,33 @@
 """Write an ESP-IDF project that holds quantised models."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from capsulelib.data import phantom, view
-from capsulelib.device import project
-from capsulelib.engine.blob import Model, whole_vectors
-from capsulelib.engine.policy import Policy
+from capsulelib.data import view
+from capsulelib.data.images import read_image
+from capsulelib.device import hardware, project
+from capsulelib.device.hardware import Hardware
+from capsulelib.engine import calls
+from capsulelib.engine.blob import ONE, Model, whole_vectors
+from capsulelib.engine.policy import Policy, early_stop
 from capsulelib.engine.purpose import named
 from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
 
-# ESP-IDF's linker script has 333 KiB for static memory. Its own code and data take an estimated 68.
-IDF_RAM = 265 * 1024
-STATIC_RAM = 0x3FCE9700 - 0x3FC88000  # all that the ROM leaves free
-BARE_METAL_RAM = STATIC_RAM - 24 * 1024  # less the code and the stack
+# Link maps of ESP-IDF 5.5.5 leave the models about 292 KiB. A little stays free for edits.
+IDF_RAM, CAMERA_RAM, DISPLAY_RAM = 288 * 1024, 20 * 1024, 11 * 1024
+BARE_METAL_RAM = 0x3FCE9700 - 0x3FC88000 - 24 * 1024  # what the ROM leaves, less code and stack
 MODEL_BYTES = 1024  # room for an `app_model` and its name
 
-
-class Wire(NamedTuple):
-    pad: str  # as printed on the XIAO ESP32-S3
-    gpio: int
-
-
-# By the names printed on the display. No strapping pin is among them, and none of the camera's.
-DISPLAY = {
-    "SCL": Wire("D8", 7),
-    "SDA": Wire("D10", 9),
-    "RES": Wire("D0", 1),
-    "DC": Wire("D3", 4),
-    "CS": Wire("D1", 2),
-}
 CAMERA_COMPONENT = 'dependencies:\n  espressif/esp32-camera: "2.1.5"\n'
 CAMERA_CONFIG = """\
 CONFIG_SPIRAM=y
-CONFIG_SPIRAM_MODE_OCT=y
+CONFIG_SPIRAM_MODE_{mode}=y
 CONFIG_SPIRAM_SPEED_80M=y
 # The driver's task copies every picture at a high priority, by default on the models' core.
 CONFIG_CAMERA_CORE1=y
@@ -54,31 +42,38 @@ def generate(
     force: bool = False,
     policy: Policy | None = None,
     bare_metal: bool = False,
+    board: Hardware | None = None,
+    bleeding_threshold: float = 0,
 ) -> Path:
     """Write a project that holds the named `models`. The display shows the first one.
 
     With a `policy`, the last model is a triage model, and the board decides which frames to send.
     A joint model is listed for bleeding and for depth, and for triage if it is that last model.
     `bare_metal` allows models that fit in RAM only without ESP-IDF.
+    The first model marks the pixels whose logit is over `bleeding_threshold`.
     """
     models = _listed(models, policy)
-    _check([model for _, model in models], bare_metal)
+    room = BARE_METAL_RAM if bare_metal else IDF_RAM - camera * CAMERA_RAM - display * DISPLAY_RAM
+    _check([model for _, model in models], room)
+    wiring = board or hardware.load(hardware.DEFAULT)
     files = _sources()
-    files["main/models.c"] = _models_c(models, policy).encode()
-    options = {"WITH_CAMERA": camera, "WITH_DISPLAY": display}
-    numbers = {**options, **{f"DISPLAY_{name}": wire.gpio for name, wire in DISPLAY.items()}}
-    files["main/options.h"] = "".join(f"#define {k} {v:d}\n" for k, v in numbers.items()).encode()
+    files["main/models.c"] = _models_c(models, policy, bleeding_threshold).encode()
+    files["main/options.h"] = wiring.header(camera, display).encode()
+    if board:  # else ESP-IDF's 2 MB, which any board has
+        files["sdkconfig.defaults"] += f"CONFIG_ESPTOOLPY_FLASHSIZE_{board.flash_mb}MB=y\n".encode()
+        files["platformio.ini"] += f"board_upload.flash_size = {board.flash_mb}MB\n".encode()
     if camera:
+        mode = "OCT" if wiring.psram == "octal" else "QUAD"
         files["main/idf_component.yml"] = CAMERA_COMPONENT.encode()
-        files["sdkconfig.defaults"] += CAMERA_CONFIG.encode()
+        files["sdkconfig.defaults"] += CAMERA_CONFIG.format(mode=mode).encode()
     record = {"models": [name for name, _ in models], "camera": camera, "display": display}
     project.write(Path(out), files, record, force)
     return Path(out)
 
 
 def self_check_frame(size: int) -> np.ndarray:
-    """A synthetic frame that bleeds, so that the display has something to mark at boot."""
-    return view.shrink(phantom.render(1, category="blood").image, size)
+    """A project's frame.png, which `phantom.render(1, category="blood")` drew."""
+    return view.shrink(read_image(firmware_dir() / "boards" / "esp-idf" / "frame.png"), size)
 
 
 def arena_bytes(model: Model) -> int:
@@ -114,17 +109,18 @@ def _blobs(models: Sequence[Model]) -> list[bytes]:
     return list(dict.fromkeys(model.blob for model in models))
 
 
-def _check(models: Sequence[Model], bare_metal: bool) -> None:
+def _check(models: Sequence[Model], room: int) -> None:
     sizes = sorted({model.size for model in models})
     if len(sizes) != 1:
         raise CapsuleError(f"An image needs a model or more, all of one frame size, not {sizes}.")
     needed = sum(map(len, _blobs(models))) + MODEL_BYTES * len(models)
     needed += max(map(arena_bytes, models)) + 7 * sizes[0] ** 2  # with two frames and a map
-    if needed > (BARE_METAL_RAM if bare_metal else IDF_RAM):
+    if needed > room:
         raise CapsuleError(
-            f"These models need {needed // 1024} KiB of RAM. "
-            f"ESP-IDF leaves about {IDF_RAM // 1024}, and --bare-metal {BARE_METAL_RAM // 1024}. "
-            "Use fewer models, fewer channels or a smaller grid."
+            f"These models need {math.ceil(needed / 1024)} KiB of RAM, and {room // 1024} are "
+            f"free. Use fewer models, fewer channels or a smaller grid. The camera takes "
+            f"{CAMERA_RAM // 1024} KiB and the display {DISPLAY_RAM // 1024}; "
+            f"--bare-metal has neither, and {BARE_METAL_RAM // 1024} free."
         )
 
 
@@ -139,9 +135,12 @@ def _sources() -> dict[str, bytes]:
     return {places[path].as_posix(): path.read_bytes() for path in sorted(places)}
 
 
-def _models_c(models: Sequence[tuple[str, Model]], policy: Policy | None) -> str:
-    numbers = ", ".join(f"{number:d}" for number in astuple(policy)) if policy else ""
-    pointer = f"&(const app_policy){{{numbers}}}" if policy else "0"
+def _models_c(models: Sequence[tuple[str, Model]], policy: Policy | None, threshold: float) -> str:
+    pointer = "0"
+    if policy:
+        below = calls.options(stop=early_stop(models[-1][1], policy, threshold)).healthy_below
+        pointer = f"&(const app_policy){{{', '.join(f'{n:d}' for n in (*astuple(policy), below))}}}"
+    in_int8 = math.floor(np.clip(threshold * ONE / models[0][1].logit_scale, -128, 127))
     size, stored = models[0][1].size, _blobs([model for _, model in models])
     blobs = "".join(
         f"static _Alignas(NCA_LANES) uint8_t blob_{i}[] = {c_array(blob)};\n"
@@ -161,6 +160,7 @@ app_model app_models[] = {{
 {entries}}};
 const uint32_t app_model_count = {len(models)}, app_size = {size};
 const app_policy *const app_triage_policy = {pointer};
+const int32_t app_bleeding_threshold = {in_int8};
 
 uint8_t app_frame[{size} * {size} * 3];
 int8_t app_map[{size} * {size}];

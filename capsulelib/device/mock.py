@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from capsulelib.errors import CapsuleError
+from esp32_mock_bootloader import server
 
 
 class Mock(NamedTuple):
@@ -17,10 +17,6 @@ class Mock(NamedTuple):
 @contextmanager
 def mock_bootloader(chip: str = "esp32s3") -> Iterator[Mock]:
     """Serve one connection, and give its port and the contents of the mock's flash."""
-    try:
-        from esp32_mock_bootloader import server
-    except ImportError as error:
-        raise CapsuleError("The mock needs `pip install esp32-mock-bootloader`.") from error
     memory, stop = server.FlashImage(), threading.Event()
 
     def serve() -> None:

@@ -1,24 +1,25 @@
 """Frames to a board and masks back, in the files that `capsule segment` writes."""
 
+import csv
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 from tqdm import trange
 
 from capsulelib.data import view
-from capsulelib.data.images import as_rgb
-from capsulelib.device.board import Board
+from capsulelib.data.images import png
+from capsulelib.device.board import REFUSALS, Board
 from capsulelib.engine import purpose
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import CapsuleError, note
 from capsulelib.models.nca.config import NEVER, Stop
-from capsulelib.pipeline import folder
 from capsulelib.pipeline.analysis import Analysis
-from capsulelib.tasks.bleeding.segment import Segmentation, Segmenter, Segmenting
+from capsulelib.tasks.bleeding.segment import Segmentation, Segmenter
 
+LOG = "frame", "score", "decision", "backlog", "blood", "steps", "milliseconds"
 VERDICTS = {
     "agree": "the vector kernels agree with the portable ones, and are used",
     "differ": "the vector kernels DIFFER from the portable ones, and are not used",
@@ -29,43 +30,46 @@ VERDICTS = {
 class BoardSegmenter(Segmenter):
     """A segmenter whose model is on a board. Frames are shrunk before they are sent."""
 
+    SEQUENTIAL = True  # there is one serial line
+
     def __init__(self, board: Board, index: int = 0, stop: Stop = NEVER, seed: int = 0) -> None:
         board.check(index)
         name = board.models[index].name
         purpose.check(purpose.in_name(name), "bleeding", f"Model {index} of the board, {name!r},")
         self.board, self.index, self.stop, self.seed = board, index, stop, seed
 
-    def many(self, images: Sequence[ArrayLike]) -> list[Segmentation]:
-        return [self._one(image) for image in images]
+    def identity(self) -> list[str]:
+        return [_identity(self.board, self.index)]
 
-    def analysis(self) -> Analysis:
-        return _BoardSegmenting(self)
+    def options(self) -> dict[str, Any]:
+        on_board = self.board.settings.get("bleeding_threshold", 0) if self.index == 0 else 0
+        return super().options() | {"bleeding_threshold": on_board}
 
-    def _one(self, image: ArrayLike) -> Segmentation:
-        frame = as_rgb(image)
-        self.board.write(view.shrink(frame, self.board.size))
+    def many(self, images: Sequence[ArrayLike | view.View]) -> list[Segmentation]:
+        return [self._one(view.of(image)) for image in images]
+
+    def _one(self, frame: view.View) -> Segmentation:
+        self.board.write(frame.shrink(self.board.size))
         answer = self.board.run(self.index, self.seed, self.stop)
-        mask = view.enlarge(answer.logits, frame) > 0
+        mask = frame.enlarge(answer.logits) > 0
         return Segmentation(mask, float(mask.mean()), answer.steps)
 
 
-class _BoardSegmenting(Segmenting):
-    SEQUENTIAL = True  # there is one serial line
-
-    def identity(self) -> list[str]:
-        return []
-
-
-class _Triage(Analysis):
-    """The board's decision on each frame. The board remembers the frames before."""
+class BoardTriage(Analysis):
+    """The board's decision on each frame of one recording. It remembers the frames before."""
 
     COLUMNS, TIMED, SEQUENTIAL = ("screen_score", "decision", "backlog"), False, True
 
     def __init__(self, board: Board) -> None:
+        if board.settings and "threshold" not in board.settings:
+            raise CapsuleError(REFUSALS[5])
         self.board, self.numbers = board, itertools.count()
 
     def identity(self) -> list[str]:
-        return []
+        return [_identity(self.board, -1)]
+
+    def options(self) -> dict[str, Any]:
+        return self.board.settings
 
     def cells(self, images: list[np.ndarray]) -> list[Sequence[object]]:
         decisions: list[Sequence[object]] = []
@@ -75,21 +79,29 @@ class _Triage(Analysis):
         return decisions
 
 
-def triage_files(board: Board, input: str | Path, out: str | Path) -> folder.Summary:
-    """Play a recording to the board, and write its decisions to `out`/frames.csv."""
-    return folder.run(input, out, _Triage(board))
+def _identity(board: Board, index: int) -> str:
+    return f"{board.models[index].name}, CRC-32 {board.models[index].checksum:08x}"
 
 
 def capture(board: Board, count: int, folder: Path) -> Path:
-    """Save `count` frames of the board's camera in a new folder."""
+    """Save `count` frames of the board's camera in a new folder, and its log in `folder`.csv."""
     if count < 1:
         raise CapsuleError(f"Capture one frame or more, not {count}.")
-    if folder.exists():
-        raise CapsuleError(f"{folder} exists, and pictures cannot be taken again: choose another.")
+    table = folder.with_name(f"{folder.name}.csv")
+    for path in filter(Path.exists, (folder, table)):
+        raise CapsuleError(f"{path} exists, and pictures cannot be taken again: choose another.")
+    if not board.settings:
+        note("This firmware keeps no log of frames. For one, generate and flash it again.")
     for number in trange(count, desc="Capturing", unit="frame", disable=None):
-        picture = Image.fromarray(board.capture())
+        name, picture = f"{number:06d}.png", board.capture()
         folder.mkdir(parents=True, exist_ok=True)
-        picture.save(folder / f"{number:06d}.png")
+        (folder / name).write_bytes(png(picture))
+        if board.settings:
+            decision, blood, steps, milliseconds = board.watch(first=number == 0)
+            time = "" if milliseconds is None else f"{milliseconds:.1f}"
+            row = name, *(decision or ("", "", "")), f"{blood:.6f}", steps, time
+            with open(table, "a", newline="", encoding="utf-8") as log:
+                csv.writer(log).writerows([row] if number else [LOG, row])
     return folder
 
 

@@ -12,6 +12,7 @@ from capsulelib import engine
 from capsulelib.data import change
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import Stop
 
@@ -38,7 +39,7 @@ class Policy:
     @classmethod
     def of(cls, triage: str | Path) -> "Policy":
         """The default policy, with the threshold that is stored in a triage model's file."""
-        record = weights.load(triage).record
+        record = weights.load(registry.find(triage)).record
         if "threshold" not in record:
             raise CapsuleError(f"{triage} is not a triage model: its record has no threshold.")
         return cls(record["threshold"])

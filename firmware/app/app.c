@@ -5,16 +5,19 @@
 /* Longer than a host's pause between two tries, so the camera never spoils an exchange. */
 #define ALONE_AFTER (5000 / BOARD_WAIT_MS)
 
-/* With no host, the models watch the camera. A radio would take the place of the report. */
-static void watch(void) {
-    static const nca_options defaults;
-    app_result result;
-    app_decision decision;
-    if (!board_capture(app_frame, app_size)) return;
-    bool sending = app_triage_policy && app_triage(&decision) == NCA_OK && decision.reason;
-    if (sending) app_report_sending(&decision);
-    if (sending || app_infer(app_models, &defaults, &result) == NCA_OK)
-        board_show(app_frame, app_map, app_size);
+nca_status app_watch(app_entry *entry) {
+    static const nca_options to_the_end;
+    app_decision *decision = &entry->decision;
+    nca_run run;
+    decision->score = decision->backlog = entry->blood = 0;
+    decision->reason = APP_DROPPED;
+    app_clear_spent();
+    nca_status status =
+        app_triage_policy ? app_triage(decision, true) : app_infer(app_models, &to_the_end, &run);
+    if (status != NCA_OK) return status;
+    for (uint32_t i = 0; i < app_size * app_size; i++) entry->blood += app_map[i] > 0;
+    board_show(app_frame, app_map, app_size);
+    return NCA_OK;
 }
 
 void app_run(bool crashed) {
@@ -24,15 +27,16 @@ void app_run(bool crashed) {
         if (model == app_models && model->status == NCA_OK)
             board_show(app_phantom, app_map, app_size);
     }
-    for (uint32_t silences = ALONE_AFTER;;) {
+    app_entry entry;
+    for (uint32_t silences = ALONE_AFTER, frames = 0;;) {
         int byte = board_read();
         if (byte >= 0) {
             silences = 0;
             app_serve(byte);
         } else if (silences < ALONE_AFTER) {
             silences++;
-        } else {
-            watch();
+        } else if (board_capture(app_frame, app_size) && app_watch(&entry) == NCA_OK) {
+            app_report_frame(frames++, &entry); /* a radio would take the place of this */
         }
     }
 }

@@ -27,7 +27,8 @@ typedef struct {
     int32_t threshold;      /* a triage score from here up is an alarm */
     uint32_t before, after; /* frames of context that are sent with an alarm */
     uint32_t heartbeat;     /* at least every N-th frame is sent; 0 for no such rule */
-    uint32_t same;          /* a smaller difference from the last frame sent is a repeat */
+    uint32_t same;          /* a smaller difference between two layouts is the same view */
+    int32_t healthy_below;  /* a joint model's early stop, as in nca_options */
 } app_policy;
 
 /* models.c. All models take one size of frame, and run in turn in one arena. */
@@ -37,24 +38,28 @@ extern const uint8_t app_phantom[]; /* (size, size, 3): a synthetic frame that b
 extern uint8_t app_frame[];         /* (size, size, 3) */
 extern int8_t app_map[];            /* (size, size): the last run's output */
 extern uint8_t app_arena[];
+extern const int32_t app_bleeding_threshold; /* is taken off model 0's map, so positive is blood */
 extern const app_policy *const app_triage_policy; /* if not null, the last model is for triage */
-
-/* Never returns. After a crash, the vector kernels are not tried again. */
-void app_run(bool crashed);
 
 /* infer.c */
 typedef struct {
-    nca_run run;
+    uint32_t steps;
     uint64_t cycles;
-} app_result;
+} app_cost;
 
+extern app_cost app_spent; /* by all runs since it was last cleared */
+
+void app_clear_spent(void);
 void app_self_check(app_model *model, bool crashed);
 
 /* From app_frame to app_map. */
-nca_status app_infer(const app_model *model, const nca_options *options, app_result *result);
+nca_status app_infer(const app_model *model, const nca_options *options, nca_run *run);
 
 /* From the state of a joint model to this one of its maps, after any levels that were skipped. */
-void app_finish(const app_model *model, app_result *result);
+void app_finish(const app_model *model, nca_run *run);
+
+/* The same from the state as it is, perhaps at a coarse level. */
+void app_read(const app_model *model, const nca_run *run);
 
 /* change.c */
 #define APP_LAYOUT 48
@@ -72,14 +77,27 @@ typedef struct {
     uint32_t checksum; /* of the other models' maps, the last first; 0 for a dropped frame */
 } app_decision;
 
-/* Score app_frame as the next of a recording. If it is to be sent, run the other models too. */
-nca_status app_triage(app_decision *decision);
+/* Score app_frame as the next of a recording. If it is to be sent, run the other models too.
+ * With `mask`, a dropped frame also leaves model 0's map in app_map. */
+nca_status app_triage(app_decision *decision, bool mask);
 void app_restart_triage(void);
 
-/* report.c: lines of text, on the self-check and on a frame that is to be sent. */
+/* app.c */
+typedef struct {
+    app_decision decision; /* all 0 with no policy */
+    uint32_t blood;        /* positive cells of model 0's map */
+} app_entry;
+
+/* Judge app_frame as one from the camera, and show it. Its cost is then in app_spent. */
+nca_status app_watch(app_entry *entry);
+
+/* Never returns. After a crash, the vector kernels are not tried again. */
+void app_run(bool crashed);
+
+/* report.c: lines of text for a serial monitor. */
 void app_report_progress(const app_model *model, uint32_t step);
 void app_report(const app_model *model);
-void app_report_sending(const app_decision *decision);
+void app_report_frame(uint32_t number, const app_entry *entry);
 
 /* serve.c: take the next byte from the host, and reply if it ends a request. */
 void app_serve(uint8_t byte);

@@ -1,11 +1,26 @@
-/* Text for a serial monitor, with no libc and no division. */
+/* Text for a serial monitor, with no libc, on a core that cannot divide. */
 #include "app.h"
 #include "board.h"
 
+/* A line goes out whole, since each write may wait for a host that is not listening. */
 static void print(const char *text) {
-    uint32_t length = 0;
-    for (const volatile char *c = text; *c; c++) length++; /* volatile: or gcc calls strlen */
-    if (length) board_write((const uint8_t *)text, length);
+    static uint8_t line[128];
+    static uint32_t length;
+    for (; *text; text++) {
+        line[length++] = *text;
+        if (*text == '\n' || length == sizeof line) board_write(line, length), length = 0;
+    }
+}
+
+/* Long division, a bit at a time. */
+static uint64_t divided(uint64_t number, uint32_t by) {
+    uint64_t rest = 0;
+    for (int bit = 0; bit < 64; bit++) {
+        rest = rest << 1 | number >> 63;
+        number <<= 1;
+        if (rest >= by) rest -= by, number |= 1;
+    }
+    return number;
 }
 
 /* Double and add, a bit at a time, in decimal digits. */
@@ -59,12 +74,28 @@ void app_report(const app_model *model) {
     print("\r\n");
 }
 
-void app_report_sending(const app_decision *decision) {
+void app_report_frame(uint32_t number, const app_entry *entry) {
     static const char *const reasons[] = {
-        [APP_ALARM] = "alarm", [APP_CONTEXT] = "context", [APP_HEARTBEAT] = "heartbeat"};
-    print("send: ");
-    print(reasons[decision->reason]);
-    print(", and earlier frames: ");
-    print_number(decision->backlog);
+        [APP_DROPPED] = "dropped", [APP_ALARM] = "alarm",
+        [APP_CONTEXT] = "context", [APP_HEARTBEAT] = "heartbeat"};
+    int32_t score = entry->decision.score;
+    print("frame ");
+    print_number(number);
+    print(": blood ");
+    print_number(divided(100 * entry->blood, app_size * app_size));
+    print("%, steps ");
+    print_number(app_spent.steps);
+    if (board_mhz()) {
+        print(", ms ");
+        print_number(divided(app_spent.cycles, 1000 * board_mhz()));
+    }
+    if (app_triage_policy) {
+        print(score < 0 ? ", score -" : ", score ");
+        print_number(score < 0 ? -score : score);
+        print(", ");
+        print(reasons[entry->decision.reason]);
+        print(", backlog ");
+        print_number(entry->decision.backlog);
+    }
     print("\r\n");
 }

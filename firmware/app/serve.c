@@ -6,7 +6,7 @@
 #define VERSION 1
 #define CHUNK 224
 
-enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE, TRIAGE };
+enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE, TRIAGE, WATCH, SETTINGS };
 enum { FRAME, MAP };
 typedef enum { OK, BAD_REQUEST, BAD_FRAME, BAD_MODEL, NO_CAMERA, NO_TRIAGE } status;
 
@@ -63,14 +63,15 @@ static status run(const uint8_t *words) {
     const nca_options options = {word(words, 2), word(words, 3), word(words, 4),
                                  word(words, 5), word(words, 6), word(words, 7)};
     uint32_t index = word(words, 0);
-    app_result result;
+    nca_run state;
     if (index >= app_model_count) return BAD_REQUEST;
     if (word(words, 1) != frame_checksum()) return BAD_FRAME;
-    if (app_infer(&app_models[index], &options, &result) != NCA_OK) return BAD_MODEL;
+    app_clear_spent();
+    if (app_infer(&app_models[index], &options, &state) != NCA_OK) return BAD_MODEL;
     if (index == 0) board_show(app_frame, app_map, app_size);
     put(nca_crc32(0, app_map, cells()));
-    put(result.run.steps);
-    put_long(result.cycles);
+    put(app_spent.steps);
+    put_long(app_spent.cycles);
     return OK;
 }
 
@@ -93,11 +94,38 @@ static status triage(uint32_t checksum, bool first) {
     if (!app_triage_policy) return NO_TRIAGE;
     if (checksum != frame_checksum()) return BAD_FRAME;
     if (first) app_restart_triage();
-    if (app_triage(&decision) != NCA_OK) return BAD_MODEL;
+    if (app_triage(&decision, false) != NCA_OK) return BAD_MODEL;
     put(decision.score);
     put(decision.reason);
     put(decision.backlog);
     put(decision.checksum);
+    return OK;
+}
+
+static status watch(uint32_t checksum, bool first) {
+    app_entry entry;
+    if (checksum != frame_checksum()) return BAD_FRAME;
+    if (first) app_restart_triage();
+    if (app_watch(&entry) != NCA_OK) return BAD_MODEL;
+    put(entry.decision.score);
+    put(entry.decision.reason);
+    put(entry.decision.backlog);
+    put(entry.blood);
+    put(app_spent.steps);
+    put_long(app_spent.cycles);
+    return OK;
+}
+
+static status settings(void) {
+    const app_policy *policy = app_triage_policy;
+    put(app_bleeding_threshold);
+    if (!policy) return OK;
+    put(policy->threshold);
+    put(policy->before);
+    put(policy->after);
+    put(policy->heartbeat);
+    put(policy->same);
+    put(policy->healthy_below);
     return OK;
 }
 
@@ -109,6 +137,8 @@ static status answer(uint8_t command, const uint8_t *payload, uint32_t length) {
     if (command == READ && length == 8) return read_chunk(word(payload, 0), word(payload, 1));
     if (command == CAPTURE && length == 0) return capture();
     if (command == TRIAGE && length == 8) return triage(word(payload, 0), word(payload, 1));
+    if (command == WATCH && length == 8) return watch(word(payload, 0), word(payload, 1));
+    if (command == SETTINGS && length == 0) return settings();
     return BAD_REQUEST;
 }
 

@@ -56,24 +56,28 @@ void app_restart_triage(void) {
     in_run = false;
 }
 
-nca_status app_triage(app_decision *decision) {
-    static const nca_options defaults;
-    app_result result;
+nca_status app_triage(app_decision *decision, bool mask) {
+    static const nca_options to_the_end;
+    nca_run run;
     const app_model *model = app_models + app_model_count - 1;
     if (model->status != NCA_OK) return model->status;
-    nca_options early = {0, 0, 0, 0, model->nca.header->joint, model->nca.header->healthy_below};
-    nca_status status = app_infer(model, &early, &result);
+    nca_options early = {0, 0, 0, 0, model->nca.header->joint, app_triage_policy->healthy_below};
+    nca_status status = app_infer(model, &early, &run);
     if (status != NCA_OK) return status;
     decision->score = pool();
     decision->checksum = 0;
     decide(decision);
-    /* Only a frame that is sent needs its maps. Model 0 comes last, and stays in app_map. */
+    if (decision->reason == APP_DROPPED && mask) {
+        if (app_models->blob != model->blob) return app_infer(app_models, &to_the_end, &run);
+        app_read(app_models, &run);
+    }
+    /* Only a frame that is sent needs all its maps. Model 0 comes last, and stays in app_map. */
     while (decision->reason != APP_DROPPED && status == NCA_OK && model != app_models) {
         model--;
         if (model->blob == model[1].blob)
-            app_finish(model, &result);
+            app_finish(model, &run);
         else
-            status = app_infer(model, &defaults, &result);
+            status = app_infer(model, &to_the_end, &run);
         decision->checksum = nca_crc32(decision->checksum, app_map, app_size * app_size);
     }
     return status;

@@ -13,7 +13,9 @@ bool __wrap_nca_step(nca_run *run) {
     }
     return more;
 }
+#endif
 
+#if defined(FAULTY_VECTORS) || defined(CAMERA)
 /* A counter that wraps at every other reading. */
 uint32_t __wrap_board_cycles(void) {
     static uint32_t now;

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.data import phantom
 from capsulelib.device.mock import mock_bootloader
+from capsulelib.device.virtual import virtual_board
 
 # It leaves what ESP-IDF v5.5's components/esptool_py/flasher_args.json.in describes.
 IDF = """#!/bin/sh
@@ -42,30 +44,38 @@ def picture(tmp_path):
     return path
 
 
-def test_the_shipped_model_from_generate_to_a_board(capsule, xtensa, picture, tmp_path):
-    project, board, desk = tmp_path / "project", tmp_path / "board", tmp_path / "desk"
+def test_a_board_segments_as_the_desktop_does_and_its_folder_is_its_own(
+    capsule, program, models, picture, tmp_path, capsys
+):
+    board, desktop, weights = tmp_path / "board", tmp_path / "desktop", tmp_path / "a.nca"
     (picture.parent / "broken.jpg").write_text("no picture")
-    assert capsule("firmware", "generate", "--out", project) == 0
-    with mock_bootloader() as mock:
-        assert capsule("firmware", "flash", project, "--bare-metal", "--port", mock.port) == 0
-    assert mock.flash.startswith((project / "build-bare-metal" / "capsule.bin").read_bytes())
+    models[0][1].save(weights)
+    assert capsule("segment", picture.parent, "--out", desktop, "--weights", weights) == 1
+    with virtual_board(program) as port:
+        send = "firmware", "send", picture.parent, "--out", board, "--port", port
+        assert capsule(*send) == 1
+        for name in ("frames.csv", "masks/=1+1.png"):
+            assert (board / name).read_bytes() == (desktop / name).read_bytes()
+        assert np.asarray(Image.open(board / "masks/=1+1.png")).any()
+        named = [f"cascade, CRC-32 {zlib.crc32(models[0][1].blob):08x}"]
+        assert json.loads((board / "run.json").read_text())["weights"] == named
 
-    assert capsule("firmware", "send", picture.parent, "--out", board, "--emulate", project) == 1
-    assert capsule("segment", picture.parent, "--out", desk, "--weights", "joint") == 1
-    for name in ("frames.csv", "masks/=1+1.png"):
-        assert (board / name).read_bytes() == (desk / name).read_bytes()
-    assert np.asarray(Image.open(board / "masks/=1+1.png")).any()
+        capsys.readouterr()
+        assert capsule(*send, "--model", 1) == 2
+        assert "differs in its weights" in capsys.readouterr().err
+        assert (board / "frames.csv").read_bytes() == (desktop / "frames.csv").read_bytes()
+        assert capsule(*send, "--model", 1, "--overwrite") == 1
+        assert (board / "frames.csv").read_bytes() != (desktop / "frames.csv").read_bytes()
 
 
-def test_the_chapters_commands_print_what_it_says(capsule, xtensa, picture, monkeypatch, capfd):
+def test_the_chapters_commands_print_what_it_says(capsule, xtensa, tmp_path, monkeypatch, capfd):
     """In the chapter, … stands for any text."""
     chapter = (engine.firmware_dir().parent / "notebooks/07_firmware.py").read_text("utf-8")
     sessions = re.findall(
         r"```console\n\$ capsule (.*?)\n(.*?)```", re.sub("(?m)^# ", "", chapter), re.S
     )
-    assert len(sessions) == 5
-    monkeypatch.chdir(picture.parent)
-    picture.rename("frame.png")
+    assert len(sessions) >= 5
+    monkeypatch.chdir(tmp_path)
     for command, shown in sessions:
         assert capsule(*command.split()) == 0
         out, err = capfd.readouterr()
@@ -143,6 +153,11 @@ def test_with_no_toolchain_the_packages_are_named(capsule, copy, monkeypatch, ca
     [
         ("build .", "not a project"),
         ("generate --out new --weights missing.safetensors", "missing.safetensors"),
+        ("generate --out new --board nano", "none of the boards devkitc, freenove, s3-eye, xiao"),
+        ("generate --out new --board devkitc --camera", "has no [camera]"),
+        ("generate --out new --exposure 300", "go with --camera"),
+        ("generate --out new --camera --gain 31", "gain is from 0 to 30"),
+        ("check --flash --out new.json", "No ESP32-S3"),
         ("emulate missing.png", "missing.png"),
         ("send", "No ESP32-S3"),
         ("send --port ./missing", "Cannot open"),
@@ -159,9 +174,12 @@ def test_a_mistake_is_named_and_writes_nothing(
     assert not list(tmp_path.iterdir())
 
 
-def test_no_step_needs_torch():
-    modules = "board build counts flash generate send virtual".split()
-    imports = "".join(f"import capsulelib.device.{name}\n" for name in modules)
-    subprocess.run(
-        [sys.executable, "-c", f"{imports}import sys; sys.exit('torch' in sys.modules)"], check=True
-    )
+def test_generate_needs_no_extra_and_no_step_needs_torch(models, tmp_path):
+    models[0][1].save(tmp_path / "a.nca")
+    script = """import sys
+from capsulelib.commands import cli
+assert cli.main("firmware generate --out new --weights a.nca --board s3-eye --camera".split()) == 0
+assert not {"serial", "esptool", "matplotlib", "scipy"} & set(sys.modules)
+import capsulelib.device.check, capsulelib.device.send
+assert "torch" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -3,12 +3,12 @@
 import json
 
 import pytest
+from capsulelib.device.shipped import PATHS
 from PIL import Image
 
 from capsulelib import engine
 from capsulelib.device import counts
 from capsulelib.device.emulate import KERNELS, emulate
-from capsulelib.device.shipped import PATHS
 from capsulelib.experiment import results
 from capsulelib.models.nca import weights
 

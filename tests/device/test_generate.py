@@ -1,13 +1,11 @@
 import json
-import re
 
-import numpy as np
 import pytest
 
 from capsulelib.device.board import connect
 from capsulelib.device.build import build
 from capsulelib.device.emulate import emulate
-from capsulelib.device.generate import BARE_METAL_RAM, DISPLAY, MODEL_BYTES, arena_bytes, generate
+from capsulelib.device.generate import BARE_METAL_RAM, MODEL_BYTES, arena_bytes, generate
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import Level
@@ -78,7 +76,7 @@ def test_what_fits_only_without_esp_idf_needs_bare_metal(xtensa, random_model, t
     *models, extra = (
         ("large", random_model(Level(64, 1, 32, 64), seed=i)) for i in range(fitting + 1)
     )
-    with pytest.raises(CapsuleError, match="ESP-IDF leaves about 265"):
+    with pytest.raises(CapsuleError, match="288 are free"):
         generate(tmp_path, models)
     assert build(generate(tmp_path, models, bare_metal=True), bare_metal=True).parts()
     with pytest.raises(CapsuleError, match="KiB of RAM"):
@@ -91,7 +89,11 @@ def test_the_arena_is_as_large_as_the_engine_asks(xtensa, models, frame):
         assert arena_bytes(model) >= emulate(model, frame, "portable").ram["arena"]
 
 
-def test_the_display_shares_no_pin_with_the_camera(project):
-    camera = re.findall(r"\.pin_\w+ = (\d+)", (project / "main" / "camera.c").read_text())
-    pins = [*map(int, camera), *(wire.gpio for wire in DISPLAY.values())]
-    assert len(np.unique(pins)) == 14 + 5
+def test_the_camera_and_the_display_take_their_ram(random_model, tmp_path):
+    models = [("large", random_model(Level(64, 1, 32, 64), seed=seed)) for seed in range(12)]
+    each, rest = len(models[0][1].blob) + MODEL_BYTES, arena_bytes(models[0][1]) + 7 * 64**2
+    models = models[: (268 * 1024 - rest) // each]
+    assert rest + each * len(models) > 257 * 1024
+    generate(tmp_path, models, camera=True)
+    with pytest.raises(CapsuleError, match="257 are free"):
+        generate(tmp_path, models, camera=True, display=True)

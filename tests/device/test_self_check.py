@@ -1,5 +1,6 @@
 """The application under QEMU, with faults.c between it and its board."""
 
+import csv
 import shutil
 from itertools import cycle
 from pathlib import Path
@@ -14,8 +15,10 @@ from capsulelib.device import link
 from capsulelib.device.board import Command, connect
 from capsulelib.device.generate import generate
 from capsulelib.device.link import pack
-from capsulelib.device.send import capture, report
+from capsulelib.device.send import report
 from capsulelib.device.virtual import build_virtual, virtual_board
+from capsulelib.engine import policy
+from capsulelib.engine.policy import Policy
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import Level
 
@@ -79,14 +82,35 @@ def test_new_progress_puts_off_the_timeout_and_a_restart_does_not(monkeypatch):
     assert len(heard) == 9 and now == [120]
 
 
-def test_the_camera_waits_while_a_host_talks(faulty, models, tmp_path):
-    with virtual_board(faulty) as port, connect(port) as board:
-        saved = sorted(capture(board, 2, tmp_path / "camera").iterdir())
-        first, second = (np.asarray(Image.open(path)) for path in saved)
-        assert np.array_equal(first + 1, second)
-        assert np.array_equal(board.run().logits, engine.run(models[0][1], [second]).logits[0])
-        with pytest.raises(CapsuleError, match="exists"):
-            capture(board, 1, tmp_path / "camera")
+def test_captured_frames_come_with_the_boards_log(capsule, faulty, models, tmp_path, capsys):
+    with virtual_board(faulty) as port:
+        send = "firmware", "send", "--capture", 2, "--out", tmp_path, "--port", port
+        assert capsule(*send) == 0
+        assert capsule(*send, "--overwrite") == 2 and "taken again" in capsys.readouterr().err
+    frames = [np.asarray(Image.open(path)) for path in sorted((tmp_path / "camera").iterdir())]
+    assert np.array_equal(frames[0] + 1, frames[1])  # the board took none in between
+    blood = (engine.run(models[0][1], frames).logits > 0).mean((1, 2))
+    assert blood.all() and len(list((tmp_path / "masks").iterdir())) == 2
+    with open(tmp_path / "camera.csv", newline="") as log:
+        assert list(csv.reader(log))[1:] == [
+            [f"00000{i}.png", "", "", "", f"{blood[i]:.6f}", "3", "33333.3"] for i in (0, 1)
+        ]
+
+
+def test_alone_the_board_logs_each_frame(xtensa, models, tmp_path):
+    frames = [(np.arange(768) + n).astype(np.uint8).reshape(16, 16, 3) for n in (1, 2, 3)]
+    scores = policy.scores(models[1][1], frames)
+    rule = Policy(int(scores.max()), after=0, same=0)
+    project = generate(tmp_path / "mine", models, policy=rule)
+    wrapped = "board_cycles", "board_mhz", "board_capture"
+    with virtual_board(with_faults(project, tmp_path, "CAMERA", *wrapped)) as port:
+        with open(port, "rb", buffering=0) as line:
+            printed = [line.readline().decode() for _ in range(5)][2:]
+    blood = (engine.run(models[0][1], frames).logits > 0).sum((1, 2)) * 100 // 256
+    assert printed == [
+        f"frame {i}: blood {blood[i]}%, steps 6, ms 66666, score {score}, {why}, backlog {n}\r\n"
+        for i, (score, why, n) in enumerate(policy.decide(scores, rule))
+    ]
 
 
 def test_a_repeated_request_is_carried_out_once(faulty):

@@ -15,6 +15,7 @@ from capsulelib.device import board as protocol
 from capsulelib.device import link
 from capsulelib.device.board import Board, Command, connect
 from capsulelib.device.link import MAX_BODY, Link, pack, unpack
+from capsulelib.device.send import BoardSegmenter
 from capsulelib.device.virtual import virtual_board
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import Stop
@@ -167,6 +168,17 @@ def test_what_a_board_lacks_is_named(board, frame):
         board.run(2)
     with pytest.raises(CapsuleError, match="16, 16, 3"):
         board.write(frame[:8])
+
+
+def test_a_board_with_only_the_first_seven_commands_is_served(port, models, frame):
+    class Earlier(Link):
+        def ask(self, command, payload=b""):
+            return super().ask(command if command <= 7 else 99, payload)
+
+    board = Board(Earlier(Line(port), 120))
+    segmenter = BoardSegmenter(board)
+    assert board.settings == {} and segmenter.options()["bleeding_threshold"] == 0
+    assert np.array_equal(segmenter(frame).mask, expected(models[0][1], frame) > 0)
 
 
 def test_another_version_of_the_protocol_is_refused(port, monkeypatch):

@@ -1,5 +1,7 @@
 """The firmware decides which frames to send as Python does."""
 
+import json
+import re
 import zlib
 from dataclasses import replace
 
@@ -18,6 +20,9 @@ from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.engine import policy
 from capsulelib.engine.policy import Policy
 from capsulelib.errors import CapsuleError
+from capsulelib.models.nca.config import NEVER, Config, Level
+from capsulelib.models.nca.weights import Weights, shapes
+from capsulelib.pipeline import calibration
 
 
 def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
@@ -43,11 +48,24 @@ def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
             assert board.triage(first=number == 0) == (wanted, checksum)
 
 
-def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(xtensa, models, tmp_path):
-    rng, model = np.random.default_rng(0), replace(models[0][1], task="joint")
-    frames = (rng.random((30, 1, 1, 3)) * rng.integers(256, size=(30, 16, 16, 3))).astype(np.uint8)
+@pytest.fixture(scope="module")
+def frames():
+    rng = np.random.default_rng(0)
+    return (rng.random((30, 1, 1, 3)) * rng.integers(256, size=(30, 16, 16, 3))).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def joint(models, frames):
+    """A joint model that stops early on about half of the frames."""
+    model = replace(models[0][1], task="joint")
     some = (replace(model, healthy_below=step * model.logit_scale) for step in range(128))
-    model = next(m for m in some if (engine.run(m, frames, stop=m.stop).steps == 2).mean() > 0.4)
+    return next(m for m in some if (engine.run(m, frames, stop=m.stop).steps == 2).mean() > 0.4)
+
+
+def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(
+    xtensa, joint, frames, tmp_path
+):
+    model = joint
     stopped, scores = (
         engine.run(model, frames, stop=model.stop).steps == 2,
         policy.scores(model, frames),
@@ -64,6 +82,10 @@ def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(xtensa, 
             board.write(frame)
             maps = b"".join(cells(model.as_task(task), frame) for task in ("depth", "bleeding"))
             assert board.triage(first=number == 0) == (wanted, sent[number] * zlib.crc32(maps))
+        for number, (frame, wanted) in enumerate(zip(frames, expected, strict=True)):
+            board.write(frame)
+            run = engine.run(model, [frame], stop=NEVER if sent[number] else model.stop)
+            assert board.watch(number == 0) == (wanted, (run.logits > 0).mean(), run.steps[0], None)
         for index, task in enumerate(("bleeding", "depth", "triage")):
             assert (
                 board.run(index).logits == engine.run(model.as_task(task), [frame]).logits
@@ -101,25 +123,73 @@ def cells(model, frame):
     return np.rint(logits * (65536 / model.logit_scale)).astype(np.int8).tobytes()
 
 
-def test_the_default_image_gives_all_three_maps_and_triages_a_folder(
-    xtensa, capsule, tmp_path, capsys
-):
+def test_an_option_changes_only_what_it_names(capsule, joint, tmp_path):
+    def changed(*options):
+        generate = "firmware", "generate", "--out", tmp_path / "p", "--weights", tmp_path / "a.nca"
+        assert capsule(*generate, *options) == 0
+        return set((tmp_path / "p/main/models.c").read_text().splitlines())
+
+    joint.save(tmp_path / "a.nca")
+    plain = changed()
+    (line,) = changed("--threshold", 70) - plain
+    assert f"{{70, 1, 1, 100, 12, {joint.healthy_below}}}" in line
+    assert len(plain - changed("--threshold", 70)) == 1
+
+
+def test_both_thresholds_of_a_calibration_reach_the_chip(xtensa, capsule, joint, frames, tmp_path):
+    """They are so low that the model's own early stop would lose alarms."""
+    joint = replace(joint, healthy_below=200 * joint.logit_scale)  # it would stop on any frame
+    logits, full = engine.run(joint, frames).logits, policy.scores(joint, frames, NEVER)
+    bleeding, alarm = float(np.median(logits)), -300 * policy.TOP_CELLS
+    assert bleeding and (policy.scores(joint, frames) != full).any()
+    entries = {"bleeding": bleeding, "triage": alarm}
+    calibration.save(
+        fitted := tmp_path / "camera.json",
+        {role: {"threshold": x, "weights": [joint.fingerprint]} for role, x in entries.items()},
+    )
+    joint.save(weights := tmp_path / "a.nca")
+    options = "--out", tmp_path / "p", "--weights", weights, "--calibration", fitted
+    assert capsule("firmware", "generate", *options) == 0
+    with virtual_board(build_virtual(tmp_path / "p")) as port, connect(port) as board:
+        assert {model.checksum for model in board.models} == {zlib.crc32(joint.blob)}
+        assert board.settings["threshold"] == alarm
+        assert board.settings["healthy_below"] == -100 * joint.logit_scale
+        for frame, wanted, score in zip(frames[:8], logits > bleeding, full, strict=False):
+            board.write(frame)
+            assert np.array_equal(board.run(0).logits > 0, wanted)
+            entry = board.watch()
+            assert (entry.decision.score, entry.blood, entry.steps) == (score, wanted.mean(), 3)
+        depth = engine.run(joint.as_task("depth"), [frame]).logits[0]
+        assert np.array_equal(board.run(1).logits, depth)
+
+
+def test_the_early_stop_keeps_its_margin_below_the_lower_threshold(joint):
+    own = joint.stop.healthy_below
+    assert policy.early_stop(joint, Policy(500), 2).healthy_below == own
+    assert policy.early_stop(joint, Policy(-1), -2).healthy_below == own - 2
+
+
+def test_a_triage_model_of_ones_own_joins_the_default_one(xtensa, capsule, tmp_path, capsys):
+    config, rng = Config((Level(64, 1, 8, 16),), bounded=True), np.random.default_rng(0)
+    tensors = {k: rng.normal(0, 0.15, v).astype(np.float32) for k, v in shapes(config).items()}
+    Weights(config, tensors, {"threshold": 40}).save(mine := tmp_path / "mine.safetensors")
     (tmp_path / "in").mkdir()
     images = [phantom.render(3, 0, 96, kind).image for kind in ("healthy", "blood")]
     for number, image in enumerate(images):
         Image.fromarray(image).save(tmp_path / "in" / f"{number}.png")
-    assert (
-        capsule("firmware", "generate", "--out", tmp_path / "p", "--before", 4, "--same", 20) == 0
-    )
+    assert capsule("firmware", "generate", "--out", tmp_path / "p", "--triage", mine) == 0
     options = "--out", tmp_path / "out", "--emulate", tmp_path / "p", "--triage"
     assert capsule("firmware", "send", tmp_path / "in", *options) == 0
-    assert capsys.readouterr().out.count("the vector kernels agree") == 3
-    triage = "joint"
+    assert re.findall("'(.*)': the vector kernels agree", capsys.readouterr().out) == [
+        "joint",
+        "joint (depth)",
+        "mine",
+    ]
     small = [view.shrink(image) for image in images]
-    scores, layouts = policy.scores(engine.load(triage), small), [*map(change.layout, small)]
-    rule = Policy(0, before=4, same=20)
+    scores, layouts = policy.scores(engine.load(mine), small), [*map(change.layout, small)]
     rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
-    assert list(rows) == list(policy.decide(scores, rule, layouts))
+    assert list(rows) == list(policy.decide(scores, Policy(40), layouts))
+    assert json.loads((tmp_path / "out/run.json").read_text())["options"]["threshold"] == 40
 
 
 def test_a_board_with_no_triage_model_says_so(program, frame):
@@ -133,7 +203,7 @@ def test_a_board_with_no_triage_model_says_so(program, frame):
     ("options", "message"),
     [
         ("--weights multiscale --before 3", "needs a triage model"),
-        ("--triage multiscale-depth", "not a triage model"),
+        ("--triage multiscale-depth", "triage model is needed"),
         ("--after -1", "no negative count"),
     ],
 )

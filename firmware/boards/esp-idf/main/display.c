@@ -4,6 +4,7 @@
 #include "peripherals.h"
 
 #if WITH_DISPLAY
+#include "driver/gpio.h"
 #include "driver/spi_master.h"
 #include "esp_attr.h"
 #include "esp_lcd_panel_commands.h"
@@ -26,8 +27,7 @@ void display_start(void) {
     };
     const esp_lcd_panel_io_spi_config_t wires = {
         .cs_gpio_num = DISPLAY_CS, .dc_gpio_num = DISPLAY_DC,
-        /* Mode 3 idles the clock high, which a module with no CS pin needs. The others take both. */
-        .spi_mode = 3, .pclk_hz = 20000000, .trans_queue_depth = 2,
+        .spi_mode = DISPLAY_SPI_MODE, .pclk_hz = 20000000, .trans_queue_depth = 2,
         .lcd_cmd_bits = 8, .lcd_param_bits = 8,
     };
     const esp_lcd_panel_dev_config_t device = {
@@ -46,6 +46,11 @@ void display_start(void) {
     ESP_ERROR_CHECK(esp_lcd_panel_init(panel));
     ESP_ERROR_CHECK(esp_lcd_panel_invert_color(panel, true)); /* for IPS panels */
     ESP_ERROR_CHECK(esp_lcd_panel_disp_on_off(panel, true));
+#if DISPLAY_BLK >= 0
+    const gpio_config_t backlight = {.pin_bit_mask = 1ULL << DISPLAY_BLK, .mode = GPIO_MODE_OUTPUT};
+    ESP_ERROR_CHECK(gpio_config(&backlight));
+    ESP_ERROR_CHECK(gpio_set_level(DISPLAY_BLK, DISPLAY_BLK_ON));
+#endif
 }
 
 void board_show(const uint8_t *rgb, const int8_t *map, uint32_t size) {
