@@ -27,7 +27,6 @@ own_folder = ""  # your images with masks; empty: a small phantom set
 label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 
 # %% tags=["hide-cell"]
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
@@ -36,10 +35,11 @@ import pandas as pd
 from IPython.display import display
 
 from capsulelib.book import chapter
-from capsulelib.data import folder, kvasir, paths, phantom, splits, wcebleedgen
+from capsulelib.data import datasets, kvasir, paths, phantom, splits, wcebleedgen
 from capsulelib.data.images import read_image
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
+own_folder = chapter.text("own_folder", own_folder)
 
 
 def gallery(pictures, titles, caption, columns):
@@ -70,8 +70,8 @@ def gallery(pictures, titles, caption, columns):
 # | `galar` | 80 whole examinations, 562 GB | {cite:t}`galar` | read the terms on Figshare+, item 25304616 |
 # | `simcol3d` | a synthetic colon with true depth | rendered by {cite:t}`simcol` | read the publisher's; we could not confirm them |
 #
-# KID2 needs registration, so our segmenters learn from WCEBleedGen instead. Our scores and the
-# paper's are therefore measured on different frames. To get the open sets:
+# KID2 needs registration, so the shipped segmenters learned from WCEBleedGen instead. Their scores and
+# the paper's are therefore measured on different frames. To get the open sets:
 #
 # ```bash
 # export CAPSULE_DATA=~/capsule-data    # optional: the default is your cache folder
@@ -146,10 +146,20 @@ print(f"{same.sum()} of {len(same)} synthetic test frames are nearest to their o
 
 # %% [markdown]
 # A model can pass such a test from memory. The cure is to split by {term}`source`: the patient or
-# the recording. This is the check that every split in the book goes through:
+# the recording. Every split in the book goes through this check, which the library has as
+# `splits.overlap`.
 
-# %% tags=["remove-input"]
-chapter.source(splits.overlap)
+
+# %%
+def overlap(table, by, group):
+    """The groups that have frames in more than one part of the split `by`."""
+    counts = table.groupby([group, by]).size().unstack(fill_value=0)
+    return counts[(counts > 0).sum(axis=1) > 1]
+
+
+shots["by frame"], shots["by source"] = test, shots["source"] >= 8
+for by in ("by frame", "by source"):
+    print(f"A split {by} has {len(overlap(shots, by, 'source'))} scenes on both sides.")
 
 # %% [markdown]
 # ## The book's split
@@ -162,8 +172,8 @@ chapter.source(splits.overlap)
 
 # %%
 split = wcebleedgen.split()
-in_two_folds = splits.overlap(split, by="fold", group="source")
-on_both_sides = splits.overlap(split, by="test", group="source")
+in_two_folds = overlap(split, by="fold", group="source")
+on_both_sides = overlap(split, by="test", group="source")
 
 # %% tags=["remove-input"]
 chapter.glue("data_frames", len(split), ",")
@@ -178,7 +188,7 @@ by_fold.unstack().rename_axis(columns=["WCEBleedGen", None])
 # {glue:text}`data_in_two_folds` are in more than one fold, but {glue:text}`data_on_both_sides`
 # have frames in both the training and the test rows.
 #
-# So the book scores every segmenter twice. Model $k$ trains on the rows that are neither in
+# So the next chapters score every segmenter twice. Model $k$ trains on the rows that are neither in
 # fold $k$ nor test rows, and then:
 #
 # - on {term}`seen sources <seen source>`, the five models together segment the test rows. This is
@@ -188,8 +198,8 @@ by_fold.unstack().rename_axis(columns=["WCEBleedGen", None])
 #
 # Kvasir-Capsule does name the video of each frame, and comes with two official folds. Its users have
 # [reported](https://github.com/simula/kvasir-capsule/issues/2) that **seven videos are in both**.
-# Our sample lacks some classes, and with them the test frames of two of the seven. That is why
-# [the anomaly chapters](09_ensemble.ipynb) count five.
+# The sample behind our stored results lacks some classes, and with them the test frames of two of the
+# seven. That is why [the ensemble's chapter](09_ensemble.ipynb) counts five there.
 
 # %% tags=["remove-input"]
 if "kvasir-capsule" in present:
@@ -206,14 +216,13 @@ else:
 #
 # Any folder of images with masks is a data set. The mask of `patient_1/images/a.jpg` is
 # `patient_1/masks/a.png`, and the sub-folder names the source.
-# [The reference](../book/reference/inputs.md) lists the other layouts. Set `own_folder` to read
+# [The reference](../book/reference/datasets.md) lists the other layouts. Set `own_folder` to read
 # yours; without it we let the phantom write one. Every reader gives a table, one row a frame.
 
 # %%
 with TemporaryDirectory() as scratch:
-    mine = paths.typed(own_folder)
-    root = mine or phantom.write(scratch, scenes=10, frames=5, seed=settings.seed, size=64)
-    own = folder.read(Path(root).expanduser(), label, quiet=not mine)
+    root = own_folder or phantom.write(scratch, scenes=10, frames=5, seed=settings.seed, size=64)
+    own = datasets.read(root, "masks", label, quiet=not own_folder)
 own = splits.assign_folds(own, settings.seed)
 own[["frame", "source", "bleeding", "fold", "test"]].iloc[3:8]
 

@@ -23,85 +23,116 @@ seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
 label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
+borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 
 # %% tags=["hide-cell"]
+import io
+
 import numpy as np
 import pandas as pd
 import torch
 from IPython.display import Image
+from PIL import Image as Picture
+from torch import nn
 
 from capsulelib.book import chapter
 from capsulelib.data import view
 from capsulelib.figures import colours, diagrams, panels
-from capsulelib.models.nca import randomness, stopping
+from capsulelib.models.nca import randomness
 from capsulelib.models.nca.config import ENCAPSULATE, IMAGE, MULTISCALE, OUTPUT
-from capsulelib.models.nca.model import NCA, Rule, encode
+from capsulelib.models.nca.model import encode
 from capsulelib.tasks.bleeding import models
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, label=label)
+dataset, borrow = chapter.text("dataset", dataset), chapter.flag("borrow", borrow)
+study = Study(settings, dataset, borrow, label)
 examples, caption = study.examples(5)
-image, _, fold = examples[3]
-frame = view.shrink(image)
+frame, fold = view.shrink(examples[3].image), examples[3].fold
 
 # %% [markdown]
-# ## One step
+# ## Fig. 2: one step
 #
-# A cell's state is a short vector. Three channels hold the pixel's colour and never change. One
+# A cell's state is a short vector. Channels 0 to 2 hold the pixel's colour and never change. Channel 3
 # holds the answer, here the {term}`logit` of blood. The others are
 # {term}`hidden channels <hidden channel>`, and start as noise. This is Fig. 2 of
 # {cite:t}`encapsulate`, redrawn with the sizes of their segmenter, eNCApsulateS.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "One step: the state goes through the identity and two learned banks of 3×3 filters into an MLP. If the cell fires, the result is added to the state."}}
 (level,) = ENCAPSULATE.levels
-figure = diagrams.one_step(level.channels, level.hidden, level.fire_rate)
+c, units = level.channels, level.hidden
+boxes = {
+    "state": (0, 1, f"state\n3 colour\n1 output\n{c - 4} hidden", "#dbe9f6"),
+    "own": (2, 2, "the cell itself", "#fdebd0"),
+    "first": (2, 1, "3×3 filters\nlearned", "#fdebd0"),
+    "second": (2, 0, "3×3 filters\nlearned", "#fdebd0"),
+    "mlp": (4, 1, f"MLP\n{3 * c} → {units}\nReLU\n{units} → {c}", "#dff0d8"),
+    "fire": (6, 1, f"does the\ncell fire?\n{level.fire_rate:.0%} do", "#eeeeee"),
+    "add": (8, 1, "add to the state\n(colour stays)", "#dbe9f6"),
+}
+links = [link for box in ("own", "first", "second") for link in (("state", box), (box, "mlp"))]
+axis = diagrams.draw(boxes, [*links, ("mlp", "fire"), ("fire", "add")], {2}, (8, 2.9))
+axis.plot([8, 8, 0], [0.35, -0.7, -0.7], color="0.25", linewidth=1)
+axis.annotate("", (0, 0.35), (0, -0.7), arrowprops=diagrams.ARROW)
+axis.text(5, -0.62, "the next step", ha="center", va="bottom")
+limits = axis.set_ylim(-0.8, 2.5)
 
 # %% [markdown]
-# Their figure shows the same parts, and ours agrees with it. Their output is the last channel and
-# ours the fourth, which changes nothing. Their text lets 80% of the cells fire in a step, and their
-# figure and firmware 50%. We take 50%.
+# The paper puts its output in the last channel. We put it in channel 3, so that a level can drop
+# trailing channels, and the order changes nothing else. Its text lets 80% of the cells fire in a
+# step, and its figure and firmware 50%. We take 50%.
 #
-# These are all the weights. `groups=c` gives each channel a 3×3 filter of its own.
-
-# %% tags=["remove-input"]
-chapter.source(Rule, "class Rule", "nn.init.zeros_")
-
-# %% [markdown]
 # With $s$ the state, $K_1$ and $K_2$ the two banks, and $f$ a coin that each cell tosses, a step is
 #
 # $$s \leftarrow s + f \cdot W_2 \, \text{ReLU}(W_1 [s, K_1 * s, K_2 * s] + b)$$
 #
-# and in PyTorch it is five lines.
+# Here is the whole model. `groups=c` gives each channel a 3×3 filter of its own.
 
 
 # %%
-def step(rule, state, fire):
-    """`state` is (frames, rows, columns, channels), and `fire` (rows, columns)."""
-    around = [bank(state.permute(0, 3, 1, 2)).permute(0, 2, 3, 1) for bank in rule.banks]
-    seen = torch.cat([state, *around], -1)
-    change = rule.update(rule.hidden(seen).relu())
-    change[..., :IMAGE] = 0  # the colour stays
-    return state + fire[..., None] * change
+class Rule(nn.Module):
+    def __init__(self, c=18, units=128):
+        super().__init__()
+        filters = {"padding": 1, "padding_mode": "reflect", "groups": c, "bias": False}
+        self.banks = nn.ModuleList(nn.Conv2d(c, c, 3, **filters) for _ in range(2))
+        self.hidden = nn.Linear(3 * c, units)
+        self.update = nn.Linear(units, c, bias=False)
+        nn.init.zeros_(self.update.weight)  # an untrained rule changes nothing
+
+    def forward(self, state, fire):
+        """`state` is (frames, rows, columns, channels), and `fire` (1, rows, columns)."""
+        around = [bank(state.permute(0, 3, 1, 2)).permute(0, 2, 3, 1) for bank in self.banks]
+        seen = torch.cat([state, *around], -1)
+        change = self.update(self.hidden(seen).relu())
+        change[..., :IMAGE] = 0  # the colour stays
+        return state + fire[..., None] * change
 
 
 # %% [markdown]
 # The coin is usually left to a random generator, and then no two programs give the same mask. Ours
 # is a hash of the seed, the step and the cell, so PyTorch and the C engine draw alike.
-#
+
+
+# %%
+def coins(step, side, rate):
+    return torch.tensor(randomness.fires(0, step, side * side, rate)).view(1, side, side)
+
+
+# %% [markdown]
 # ## Watch it run
 #
-# We take weights that [the next chapter](03_segmenter.ipynb) trains, and one bleeding frame.
+# We give our rule the weights that [the next chapter](03_segmenter.ipynb) trains, and one bleeding frame.
 # `enter` makes the first state: the frame's colours, then noise.
 
 # %%
 model = study.model("encapsulate", fold).cpu().requires_grad_(False)
-pixels = torch.tensor(frame[None]).float()
+rule = Rule().requires_grad_(False)
+rule.load_state_dict(model.rules[0].state_dict())
 
+pixels = torch.tensor(frame[None]).float()
 states = [model.enter(0, pixels, None, seeds=0)]
-for number in range(80):
-    fire = torch.tensor(randomness.fires(0, number, cells=64 * 64, rate=0.5)).view(64, 64)
-    states.append(step(model.rules[0], states[-1], fire))
+for step in range(80):
+    states.append(rule(states[-1], coins(step, side=64, rate=0.5)))
 
 assert (states[-1][..., OUTPUT] - model(pixels)).abs().mean() < 1e-3  # as the library's
 
@@ -121,7 +152,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Below, the logit: red is b
 
 # %% [markdown]
 # The noise starts above zero, so at first nearly all is blood. Cells that have not yet fired show
-# as speckle. Once trained, it has most of its answer after a few steps, which
+# as speckle. The shipped model has most of its answer after a few steps, which
 # [a later chapter](05_steps.ipynb) turns into a saving.
 #
 # What do the hidden channels hold? No loss tells them. Here they are after the last step, each
@@ -148,10 +179,21 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Channels 4 to 17."))
 # **That idea is not ours.** It comes from the paper's own group: Med-NCA {cite:p}`mednca` has two
 # scales, and OctreeNCA {cite:p}`octreenca` many, with a rule for each. The paper does not describe a
 # cascade, but its authors' segmentation script runs one: `CascadeNCA` in NCALab {cite:p}`ncalab`,
-# with one rule at 40, 80, 160 and 320 pixels. In our library it is one more loop:
+# with one rule at 40, 80, 160 and 320 pixels. Ours has a rule for each level, and is one more loop.
+# `enter` now doubles the last level's state, and gives it the frame at the new scale.
 
-# %% tags=["remove-input"]
-chapter.source(NCA.answers)
+# %%
+cascade = study.model("multiscale", fold).cpu().requires_grad_(False)
+
+state, moments = None, []
+for index, level in enumerate(cascade.config.levels):
+    state = cascade.enter(index, pixels, state, seeds=0)
+    for _ in range(level.steps):
+        fire = coins(len(moments), level.size, level.fire_rate)
+        state = cascade.rules[index](state, fire).clamp(-1, 1)
+        moments.append(state[0].numpy())
+
+assert torch.allclose(cascade.config.gain * state[..., OUTPUT], cascade(pixels))
 
 # %% tags=["remove-input"]
 levels = pd.DataFrame(MULTISCALE.levels).rename_axis("level")
@@ -159,11 +201,16 @@ levels["cell updates"] = (levels["size"] ** 2 * levels["steps"] * levels["fire_r
 levels.rename(columns={"size": "grid", "hidden": "MLP units", "fire_rate": "share that fires"})
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "An animation of the multi-scale automaton: its mask, its output and three hidden channels form on a coarse grid, and sharpen as the grid doubles."}}
-cascade = study.model("multiscale", fold).cpu()
-moments = [state[0].numpy() for state, _ in stopping.evolve(cascade, pixels)]
+pages = []
+for s in moments:
+    tiles = [marked(s), *(colours.channel(s[..., OUTPUT + c]) for c in range(4))]
+    tiles = [Picture.fromarray(x).resize((128, 128), Picture.Resampling.NEAREST) for x in tiles]
+    spaced = [np.pad(tile, ((0, 0), (2, 2), (0, 0)), constant_values=255) for tile in tiles]
+    pages.append(Picture.fromarray(np.hstack(spaced)))
+times = [450] * (len(pages) - 1) + [2000]
+pages[0].save(gif := io.BytesIO(), "GIF", append_images=pages[1:], duration=times, loop=0)
 print(f"{caption}. From left: mask, output, three hidden channels.")
-rows = [[marked(s), *(colours.channel(s[..., OUTPUT + c]) for c in range(4))] for s in moments]
-Image(panels.animation(rows), format="gif")
+Image(gif.getvalue(), format="gif")
 
 # %% [markdown]
 # What we add is a fit to an 8-bit chip. The fine levels, where cells are many, get narrow rules
@@ -174,8 +221,10 @@ Image(panels.animation(rows), format="gif")
 # twice as far from the lamp is much darker but has the same ratios, and on the chip the logarithm
 # is a table.
 
-# %% tags=["remove-input"]
-chapter.source(encode)
+# %%
+red, green, blue = torch.log(pixels + 8).unbind(-1)
+mixed = [1.25 * (red - green) - 0.875, 1.25 * (green - blue) - 0.375, (red + green) / 4 - 2]
+assert torch.allclose(torch.stack(mixed, -1).clamp(-1, 1), encode(pixels, "log"), atol=1e-5)
 
 # %% tags=["remove-input"]
 both = {"eNCApsulate's design": model, "multi-scale NCA": cascade}
@@ -190,7 +239,7 @@ sizes.rename({"macs": "multiply-adds a frame"}).map("{:,}".format)
 # ## Exercises
 #
 # **1.** Count the weights of a rule with $C$ channels and 128 units. The paper's Table 1 gives
-# 47,152 bytes of float32 for its segmenter, which has 18 channels. Which $C$ has that size?
+# 47,152 bytes of float32 for its segmenter, and its text gives it 18 channels. Which $C$ has that size?
 
 
 # %% tags=["solution", "hide-cell"]
@@ -199,7 +248,8 @@ def weights(c):
 
 
 assert weights(18) == sum(tensor.numel() for tensor in model.parameters())
-assert 4 * weights(22) == 47_152  # their depth model
+# The authors' script has 18 hidden channels, beside the three colours and the output.
+assert 4 * weights(18 + 3 + 1) == 47_152
 
 # %% [markdown]
 # **2.** Change one cell of the first state, and take five steps in which every cell fires. How far
@@ -209,6 +259,6 @@ assert 4 * weights(22) == 47_152  # their depth model
 plain, poked = states[0], states[0].clone()
 poked[0, 32, 32] += 1
 for _ in range(5):
-    plain, poked = (step(model.rules[0], s, torch.ones(64, 64)) for s in (plain, poked))
+    plain, poked = (rule(s, torch.ones(1, 64, 64)) for s in (plain, poked))
 reached = ((plain - poked)[0].abs().amax(-1) > 1e-5).nonzero()
 assert (reached - 32).abs().max() <= 5

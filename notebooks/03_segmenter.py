@@ -28,19 +28,23 @@ borrow = True  # also train on Kvasir-Capsule and SEE-AI, where present
 # %% tags=["hide-cell"]
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import torch
+import torch.nn.functional as F
 
 from capsulelib.book import chapter
 from capsulelib.data import phantom
 from capsulelib.experiment import results
 from capsulelib.figures import colours, panels, segmentation
+from capsulelib.figures.labels import plain
 from capsulelib.models.losses import plain_dice_bce, tversky_bce
 from capsulelib.models.nca.config import Config, Level
 from capsulelib.models.nca.model import NCA
-from capsulelib.tasks.bleeding import metrics, tables
+from capsulelib.tasks.bleeding import metrics, tables, unlearned
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
+dataset, borrow = chapter.text("dataset", dataset), chapter.flag("borrow", borrow)
 study, finding = Study(settings, dataset, borrow, label), chapter.findings(settings)
 
 # %% [markdown]
@@ -50,13 +54,26 @@ study, finding = Study(settings, dataset, borrow, label), chapter.findings(setti
 # {term}`IoU` count only the pixels that the predicted mask $P$ or the true mask $T$ holds.
 #
 # $$\text{Dice} = \frac{2 \lvert P \cap T \rvert}{\lvert P \rvert + \lvert T \rvert} \qquad \text{IoU} = \frac{\lvert P \cap T \rvert}{\lvert P \cup T \rvert}$$
-#
+
+
+# %%
+def dice(predicted, true):
+    """Of one frame's boolean masks."""
+    return 2 * (predicted & true).sum() / (predicted.sum() + true.sum())
+
+
+# %% [markdown]
 # A count has no gradient. So the loss puts each pixel's probability, the sigmoid of its
 # {term}`logit`, in place of the mask. Cross-entropy is added, which pulls at every pixel even where
 # nothing overlaps yet.
 
-# %% tags=["remove-input"]
-chapter.source(plain_dice_bce)
+
+# %%
+def dice_bce(logits, masks):
+    marked = logits.sigmoid()
+    soft_dice = (2 * (marked * masks).sum() + 1) / (marked.sum() + masks.sum() + 1)
+    return 1 - soft_dice + F.binary_cross_entropy_with_logits(logits, masks)
+
 
 # %% [markdown]
 # ## A training run
@@ -83,7 +100,7 @@ for batch in range(61):
     if batch % 15 == 0:
         found[batch] = (model(frames[72:]) > 0).numpy()  # the test scenes' masks so far
     chosen = torch.randint(72, (8,))
-    loss = plain_dice_bce(model(frames[chosen], seeds=batch), masks[chosen])
+    loss = dice_bce(model(frames[chosen], seeds=batch), masks[chosen])
     optimiser.zero_grad()
     loss.backward()
     for weights in model.parameters():
@@ -91,18 +108,24 @@ for batch in range(61):
     optimiser.step()
     losses.append(loss.item())
 
+# %% [markdown]
+# We score the test scenes that bleed, one frame at a time.
+
+# %%
+true = masks[72:].numpy() > 0
+scores = [
+    np.mean([dice(p, t) for p, t in zip(predicted, true, strict=True) if t.any()])
+    for predicted in found.values()
+]
+assert scores[-1] > scores[0] + 0.2
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "The training loss falls over sixty batches, while the Dice of the test scenes rises."}}
-def mean_dice(predicted):
-    pairs = zip(predicted, scenes[72:], strict=True)
-    return np.nanmean([metrics.compare(mask, scene.mask)["dice"] for mask, scene in pairs])
-
-
-dice = [mean_dice(predicted) for predicted in found.values()]
-assert dice[-1] > dice[0] + 0.2
+logits = model(frames[72:]).detach()
+assert torch.isclose(dice_bce(logits, masks[72:]), plain_dice_bce(logits, masks[72:]))
+assert np.isclose(scores[-1], pd.DataFrame(map(metrics.compare, found[60], true))["dice"].mean())
 figure, axis = plt.subplots(figsize=(6, 2.4))
 axis.plot(losses, label="training loss")
-axis.plot(list(found), dice, "o-", label="test Dice")
+axis.plot(list(found), scores, "o-", label="test Dice")
 axis.set(xlabel="batches", ylim=(0, None), title="Synthetic frames: the phantom")
 axis.legend()
 plt.show()
@@ -117,14 +140,22 @@ chapter.show_photos(panels.grid(columns, "Synthetic test frames: the phantom"))
 
 # %% [markdown]
 # That is the whole method. The phantom's blood is easy; the rest of this chapter is about real
-# frames. Its tables are computed from stored per-frame results. `mode=evaluate` runs the shipped
-# weights on `dataset`, and `mode=train` starts from scratch.
+# frames. By default its tables are computed from stored per-frame results. `mode=evaluate` runs the
+# shipped weights on `dataset`, and `mode=train` starts from scratch.
 #
 # ## What is a score worth?
 #
 # Here is a "model" that knows nothing about blood. It finds the training frame that looks most like
-# the test frame, and copies its mask. Beside it is a colour rule: blood is where red is over 2.4
-# times green, and over 40.
+# the test frame, and copies its mask. Beside it stands the book's one colour rule:
+
+
+# %%
+def colour_rule(frames):
+    red, green = frames[..., 0], frames[..., 1]
+    return (red > 2.4 * green) & (red > 40)
+
+
+assert torch.equal(colour_rule(frames), unlearned.ColourRule()(frames) > 0)
 
 # %% tags=["remove-input"]
 chapter.announce(study, models=["encapsulate", "multiscale"])
@@ -135,7 +166,7 @@ tables.scores(tables.figures(rows), study.seen).rename_axis(columns=data)
 # %% [markdown]
 # Each frame is scored at its own size. The first three columns
 # are means over {term}`sources <source>`, with 95% intervals from resampling sources. A
-# {term}`false alarm` is counted on unseen sources. The last two are means over frames, as the paper
+# {term}`false alarm` is counted on unseen sources, if the data has any. The last two are means over frames, as the paper
 # reports: there a long video counts for more than a short one.
 
 # %% tags=["remove-input"]
@@ -154,22 +185,33 @@ and scores alike on both. **The unseen-source figure is the one to believe.**
 # results come from the {term}`budget` `cpu`. What the text leaves out is from its authors' code
 # {cite:p}`ncalab`.
 #
-# | | the paper | `budget=paper` | `budget=cpu`: our results |
+# | | the paper | `budget=paper` | `budget=cpu`: our stored results |
 # |---|---|---|---|
 # | data | KID2's vascular frames | the frames of `dataset` that have a lesion | WCEBleedGen, and the mix below |
 # | validation | the held-out fold | the same | six frames of each training source |
 # | augmentation | quarter turns | the same | turns, zoom, colour, synthetic blood |
 # | length | 1,000 epochs | 48,500 batches of 4, or until 20 checks bring no gain | 2,400 batches of 8: a tenth as many samples |
-# | NCA: frames | not stated; their script runs a cascade up to 320 px | one scale, 64 px | 20×20 crops of 64 px |
-# | NCA: steps | about 100; their totals imply 80 | 80 | 10 to 80, the last 10 with gradients; 80 to score |
+# | frames in Table 1 | the central 320 px | the whole view, at 320 px | the whole view, at 64 px; the NCA learns from 20×20 crops |
+# | NCA: shape | the text: 18 channels, one scale. The script: 22 channels, one rule at 40, 80, 160 and 320 px | here the text's, at 64 px, which fits the chip. In Table 1 the script's | the text's |
+# | NCA: steps | the text: about 100, and its totals imply 80. The script: 105 | 80 here, and 105 in Table 1 | 10 to 80, the last 10 with gradients; 80 to score |
 # | NCA: Adam | 0.0016, × 0.9999 a batch | the same | 0.005, falling; gradients normalised |
 # | NCA: loss | Dice + cross-entropy | the same | the same |
-# | U-Nets: frames | the central 320 px | the whole view, at 320 px | the whole view, at 64 px |
 # | U-Nets: loss | Dice + cross-entropy | the same | our Tversky loss, below |
 # | U-Nets: Adam | 0.001, early stopping | the same | 0.002, falling; 1,200 batches of 16 |
 # | nnU-Net | the package | its plan, network, loss and optimiser, on the U-Nets' frames, 16 a batch; no mirroring at test time | the same at 64 px, for 1,240 of its 250,000 batches |
 #
-# **So our scores for this design are a floor, and no verdict on the authors' model.**
+# **So our stored scores for this design are a floor, and no verdict on the authors' model.**
+#
+# ### The authors' weights
+#
+# We did not find the five models of Table 1 in public. NCALab's history does hold one early KID2
+# checkpoint, `weights/segmentation_KID2_vascular.pth` at commit `9179109` of July 2024. It has the
+# text's 18 channels. Its script trains at 64 pixels on a random split with no seed, so nobody can tell
+# which frames would be a fair test of it. A fixed split came nine months later: `split_vascular.csv`
+# at commit `4bad6fb`, with 193 training, 49 validation and 61 test frames. Both files have since been
+# removed, and we use neither.
+#
+# ### Our batches
 #
 # WCEBleedGen has only nine bleeding sources, and a network soon learns to tell the *patients* apart
 # instead of finding blood. So at `budget=cpu` every model draws the same mix, with
@@ -192,8 +234,18 @@ and scores alike on both. **The unseen-source figure is the one to believe.**
 # The {term}`multi-scale NCA` has a loss at every level. It is the Tversky loss, a Dice loss that
 # weighs missed blood above a false mark, with a term against any mark on a healthy frame.
 
-# %% tags=["remove-input"]
-chapter.source(tversky_bce)
+
+# %%
+def tversky(logits, masks, miss=0.7, alarm=2.0):
+    soft = logits.sigmoid()
+    marked, true, both = (x.mean((1, 2)) for x in (soft, masks, soft * masks))
+    bleeding = 1 - both / ((1 - miss) * marked + miss * true + 1e-6)
+    healthy = alarm * marked / (marked + 0.02)
+    overlap = torch.where(true > 0, bleeding, healthy).mean()
+    return overlap + F.binary_cross_entropy_with_logits(logits, masks)
+
+
+assert torch.isclose(tversky(logits, masks[72:]), tversky_bce(logits, masks[72:]))
 
 # %% [markdown]
 # A closer fit to so few patients is a worse one to the next, so we regularise: a short schedule,
@@ -222,7 +274,7 @@ seen", but on other data, so the two figures do not rank the two models.
 **This table flatters the multi-scale NCA.** We chose its recipe and that constant, out of some
 dozens of runs, by training on folds 0 to 2 and validating on the training rows of folds 3 and 4,
 with a few more runs of model 4. We went back to that search after we had seen test scores. On the
-unseen sources of folds 0 to 2, which validated no choice, its Dice is {clean["multiscale"]:.3f}.
+unseen sources of folds 0 to 2 alone, which validated no choice, its Dice is {clean["multiscale"]:.3f}.
 There the paper's design has {clean["encapsulate"]:.3f}, and **the colour rule
 {clean["colour-rule"]:.3f}**. [The next chapter](04_dice_against_size.ipynb#is-the-lead-real) does
 this for every model.
@@ -237,7 +289,15 @@ sources = {
     for name, row in rows.items()
 }
 if len(sources["colour rule"]):  # your own split may have no unseen source
-    figure = segmentation.by_source(sources, data)
+    figure, axes = plt.subplots(2, figsize=(6, 4.6))
+    for axis, metric in zip(axes, ("dice", "false_alarms"), strict=True):
+        bars = pd.DataFrame({title: each[metric] for title, each in sources.items()}).dropna()
+        if len(bars):
+            bars.rename(index=plain).plot.bar(ax=axis, width=0.8, legend=metric != "dice")
+        axis.set(xlabel=plain(f"unseen source of {data}"), ylim=(0, 1))
+    axes[0].set_ylabel("Dice")
+    axes[1].set_ylabel("share of false alarms")
+    plt.show()
 
 # %% tags=["remove-input"]
 finding("""
@@ -252,21 +312,16 @@ wanted.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Four bleeding frames, from a small bleed to a large one, with the true mask and the masks of the colour rule and both automata."}}
 examples, caption = study.examples(4)
-columns, notes = {"frame": [example.image for example in examples]}, {}
-if examples[0].truth is not None:
-    columns["true mask"] = [colours.overlay(e.image, e.truth) for e in examples]
-for name in rows:
-    answers = [(example, study.mask(name, example)) for example in examples]
-    columns[tables.TITLES[name]] = [colours.overlay(e.image, mask) for e, mask in answers]
-    notes[tables.TITLES[name]] = [e.note(mask) for e, mask in answers]
-chapter.show_photos(panels.grid(columns, caption, notes))
+answers = {tables.TITLES[name]: [study.mask(name, e) for e in examples] for name in rows}
+chapter.show_photos(segmentation.masks(examples, answers, caption))
 
 # %% [markdown]
 # ## On your own frames
 #
-# A sixth multi-scale NCA ships too, trained in the same way on all folds and on the test rows. No
-# frame of WCEBleedGen is left to score it on, so take our figure on its folds 0 to 2 as the estimate.
-# The second command trains on your own masks, and resumes if it is killed.
+# `capsule segment` runs [the joint automaton](11_joint.ipynb) by default. `--weights multiscale` gives
+# a sixth multi-scale NCA, trained as above on all folds and on the test rows, so no frame of
+# WCEBleedGen is left to score it on. The second command trains on your own masks, and resumes if it
+# is killed. [Training](../book/reference/training.md) has the rest.
 #
 # ```bash
 # .venv/bin/capsule segment my-frames/ --out result/ --weights multiscale
@@ -297,10 +352,10 @@ healthy = torch.zeros(1, 100, 100)
 
 def overlap_term(loss, percent):
     logits = torch.where(torch.arange(100) < percent, 5.0, -5.0).expand(1, 100, 100)
-    shared = torch.nn.functional.binary_cross_entropy_with_logits(logits, healthy)
+    shared = F.binary_cross_entropy_with_logits(logits, healthy)
     return loss(logits, healthy) - shared
 
 
 # With no true pixel, Dice loss is stuck near 1. Ours still says which mask is better.
-assert overlap_term(plain_dice_bce, 10) - overlap_term(plain_dice_bce, 1) < 0.01
-assert overlap_term(tversky_bce, 10) - overlap_term(tversky_bce, 1) > 0.5
+assert overlap_term(dice_bce, 10) - overlap_term(dice_bce, 1) < 0.01
+assert overlap_term(tversky, 10) - overlap_term(tversky, 1) > 0.5

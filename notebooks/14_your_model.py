@@ -7,78 +7,281 @@
 # ---
 
 # %% [markdown]
-# # Fine-tuning on a few frames
+# # Change the model, and see it on the chip
 #
-# You have a shipped model, your own hospital's frames, and an afternoon to outline some of them.
-# What do 10, 30 or 100 masks buy? We compare {term}`fine-tuning` with two cheaper things: a new
-# {term}`threshold`, which needs no mask, and training from scratch, which needs no shipped model.
+# You have an idea: fewer channels, another level, more steps. Does it segment as well, and does it
+# still fit the chip? This chapter takes one new automaton all the way, without editing the library.
+# We train it, put it into the paper's Fig. 3, emulate it and export it. Then we give the anomaly
+# ensemble a fourth base model, and last we fine-tune a shipped model on a few frames.
 
 # %% tags=["parameters", "remove-cell"]
-mode = "stored"  # stored; evaluate and train both run the experiment
+mode = "stored"  # stored: a short run on the phantom. evaluate and train both train on `dataset`
 data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
 budget = "cpu"  # smoke, cpu or paper
 device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
-dataset = "auto"  # wcebleedgen, phantom, or your folder of images with masks
+dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
 label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
 
 # %% tags=["hide-cell"]
 import tempfile
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 
 from capsulelib import engine
 from capsulelib.book import chapter
-from capsulelib.device.generate import generate
+from capsulelib.data import phantom, split_file
+from capsulelib.data.images import read_image
+from capsulelib.device import estimate, toolchain
+from capsulelib.device.emulate import emulate
+from capsulelib.device.export import export
+from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
-from capsulelib.experiment.settings import check
+from capsulelib.experiment.learner import SMOKE, Schedule
 from capsulelib.figures import segmentation
-from capsulelib.models.nca import weights
-from capsulelib.tasks.bleeding import few_frames, metrics, shipped
+from capsulelib.figures.labels import plain
+from capsulelib.models.nca.config import MULTISCALE, Level
+from capsulelib.pipeline import conformal
+from capsulelib.tasks.bleeding import auxiliary, metrics, models, recipes, scoring, sets, tables
+from capsulelib.tasks.bleeding.automata import MULTISCALE_SCHEDULES
+from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.bleeding.study import Study
+from capsulelib.tasks.bleeding.unlearned import ColourRule
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study, finding = Study(settings, dataset, False, label), chapter.findings(settings)
+dataset, finding = chapter.text("dataset", dataset), chapter.findings(settings)
+training, split = replace(settings, mode="train"), None
+if settings.mode == "stored":  # one model on the phantom, in a folder that is then deleted
+    chapter.announce(Study(settings, dataset))
+    scratch = tempfile.TemporaryDirectory()
+    training, dataset = replace(training, budget="smoke", out_dir=Path(scratch.name)), "phantom"
+    scenes = Study(training, dataset).data().table
+    scenes["part"] = np.where(scenes.pop("fold") == 0, "test", "training")
+    split_file.write(scenes, split := training.out_dir / "split.csv")
+study, shipped = (
+    Study(replace(training, mode=m), dataset, label=label) for m in ("train", "evaluate")
+)
+study.split = shipped.split = split
 
 # %% [markdown]
-# ## From your masks to a board
+# ## Change it
 #
-# Fine-tuning is the usual training, begun at trained weights and with a lower learning rate. It is
-# one option, and the result is a model like any other.
-#
-# ```bash
-# .venv/bin/capsule train --dataset hospital/ --from shipped --folds all
-# .venv/bin/capsule firmware generate --weights runs/bleeding/hospital-*/*/all.safetensors --out project/
-# ```
-#
-# Here is the same in Python, for two batches of the {term}`phantom`.
+# An automaton's shape is data. The {term}`multi-scale NCA` has four levels, of up to 32 channels. Ours
+# will have three, of 16. Each level must double the grid, and may not add channels. The chip works on
+# 16 numbers at a time, so multiples of 16 waste none of them.
 
 # %%
-scratch = tempfile.TemporaryDirectory()
-small = Study(check("train", "", "smoke", "cpu", 0, scratch.name), "phantom")
-small.start = "shipped"
-tuned = small.path("multiscale", None)
-project = generate(Path(scratch.name, "project"), [("tuned", engine.load(tuned))])
-print(weights.load(tuned).record["command"])
+MINE = replace(
+    MULTISCALE,
+    levels=(
+        Level(size=16, steps=4, channels=16, hidden=48, fire_rate=0.75),
+        Level(size=32, steps=2, channels=16, hidden=32, fire_rate=1.0),
+        Level(size=64, steps=1, channels=16, hidden=16, fire_rate=1.0),
+    ),
+)
+print(f"{MINE.macs:,} multiply-adds a frame, where the multi-scale NCA has {MULTISCALE.macs:,}")
 
 # %% [markdown]
-# ## A fair test
+# ## Train it
 #
-# The model must never have met the hospital, and the test must hold patients that nobody labelled.
-# So we label frames of some {term}`sources <source>`, and test on the others:
+# `recipes.automaton` is [the multi-scale NCA's recipe](03_segmenter.ipynb#our-recipe) for any shape.
+# The shape and the schedules name the run's folder. So after a change above this cell trains anew, and
+# otherwise it finds the weights that it has. For another loss or optimiser, see
+# [Add a model](../book/reference/training.md#add-a-model).
+
+# %%
+schedules = MULTISCALE_SCHEDULES | {"smoke": Schedule(batches=40, batch_size=4, checks=1)}
+study.RECIPES = Study.RECIPES | {"mine": recipes.automaton(MINE, schedules)}
+
+result = study.result("mine")  # trains a model for each fold, and scores them
+path = study.path("mine", fold=0)
 
 # %% tags=["remove-input"]
-chapter.source(few_frames.hospital)
+data, count = result.record["data"], len(result.record["validation"])
+print(f"Trained now on {data}: {count} model(s) of {result.record['weights']:,} weights,", end=" ")
+print(f"for {result.record['batches']} batches of {result.record['batch_size']}.")
+finding("""
+This page trains for a few seconds, on eight scenes of the {term}`phantom`, and tests on two others.
+That shows the way, and says nothing about the design. For a real answer, pass
+`-p mode train -p dataset wcebleedgen`.
+""")
+
+# %% [markdown]
+# ## See it in Fig. 3
+#
+# On WCEBleedGen, its rivals are all the stored rows of [Table 1](04_dice_against_size.ipynb#table-1),
+# which had the same folds. On other data they are the shipped models, scored on the same frames. Those
+# learned from WCEBleedGen, so there your model has the home advantage.
+
+# %% mystnb={"image": {"alt": "Dice against model size on a log axis: the paper's figure for its automaton, and below it the new automaton among the shipped models."}}
+if data == "wcebleedgen":
+    rivals = {name: results.shipped(f"bleeding/{name}") for name in tables.ROWS}
+else:
+    names = ["colour-rule", "tiny-unet", "encapsulate", "multiscale"]
+    rivals = {name: shipped.result(name) for name in names}
+
+table = tables.figures(rivals | {"mine": result})
+green = ["encapsulate", "multiscale", "mine"]
+figure = segmentation.dice_against_size(table, data, "test frames", automata=green)
+
+# %% [markdown]
+# ## Emulate it
+#
+# `engine.load` {term}`quantises <quantisation>` the weights. `emulate` then runs the chip's own code
+# under QEMU, as in [the firmware's chapter](07_firmware.ipynb#emulate), and counts its instructions.
+
+# %%
+frame = phantom.render(1, size=MINE.size, category="blood").image
+chip = engine.load(path)
+
+if not (absent := toolchain.missing()):
+    run = emulate(chip, frame)
+    assert np.array_equal(run.logits, engine.run(chip, [frame]).logits[0])  # as on the desktop
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of instructions a frame and of RAM, for the new automaton and for the multi-scale NCA."}}
+if absent:
+    print("To emulate, install", *(toolchain.PACKAGES[tool] for tool in absent))
+else:
+    same_view = phantom.render(1, size=MULTISCALE.size, category="blood").image
+    runs = {"mine": run, "multi-scale NCA": emulate(engine.load("multiscale"), same_view)}
+    costs = {
+        "million instructions": [each.instructions / 1e6 for each in runs.values()],
+        "estimated ms": [1000 * estimate.seconds(each.instructions) for each in runs.values()],
+        "RAM, KiB": [each.ram_bytes / 1024 for each in runs.values()],
+    }
+    figure, axes = plt.subplots(1, 3, figsize=(7, 1.5), sharey=True)
+    for axis, (title, values) in zip(axes, costs.items(), strict=True):
+        axis.bar_label(axis.barh(list(runs), values), fmt="{:.1f}", padding=2)
+        axis.set(xlabel=title, xlim=(0, 1.3 * max(values)))
+    figure.suptitle("One synthetic frame, emulated. Not run on a board", fontsize=10)
+    plt.show()
+
+# %% [markdown]
+# ### What the chip cannot run
+#
+# The engine has one kind of rule, so whatever a `Config` can say is safe. A change to the rule's code
+# is not: dilated filters, say, have weights of the same shape. So an automaton's file keeps PyTorch's
+# answers to two frames, and the quantiser refuses weights whose answers it cannot repeat.
+
+# %%
+dilated = shipped.model("multiscale", 0)
+for rule in dilated.rules:
+    for bank in rule.banks:
+        bank.dilation = bank.padding = (2, 2)
+
+try:
+    engine.quantise(dilated.weights())
+except CapsuleError as error:
+    print(error)
+
+# %% [markdown]
+# ## Export it
+#
+# This writes the engine and the model as plain C, for firmware of your own.
+
+# %%
+folder = export(path, "c", path.parent / "c")
+print(*sorted(file.name for file in folder.iterdir() if file.suffix in (".c", ".h")))
+
+# %% [markdown]
+# The commands take the same file. [The export's page](../book/reference/export.md) has the other formats.
+#
+# ```bash
+# .venv/bin/capsule segment my-frames/ --out result/ --weights fold0.safetensors
+# .venv/bin/capsule firmware generate --out project/ --weights fold0.safetensors
+# ```
+#
+# ## Fine-tune on a few frames
+#
+# Perhaps the design is fine, and only your hospital is new. {term}`Fine-tuning <fine-tuning>` is the
+# usual training, begun at trained weights and with a lower learning rate:
+#
+# ```bash
+# .venv/bin/capsule train multiscale --dataset hospital/ --from shipped --folds all
+# ```
+#
+# What do 10, 30 or 100 masks buy? We compare it with two cheaper things: a new {term}`threshold`,
+# which needs no mask, and training from scratch, which needs no shipped model. The test must hold
+# patients that nobody labelled. So we label frames of some {term}`sources <source>`, and test on the
+# others.
+
+
+# %%
+def hospital(table):
+    """The larger half of the sources may be labelled, less their test rows. Your own test stays."""
+    sources = table.groupby("source")["bleeding"].agg(["any", "size"])
+    kinds = sources.sort_values("size", ascending=False, kind="stable").groupby("any")
+    labelled = kinds.cumcount() < kinds["size"].transform("size") // 2
+    test = table["test"] | ("part" not in table) & ~table["source"].map(labelled)
+    part = np.where(test, "test", "training")
+    return table.assign(test=test, fold=np.where(test, 0, -1), part=part)
+
+
+def few(pool, count):
+    """Bleeding and healthy frames in turn, at random. A larger count holds the smaller ones."""
+    pool = pool.sample(frac=1, random_state=settings.seed)
+    pool = pool.sort_values("bleeding", ascending=False, kind="stable")
+    order = pool.groupby("bleeding").cumcount().argsort(kind="stable")
+    return pool.iloc[order[:count]].reset_index(drop=True)
+
+
+# %% tags=["hide-input"]
+COUNTS = {"smoke": (4,), "cpu": (10, 30, 100), "paper": (10, 30, 100, 300, 1000)}
+TUNING = {"smoke": SMOKE, "cpu": Schedule(100, 16, 1), "paper": Schedule(5000, 16, 5)}
+
+
+def trained(rows, start):
+    """`capsule train multiscale --folds all` on these rows alone, with or without `--from`."""
+    small = Study(training)
+    small.RECIPES, small.start = {"multiscale": recipes.automaton(MULTISCALE, TUNING)}, start
+    small.load = lambda *_: sets.Dataset(f"{len(rows)}-frames", rows, auxiliary.NONE)
+    return engine.predictor(engine.load(small.path("multiscale", None)))
+
+
+def calibrated(start, healthy):
+    """The threshold of `capsule calibrate`, if enough of the frames differ."""
+    segmenter, is_new = Segmenter(start), conformal.Neighbours().is_new
+    logits = [segmenter.alarm_logit(image) for image in map(read_image, healthy) if is_new(image)]
+    try:
+        return conformal.threshold(logits, 0.05)
+    except CapsuleError as error:
+        print(f"There is no calibrated row. {error}")
+
+
+def fine_tuning(table):
+    """On WCEBleedGen the hospital is the last fold, and the start is the model without it."""
+    start = study.shipped_start(study.run("multiscale"), "fold4.safetensors")
+    table = hospital(table.query("fold == 4") if data == "wcebleedgen" else table)
+    if table.query("bleeding")["test"].nunique() < 2:
+        return print("This needs two sources that bleed: one to label, and one to test on.")
+    pool, untuned = table[~table["test"]], engine.predictor(engine.load(start))
+    rows = {("colour-rule", 0): partial(models.predict, ColourRule()), ("shipped", 0): untuned}
+    if (threshold := calibrated(start, pool["image"][~pool["bleeding"]])) is not None:
+        rows["calibrated", 0] = lambda frames: untuned(frames) - threshold
+    for count in sorted({min(count, len(pool)) for count in COUNTS[training.budget]}):
+        rows["fine-tuned", count] = trained(few(pool, count), start)
+        rows["from scratch", count] = trained(few(pool, count), None)
+    scores = {key: scoring.score([predictor], table) for key, predictor in rows.items()}
+    found = pd.concat(scores, names=["model", "labelled"]).reset_index(["model", "labelled"])
+    facts = {"labelled_sources": sorted(set(pool["source"])), "logit_threshold": threshold}
+    return results.Result(found, asdict(TUNING[training.budget]) | facts | {"data": data})
+
 
 # %% tags=["remove-input"]
-result = study.result("fine-tuning")
-record, table = result.record, metrics.by_labelled(result.table)
-new = result.table.query("view == 'unseen'").drop_duplicates("frame")
-print(f"Data: {record['data']}. Labelled sources: {', '.join(record['labelled_sources'])}.")
-print(f"New sources: {', '.join(new['source'].unique())}, with {len(new):,} frames.")
-print(f"Each model trains for {record['batches']} batches of {record['batch_size']}.")
+stored = results.shipped("bleeding/fine-tuning")
+tuning = stored if settings.mode == "stored" else fine_tuning(study.data().table)
+if tuning:
+    chapter.report(settings, "fine-tuning", {"fine-tuning": tuning})
+    record, new = tuning.record, tuning.table.query("view == 'unseen'").drop_duplicates("frame")
+    print(f"Data: {record['data']}. Labelled sources: {', '.join(record['labelled_sources'])}.")
+    print(f"New sources: {', '.join(new['source'].unique())}, with {len(new):,} frames.")
+    print(f"Each model trains for {record['batches']} batches of {record['batch_size']}.")
 finding("""
 Our hospital is {term}`fold` 4 of WCEBleedGen, and the shipped model is the
 {term}`multi-scale NCA` that trained on the other four. Its sources are model-labelled, and stand in
@@ -92,15 +295,35 @@ Both favour the shipped row.
 # automata are scored on the int8 engine.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Dice on the labelled patients' other frames, Dice on new patients, and false alarms, against the number of labelled frames. Fine-tuning and training from scratch are curves; the shipped model, calibration and the colour rule are level lines."}}
-figure = segmentation.by_labelled(table, record["data"])
-
-# %% tags=["remove-input"]
-table.round(2).set_axis(["Dice, new", "false alarms, new", "Dice, labelled patients"], axis=1)
+headings = {
+    "seen_dice": "Dice, labelled patients",
+    "unseen_dice": "Dice, new patients",
+    "unseen_false_alarms": "false alarms, new patients",
+}
+shown = None
+if tuning:
+    gains = tuning.table.groupby(["model", "labelled"], sort=False).apply(metrics.summarise)
+    counts = sorted({count for _, count in gains.index if count})
+    figure, axes = plt.subplots(3, figsize=(6, 6), sharex=True)
+    for axis, (column, heading) in zip(axes, headings.items(), strict=True):
+        for i, (name, rows) in enumerate(gains[column].groupby(level=0, sort=False)):
+            if (values := rows.droplevel(0)).index[0]:
+                axis.plot(values, "o-", color=f"C{i}", label=name)
+            else:
+                axis.axhline(values.iloc[0], color=f"C{i}", ls=(":", "--", "-.")[i], label=name)
+        axis.set(title=heading, xscale="log", ylim=(-0.03, 1.03))
+        axis.set_xticks(counts, map(str, counts))
+        axis.minorticks_off()
+    axis.set_xlabel(plain(f"labelled frames of {record['data']}"))
+    figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    plt.show()
+    shown = gains[list(headings)].round(2).rename(columns=headings)
+shown
 
 # %% tags=["remove-input"]
 if settings.mode == "stored":
     old, most, bare = (
-        table.loc[key] for key in [("shipped", 0), ("fine-tuned", 100), ("from scratch", 100)]
+        gains.loc[key] for key in [("shipped", 0), ("fine-tuned", 100), ("from scratch", 100)]
     )
     finding(f"""
 **One patient's masks teach the model that patient, and cost it the others.** With 100 frames, Dice
@@ -126,20 +349,27 @@ unless [`capsule evaluate`](../book/reference/evaluate.md) shows a gain on those
 #
 # ## Exercises
 #
-# **1.** How far did the two batches above move the weights? Compare `tuned` with the shipped file.
+# **1.** Give `MINE` one more step. On which level does that cost most, and how much more than on the
+# cheapest? Does it add any weights?
 
 # %% tags=["solution", "hide-cell"]
-before, after = (weights.load(path).tensors for path in (shipped.DEFAULT, tuned))
-moved = max(np.abs(after[name] - before[name]).max() for name in before)
-assert 0 < moved < 0.01  # the learning rate is still warming up
-scratch.cleanup()
+added = []
+for index, level in enumerate(MINE.levels):
+    levels = (
+        *MINE.levels[:index],
+        replace(level, steps=level.steps + 1),
+        *MINE.levels[index + 1 :],
+    )
+    added.append(replace(MINE, levels=levels).macs - MINE.macs)
+    assert added[-1] == level.size**2 * level.fire_rate * level.macs
+# The finest, whose cells outweigh its narrow rule. Steps share their rule, so they add no weights.
+print(f"{max(added) / min(added):.1f} times")
 
 # %% [markdown]
 # **2.** A higher threshold can only shrink a mask. In the stored result, find the threshold that
 # calibration chose, and check each frame's marked area against the shipped model's.
 
 # %% tags=["solution", "hide-cell"]
-stored = results.shipped("bleeding/fine-tuning")
 areas = stored.table.query("labelled == 0").pivot(index="frame", columns="model", values="area")
 growth = areas["calibrated"] - areas["shipped"]
 assert (growth * stored.record["logit_threshold"] <= 0).all() and growth.any()

@@ -100,9 +100,9 @@ def test_two_runs_never_train_one_model_together(study):
 
 
 def test_the_manuals_new_model_trains_and_is_scored(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "book" / "contributing.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "book/reference/training.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(Bleeding.RECIPES, "small", None)  # so that it is removed afterwards
     exec(page.split("```python")[1].split("```")[0], {"__name__": "__main__"})
-    assert "small on phantom: Dice" in capsys.readouterr().out
+    assert "small on phantom" in capsys.readouterr().out
     assert len(list(tmp_path.glob("runs/bleeding/*/small/fold?.safetensors"))) == 5

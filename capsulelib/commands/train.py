@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsulelib import commands
+from capsulelib.errors import CapsuleError
 
 
 class Task(NamedTuple):
@@ -102,6 +103,8 @@ def run(task: Task, arguments: argparse.Namespace) -> int:
     from capsulelib.experiment import ranks, settings
 
     a = arguments
+    if a.mode == "evaluate" and getattr(a, "folds", None):
+        raise CapsuleError("--folds is for training, not for --mode evaluate.")
     with ranks.joined(a.device) as device:
         given = settings.check(a.mode, a.data_dir, a.budget, device, a.seed, a.out)
         options = {name: getattr(a, name) for name in task.options}

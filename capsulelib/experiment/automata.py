@@ -56,30 +56,33 @@ def as_printed(
     loss: Callable[[Tensor, Tensor], Tensor],
     schedule: Schedule,
     device: str,
-    crop: int | None = None,
+    crop: int = 0,
 ) -> Learner:
     """The paper's recipe. With `crop` it learns faster, from crops and from runs' last steps."""
     model = NCA(config).to(device)
 
-    def of_batch(frames: Tensor, maps: Tensor) -> Tensor:
-        steps = tracked = config.steps
-        if crop:
-            corner = torch.randint(frames.shape[1] - crop + 1, (2,))
-            rows, columns = (slice(i, i + crop) for i in corner)
-            frames, maps = frames[:, rows, columns], maps[:, rows, columns]
-            tracked = TRACKED_STEPS
-            steps = tracked + round((config.steps - tracked) * float(torch.rand(())) ** 3)
+    def of_frames(frames: Tensor, maps: Tensor) -> Tensor:
         frames, maps = torch.cat([frames, frames]), torch.cat([maps, maps])  # each twin fires apart
+        with half_precision(frames.device):
+            logits = model(frames, _seeds(len(frames)))
+        return loss(logits, maps)
+
+    def of_crops(frames: Tensor, maps: Tensor) -> Tensor:
+        rows, columns = (slice(i, i + crop) for i in torch.randint(config.size - crop + 1, (2,)))
+        frames, maps = (torch.cat([x[:, rows, columns]] * 2) for x in (frames, maps))
+        steps = TRACKED_STEPS + round((config.steps - TRACKED_STEPS) * float(torch.rand(())) ** 3)
         seeds = _seeds(len(frames))
         state = model.enter(0, frames, None, seeds)
         for step in range(steps):
-            with torch.set_grad_enabled(step >= steps - tracked), half_precision(frames.device):
+            tracked = step >= steps - TRACKED_STEPS
+            with torch.set_grad_enabled(tracked), half_precision(frames.device):
                 state = model.step(0, state, step, seeds)
         return loss(model.read(state), maps)
 
-    optimiser = torch.optim.Adam(model.parameters(), 5e-3 if crop else 1.6e-3, betas=(0.9, 0.99))
-    rate = ramp(schedule.batches) if crop else lambda batch: 0.9999**batch
-    return Learner(model, of_batch, [optimiser], rate, patience=20, normalise=bool(crop))
+    adam = torch.optim.Adam(model.parameters(), 5e-3 if crop else 1.6e-3, betas=(0.9, 0.99))
+    if crop:
+        return Learner(model, of_crops, [adam], ramp(schedule.batches), patience=20, normalise=True)
+    return Learner(model, of_frames, [adam], lambda batch: 0.9999**batch, patience=20)
 
 
 def _seeds(n: int) -> np.ndarray:

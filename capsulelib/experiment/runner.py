@@ -156,7 +156,7 @@ class Run:
     @cached_property
     def starts(self) -> list[str]:
         """The checksums of all weights that this run may start from."""
-        if not (self.study.start and self.recipe.train):
+        if not self.study.start or (self.recipe.needs and not self.recipe.train):
             return []
         if self.settings.mode != "train" or not self.recipe.starts:
             raise CapsuleError(f"--from is for training, and {self.name} is not trained so here.")

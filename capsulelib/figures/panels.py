@@ -1,12 +1,10 @@
-"""Frames side by side, and an automaton's run as an animation."""
+"""Frames side by side."""
 
-import io
 from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 
 def grid(
@@ -28,17 +26,3 @@ def grid(
             axis.text(0.03, 0.04, note, color="w", fontsize=8, bbox=box, transform=axis.transAxes)
     figure.suptitle(caption, fontsize=9, parse_math=False)
     return figure
-
-
-def animation(moments: Sequence[Sequence[np.ndarray]], side: int = 128) -> bytes:
-    """A looping GIF. Each moment is a row of RGB pictures, enlarged so that the cells show."""
-    pages = []
-    for pictures in moments:
-        page = Image.new("RGB", ((side + 4) * len(pictures) - 4, side), "white")
-        for i, picture in enumerate(pictures):
-            tile = Image.fromarray(picture).resize((side, side), Image.Resampling.NEAREST)
-            page.paste(tile, (i * (side + 4), 0))
-        pages.append(page)
-    times = [450] * (len(pages) - 1) + [2000]
-    pages[0].save(gif := io.BytesIO(), "GIF", append_images=pages[1:], duration=times, loop=0)
-    return gif.getvalue()

@@ -1,19 +1,26 @@
-"""Plots of the segmenters' scores."""
+"""The segmenters' scores and masks, as eNCApsulate's Figs. 3 and 4 show them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from capsulelib.figures.colours import overlay
 from capsulelib.figures.labels import named_points, plain
+from capsulelib.figures.panels import grid
 
 NCA, OTHER = "#1b7837", "#2166ac"
 
 
-def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources") -> Figure:
+def dice_against_size(
+    table: pd.DataFrame,
+    data: str,
+    seen: str = "seen sources",
+    automata: Sequence[str] = ("encapsulate", "multiscale"),
+) -> Figure:
     """Fig. 3, three times: as printed, and ours on seen and on unseen sources, if there are any."""
     panels = [
         ("The paper's: KID2, by frame", "printed_bytes", "printed_dice"),
@@ -23,8 +30,8 @@ def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources"
     panels = [panel for panel in panels if table[panel[2]].count()]
     figure, axes = plt.subplots(len(panels), figsize=(6, 2.8 * len(panels)), sharex=True)
     axes = np.atleast_1d(axes)
-    automata = table.index.isin(["encapsulate", "multiscale"])
-    named = table.assign(name=table["title"].map(plain), colour=np.where(automata, NCA, OTHER))
+    colours = np.where(table.index.isin(automata), NCA, OTHER)
+    named = table.assign(name=table["title"].map(plain), colour=colours)
     for axis, (heading, size, dice) in zip(axes, panels, strict=True):
         points = named.assign(x=table[size] / 1000, y=table[dice])
         named_points(axis, points)
@@ -37,57 +44,17 @@ def dice_against_size(table: pd.DataFrame, data: str, seen: str = "seen sources"
     return figure
 
 
-def by_source(sources: Mapping[str, pd.DataFrame], data: str) -> Figure:
-    """Each model's Dice on the bleeding sources, and its false alarms on the healthy ones."""
-    figure, axes = plt.subplots(2, figsize=(6, 4.6))
-    for axis, metric, label in zip(
-        axes, ("dice", "false_alarms"), ("Dice", "share of false alarms"), strict=True
-    ):
-        _bars(axis, pd.DataFrame({k: v[metric] for k, v in sources.items()}).dropna(how="all"))
-        axis.set(ylabel=label, xlabel=plain(f"unseen source of {data}"), ylim=(0, 1))
-    axes[1].legend()
-    return figure
-
-
-def learning(curves: Mapping[str, Sequence[Sequence[float]]], data: str) -> Figure:
-    """Validation scores through training: one line a model, the mean of its folds."""
-    figure, axis = plt.subplots(figsize=(6.5, 3.4))
-    axis.set_prop_cycle(color=plt.get_cmap("tab20")(np.r_[0:20:2, 1:20:2]))
-    for name, folds in curves.items():
-        mean = pd.DataFrame(folds).T.ffill().mean(axis=1)  # a fold that stopped keeps its score
-        axis.plot((mean.index + 1) / len(mean), mean, marker=".", label=name)
-    axis.set(xlabel="share of the budget", ylabel="Dice − false alarms / 2")
-    axis.set_title(plain(f"Validation frames of {data}"))
-    figure.legend(loc="outside right center")
-    return figure
-
-
-def by_labelled(table: pd.DataFrame, data: str) -> Figure:
-    """`table` is by model and number of labelled frames. A model with none is a level line."""
-    figure, axes = plt.subplots(3, figsize=(6, 6.4), sharex=True)
-    panels = {
-        "seen_dice": ("The labelled patients' other frames", "Dice"),
-        "unseen_dice": ("New patients", "Dice"),
-        "unseen_false_alarms": ("New healthy patients", "share of false alarms"),
+def masks(
+    examples: Sequence[Any], found: Mapping[str, Sequence[np.ndarray]], caption: str
+) -> Figure:
+    """Fig. 4: a row an example, with its true mask and then each model's, by its title."""
+    images = [example.image for example in examples]
+    columns = {"frame": images}
+    if examples[0].truth is not None:
+        columns["true mask"] = [overlay(example.image, example.truth) for example in examples]
+    columns |= {title: list(map(overlay, images, each)) for title, each in found.items()}
+    notes = {
+        title: [example.note(mask) for example, mask in zip(examples, each, strict=True)]
+        for title, each in found.items()
     }
-    counts = sorted({count for _, count in table.index if count})
-    for axis, (column, (heading, label)) in zip(axes, panels.items(), strict=True):
-        for i, (name, rows) in enumerate(table[column].groupby(level=0, sort=False)):
-            if (values := rows.droplevel(0)).index[0]:
-                axis.plot(values, "o-", color=f"C{i}", label=name)
-            else:
-                axis.axhline(values.iloc[0], color=f"C{i}", ls=(":", "--", "-.")[i], label=name)
-        axis.set(title=heading, ylabel=label, xscale="log", ylim=(-0.03, 1.03))
-        axis.set_xticks(counts, map(str, counts))
-        axis.minorticks_off()
-    axes[-1].set_xlabel(plain(f"labelled frames of {data}"))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    return figure
-
-
-def _bars(axis: Axes, table: pd.DataFrame) -> None:
-    width = 0.8 / len(table.columns)
-    for i, (name, values) in enumerate(table.items()):
-        axis.bar(np.arange(len(table)) - 0.4 + (i + 0.5) * width, values, width, label=name)
-    names = list(map(plain, table.index))
-    axis.set_xticks(range(len(table)), names, rotation=90 * any(len(n) > 3 for n in names))
+    return grid(columns, caption, notes)

@@ -20,8 +20,8 @@ def pooled(masks: Tensor, size: int) -> Tensor:
 def plain_dice_bce(logits: Tensor, masks: Tensor) -> Tensor:
     """The paper's: Dice loss over the batch as one picture, plus binary cross-entropy."""
     logits, masks = counted(logits, masks)
-    chance = logits.float().sigmoid()
-    dice = (2 * (chance * masks).sum() + 1) / (chance.sum() + masks.sum() + 1)
+    marked = logits.float().sigmoid()
+    dice = (2 * (marked * masks).sum() + 1) / (marked.sum() + masks.sum() + 1)
     return 1 - dice + F.binary_cross_entropy_with_logits(logits.float(), masks)
 
 
@@ -32,8 +32,8 @@ def tversky_bce(logits: Tensor, masks: Tensor, miss: float = 0.7, alarm: float =
     Overlap says nothing on a healthy frame: there the term rises to `alarm`, half way at 2% marked.
     """
     logits, masks = counted(logits, masks)
-    chance = logits.float().sigmoid()
-    marked, true, both = (x.mean((1, 2)) for x in (chance, masks, chance * masks))
+    soft = logits.float().sigmoid()
+    marked, true, both = (x.mean((1, 2)) for x in (soft, masks, soft * masks))
     tversky = 1 - both / ((1 - miss) * marked + miss * true + 1e-6)
     overlap = tversky.where(true > 0, alarm * marked / (marked + 0.02))
     return overlap.mean() + F.binary_cross_entropy_with_logits(logits.float(), masks)

@@ -7,15 +7,19 @@ import timm
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
+from safetensors.torch import load_file
 
 from capsulelib.book import chapter
 from capsulelib.commands import cli
+from capsulelib.data.files import sha256
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import augment
-from capsulelib.experiment.learner import SMOKE
-from capsulelib.models.nca.config import MULTISCALE
+from capsulelib.experiment.learner import SMOKE, Learner
+from capsulelib.models.nca import weights
+from capsulelib.models.nca.config import MULTISCALE, Level
 from capsulelib.models.nca.model import NCA
-from capsulelib.tasks.bleeding import auxiliary, models, scoring, sets, unets
+from capsulelib.models.registry import MODELS
+from capsulelib.tasks.bleeding import auxiliary, models, recipes, scoring, sets, unets
 from capsulelib.tasks.bleeding.batches import Batches
 from capsulelib.tasks.bleeding.study import Study
 
@@ -43,7 +47,7 @@ def test_no_frame_of_a_bleeding_video_or_of_the_depth_benchmark_is_borrowed(real
     assert benchmark.isdisjoint(found["frame"])
 
 
-def test_the_start_that_all_folds_share_sees_no_frame_of_any_fold(dataset):
+def test_pretraining_sees_no_frame_of_any_fold(dataset):
     auxiliary = dataset.table.head(6).assign(kind="normal", source="elsewhere")
     mixed = replace(dataset, auxiliary=auxiliary)
     mixed.pixels[: len(dataset.table), ..., :3] = 0  # own frames are now black
@@ -88,7 +92,7 @@ def test_done_runs_are_not_repeated_and_other_data_gets_another_folder(dataset, 
         return {p: p.stat().st_mtime_ns for p in tmp_path.glob("bleeding/*/*/fold*")}
 
     first = train()
-    assert len(first) == 5 and "tiny-unet on my set: Dice" in capsys.readouterr().out
+    assert len(first) == 5 and "tiny-unet on my set" in capsys.readouterr().out
     assert train() == first
     changed = next(own.glob("*/images/*"))
     Image.open(changed).rotate(90).save(changed)
@@ -105,6 +109,67 @@ def test_a_baseline_trains_and_loads(tmp_path, name):
     logits = models.predict(model, np.full((2, 64, 64, 3), 99, np.uint8))
     assert logits.shape == (2, 64, 64) and logits.std() > 0
     assert not list(tmp_path.rglob("*.pkl")) and not list(tmp_path.rglob("*.pth"))
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), "phantom")
+
+
+def test_an_automaton_of_another_shape_and_size_trains_in_its_own_folder(study):
+    def run(steps):
+        config = replace(MULTISCALE, levels=(Level(16, steps, 8, 8), Level(32, 1, 8, 8)))
+        study.RECIPES = {"mine": recipes.automaton(config)}
+        return study.run("mine")
+
+    assert run(1).root == run(1).root != run(2).root
+    assert run(1).result().record["side"] == study.model("mine", 0).side == 32
+
+
+def test_a_tuned_model_starts_from_the_shipped_one(tmp_path, capsule):
+    options = ["--dataset", "phantom", "--budget", "smoke", "--out", tmp_path]
+    assert capsule("train", *options, "--folds", "all", "--from", "shipped") == 0
+    (path,) = tmp_path.glob("bleeding/*/*/all.safetensors")
+    tuned, start = weights.load(path), weights.load(MODELS["multiscale"])
+    moved = max(abs(tuned.tensors[name] - value).max() for name, value in start.tensors.items())
+    assert 0 < moved < 0.01
+    assert tuned.record["started_from"] == sha256([MODELS["multiscale"]])
+    assert tuned.record["command"].endswith("--from shipped")
+
+
+def test_training_begins_at_the_given_weights(study, monkeypatch):
+    def stop(learner, *_):
+        raise StopIteration(learner)
+
+    monkeypatch.setattr(Learner, "fit", stop)
+    untuned, study.start = study.run("tiny-unet").root, MODELS["tiny-unet"]
+    with pytest.raises(StopIteration) as stopped:
+        study.model("tiny-unet", 1)
+    found = stopped.value.value.model.state_dict()
+    assert all(torch.equal(found[name], value) for name, value in load_file(study.start).items())
+    assert study.run("tiny-unet").root != untuned
+
+
+@pytest.mark.parametrize(
+    "model, start, cause",
+    [
+        ("multiscale", "nothing.safetensors", "there is no nothing.safetensors"),
+        ("multiscale", MODELS["encapsulate"], "another design"),
+        ("multiscale", MODELS["tiny-unet"], "does not hold a model of the kind NCA"),
+        ("resnet-18", "shipped", "No weights of resnet-18 ship"),
+        ("colour-rule", "shipped", "colour-rule is not trained so"),
+        ("encapsulate-320", None, "only at the budget paper"),
+    ],
+)
+def test_what_cannot_be_obeyed_is_refused(model, start, cause, study):
+    study.start = start
+    with pytest.raises(CapsuleError, match=cause):
+        study.result(model)
+
+
+def test_training_never_falls_back_to_the_phantom(tmp_path, capsule, capsys):
+    assert capsule("train", "--data-dir", tmp_path, "--out", tmp_path) == 2
+    assert "WCEBleedGen is not in" in capsys.readouterr().err
 
 
 def test_every_encoder_is_one_that_timm_has_weights_for():
@@ -143,13 +208,13 @@ def test_an_encoder_is_frozen_only_if_its_weights_download(monkeypatch, recwarn,
 def test_unknown_names_are_refused(tmp_path):
     with pytest.raises(CapsuleError, match="there are multiscale, encapsulate"):
         Study(chapter.start()).result("unet")
-    with pytest.raises(CapsuleError, match="or a folder"):
+    with pytest.raises(CapsuleError, match="kid3 is no public set"):
         sets.load("kid3", tmp_path, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["capsule", "tiny-unet", "resnet-18"])
+@pytest.mark.parametrize("name", ["multiscale", "tiny-unet", "resnet-18"])
 def test_shifting_raises_every_logit_alike(name):
-    made = {"capsule": lambda: NCA(MULTISCALE), "tiny-unet": unets.TinyUNet}
+    made = {"multiscale": lambda: NCA(MULTISCALE), "tiny-unet": unets.TinyUNet}
     model = made.get(name, lambda: unets.UNet(name, frozen=False))().eval()
     frames = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
     before = models.predict(model, frames)

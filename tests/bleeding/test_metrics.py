@@ -52,6 +52,6 @@ def test_a_result_keeps_names_as_text(tmp_path):
     loaded = results.load(tmp_path / "v1.0")
     assert loaded.table.equals(names) and loaded.record == {"seed": 1}
     assert pd.read_csv(tmp_path / "v1.0.csv.gz")["frame"][0] == "./=1+1.png"
-    (tmp_path / "v1.0.json").write_text('{"format_version": 2}')
+    (tmp_path / "v1.0.json").write_text(f'{{"format_version": {results.VERSION + 1}}}')
     with pytest.raises(CapsuleError, match="newer format"):
         results.load(tmp_path / "v1.0")

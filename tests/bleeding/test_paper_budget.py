@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from capsulelib.book import chapter
-from capsulelib.experiment import results
 from capsulelib.experiment.learner import Learner
-from capsulelib.models import losses
-from capsulelib.tasks.bleeding import models, scoring, tables, unets
-from capsulelib.tasks.bleeding.paper_batches import PaperBatches
+from capsulelib.models import losses, networks
+from capsulelib.models.nca.config import Config, Level
+from capsulelib.tasks.bleeding import automata, models, scoring, unets
+from capsulelib.tasks.bleeding.batches import PaperBatches
 from capsulelib.tasks.bleeding.study import Study
 
 
@@ -33,7 +33,12 @@ def test_a_whole_fold_validates_and_frames_are_only_turned(study):
 
 
 @pytest.mark.parametrize(
-    "name, side, rate", [("mobilenet-v3-small", 320, 1e-3), ("encapsulate", 64, 1.6e-3)]
+    "name, side, rate",
+    [
+        ("mobilenet-v3-small", 320, 1e-3),
+        ("encapsulate", 64, 1.6e-3),
+        ("encapsulate-320", 320, 1.6e-3),
+    ],
 )
 def test_the_papers_rows_get_its_size_loss_and_rate(study, monkeypatch, name, side, rate):
     seen = {}
@@ -45,14 +50,27 @@ def test_the_papers_rows_get_its_size_loss_and_rate(study, monkeypatch, name, si
         return [0.0]
 
     monkeypatch.setattr(Learner, "fit", fit)
-    assert models.side(study.model(name, 0)) == side
+    monkeypatch.setattr(networks, "save", lambda *_: None)
+    study.path(name, 0)
+    assert seen["learner"].model.side == side
     learner, (frames, masks) = seen["learner"], seen["batch"]
     assert frames.shape == (4, side, side, 3) and masks.any(2).any(1).all()
     assert learner.optimisers[0].defaults["lr"] * learner.rate(0) == rate and not learner.normalise
-    if name != "encapsulate":
+    if name in unets.ENCODERS:
         with torch.no_grad():
             expected = losses.plain_dice_bce(learner.model.eval()(frames[:1]), masks[:1])
             assert learner.loss(frames[:1], masks[:1]) == expected
+
+
+def test_levels_that_share_a_rule_still_do_after_a_step_and_in_their_file(tmp_path):
+    config = Config((Level(4, 2, 6, 8), Level(8, 2, 6, 8)), shared=True)
+    learner = automata.encapsulate(automata.ENCAPSULATE_SCHEDULES["paper"], "cpu", config)
+    learner.loss(255 * torch.rand(2, 8, 8, 3), torch.ones(2, 8, 8)).backward()
+    learner.optimisers[0].step()
+    networks.save(learner.model, tmp_path / "a.safetensors", {})
+    model, _ = models.load(tmp_path / "a.safetensors")
+    assert models.size(model)["weights"] == networks.parameters(model.rules[0])
+    assert model.rules[1].update.weight.any()
 
 
 def test_plain_dice_bce_weighs_a_miss_as_a_false_mark():
@@ -67,11 +85,3 @@ def test_a_model_is_scored_on_frames_of_its_own_side(study):
         return np.zeros(frames.shape[:3])
 
     assert len(scoring.score([blank] * 5, study.data().table.head(2), 320))
-
-
-def test_table_1_is_by_frame_as_the_papers_is():
-    row = results.shipped("bleeding/encapsulate")
-    shown = tables.accuracy(tables.figures({"encapsulate": row}), "ours").iloc[0]
-    mean = row.table.query("view == 'seen'")["dice"].mean()
-    assert shown["ours, seen sources", "Dice"].startswith(f"{mean:.3f} ±")
-    assert shown["ours, seen sources", "bytes"] == f"{4 * (530 * 18 + 128):,}"

@@ -1,8 +1,11 @@
 """The stored results are those of the shipped weights, on real frames."""
 
-from dataclasses import asdict, replace
+import os
+from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
+import jupytext
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +14,12 @@ from capsulelib import engine
 from capsulelib.book import chapter
 from capsulelib.commands import cli
 from capsulelib.data import kvasir, wcebleedgen
+from capsulelib.data.files import sha256
 from capsulelib.experiment import results
+from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
-from capsulelib.tasks.bleeding import metrics, models, scoring, sets, shipped, steps, tables
+from capsulelib.tasks.bleeding import metrics, models, scoring, sets, shipped, tables
+from capsulelib.tasks.bleeding.auxiliary import BLEEDING_VIDEOS
 from capsulelib.tasks.bleeding.batches import Batches
 from capsulelib.tasks.bleeding.recipes import RECIPES
 from capsulelib.tasks.bleeding.study import Study
@@ -46,17 +52,13 @@ def test_a_result_covers_the_whole_protocol_and_says_how_it_was_made(name):
 
 @pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8])
 def test_a_result_names_the_shipped_weights(name):
-    assert stored(name).record["sha256"] == results.sha256(
-        shipped.folds(name.removesuffix("-int8"))
-    )
+    assert stored(name).record["sha256"] == sha256(shipped.folds(name.removesuffix("-int8")))
 
 
 def test_the_shipped_automata_have_the_configurations_that_the_book_describes():
     for path in [shipped.MULTISCALE, *shipped.folds("multiscale")]:
-        assert models.load_automaton(path).config == MULTISCALE
-    assert {models.load_automaton(path).config for path in shipped.folds("encapsulate")} == {
-        ENCAPSULATE
-    }
+        assert weights.load(path).config == MULTISCALE
+    assert {weights.load(path).config for path in shipped.folds("encapsulate")} == {ENCAPSULATE}
 
 
 @pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8, "colour-rule"])
@@ -77,34 +79,37 @@ def test_int8_costs_at_most_a_hundredth_of_dice(name):
 
 
 def test_a_sample_of_the_step_counts_is_recomputed(real_data, tmp_path):
+    """With the functions of the chapter, which made them."""
+    found = {}
+    for cell in jupytext.read(Path(__file__).parents[2] / "notebooks/05_steps.py").cells:
+        if {"parameters", "hide-cell", "hide-input"} & set(tags := cell.metadata.get("tags", ())):
+            exec("" if "solution" in tags else cell.source, found)
+            found["data_dir"] = real_data
     paths = [shipped.folds(name)[0] for name in ("encapsulate", "multiscale")]
-    result = stored("steps")
-    assert result.record["sha256"] == results.sha256(paths)
+    (single, cascade), result = (models.load(path)[0] for path in paths), stored("steps")
+    assert result.record["sha256"] == sha256(paths)
     dataset = sets.load("wcebleedgen", real_data, tmp_path, borrow=False)
-    chosen = steps.choose_exit(models.load_automaton(paths[1]), Batches(dataset, 0))
-    assert result.record["healthy_below"] == chosen
-    whole = steps.recording(real_data, dataset)
-    rows = whole.table.groupby("bleeding").sample(3, random_state=0).index
-    sample = replace(
-        whole,
-        table=whole.table.loc[rows].reset_index(drop=True),
-        images=[whole.images[row] for row in rows],
-        masks={i: whole.masks[row] for i, row in enumerate(rows) if row in whole.masks},
-    )
+    assert result.record["healthy_below"] == found["choose_exit"](cascade, Batches(dataset, 0))
+    _, rows = found["read_recording"](dataset)
+    whole = result.table.query("model == 'multiscale' and policy == 'full'")
+    assert (len(rows), rows["truth"].count()) == (len(whole), whole["dice"].count())
+    sample = rows.groupby("bleeding").sample(2, random_state=0)
     keys = ["model", "policy", "setting", "number"]
-    again = steps.measure(*map(models.load_automaton, paths), sample)
+    again = found["measure"](single, cascade, sample)
     again = again.query("policy != 'carry'").set_index(keys)  # that one needs the frames before
     before = result.table.set_index(keys).loc[again.index]
     assert again["updates"].tolist() == before["updates"].tolist()
     np.testing.assert_allclose(again["dice"], before["dice"], atol=1e-2)
 
 
-def test_the_default_model_finds_the_recordings_blood(real_data, tmp_path):
-    """The default trained on this video's blood, so this checks the command, not the model."""
-    folder = real_data / "recordings" / steps.VIDEO
+def test_the_multiscale_model_finds_the_recordings_blood(real_data, tmp_path):
+    """It trained on this video's blood, so this checks the command, not the model."""
+    folder = real_data / "recordings" / BLEEDING_VIDEOS[1]
     if not folder.is_dir():
         pytest.skip("the recording is not in CAPSULE_DATA")
-    assert cli.main(["segment", str(folder), "--out", str(tmp_path)]) == 0
+    assert (
+        cli.main(["segment", str(folder), "--weights", "multiscale", "--out", str(tmp_path)]) == 0
+    )
     rows = pd.read_csv(tmp_path / "frames.csv")
     assert len(rows) == len(list(tmp_path.glob("masks/*.png"))) == len(list(folder.iterdir()))
     rows = rows.merge(kvasir.labels(real_data / "kvasir-capsule"), on="frame")
@@ -114,8 +119,12 @@ def test_the_default_model_finds_the_recordings_blood(real_data, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in tables.ROWS if RECIPES[name].train])
 def test_a_stored_row_was_trained_on_todays_schedule(name):
-    assert asdict(RECIPES[name].train.args[1]["cpu"]).items() <= stored(name).record.items()
+    assert asdict(RECIPES[name].settings.schedules["cpu"]).items() <= stored(name).record.items()
 
 
-def test_a_larger_copy_holds_the_frames_of_the_stored_rows(real_data, same_frames):
-    same_frames(Study(chapter.start(data_dir=real_data)), shipped.FOLDER / "resnet-18")
+def test_the_data_at_hand_hold_the_very_frames_of_the_stored_rows(real_data):
+    study = Study(chapter.start(data_dir=real_data))
+    study.frames_of = shipped.FOLDER / "resnet-18"
+    frames, listed = study.data().frames, results.frames(study.frames_of)
+    found = frames[["frame", "part"]].assign(bytes=frames["image"].map(os.path.getsize))
+    assert found.to_numpy().tolist() == listed.to_numpy().tolist()

@@ -5,7 +5,7 @@ from torch import Tensor
 from capsulelib.experiment import automata as learning
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.losses import plain_dice_bce, pooled, tversky_bce
-from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
+from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, Config
 
 MULTISCALE_SCHEDULES = {
     "smoke": SMOKE,
@@ -23,7 +23,7 @@ SMOOTH_WEIGHT = 0.05  # of the squared difference of neighbouring logits, agains
 CROP = 20
 
 
-def multiscale(schedule: Schedule, device: str) -> Learner:
+def multiscale(schedule: Schedule, device: str, config: Config = MULTISCALE) -> Learner:
     """Our multi-scale automaton. It is strongly regularised, since it sees so few patients."""
 
     def loss(answers: list[Tensor], masks: Tensor) -> Tensor:
@@ -31,17 +31,17 @@ def multiscale(schedule: Schedule, device: str) -> Learner:
         speckle = sum(answers[-1].diff(dim=axis).square().mean() for axis in (1, 2))
         return fine + COARSE_WEIGHT * sum(coarse) + SMOOTH_WEIGHT * speckle
 
-    learner = learning.cascade(MULTISCALE, loss, schedule, device, decay=0.2, dropout=0.15)
+    learner = learning.cascade(config, loss, schedule, device, decay=0.2, dropout=0.15)
     return learner.averaged(max(2, schedule.batches // 6))
 
 
-def encapsulate(schedule: Schedule, device: str) -> Learner:
+def encapsulate(schedule: Schedule, device: str, config: Config = ENCAPSULATE) -> Learner:
     """eNCApsulateS. On any schedule but the paper's it learns from crops."""
     if schedule == ENCAPSULATE_SCHEDULES["paper"]:
-        return learning.as_printed(ENCAPSULATE, plain_dice_bce, schedule, device)
+        return learning.as_printed(config, plain_dice_bce, schedule, device)
 
     def loss(logits: Tensor, masks: Tensor) -> Tensor:
         # Plain Dice over the batch as one picture: a crop is too small to be scored alone.
         return tversky_bce(logits.flatten(0, 1)[None], masks.flatten(0, 1)[None], 0.5, alarm=0.0)
 
-    return learning.as_printed(ENCAPSULATE, loss, schedule, device, CROP)
+    return learning.as_printed(config, loss, schedule, device, CROP)

@@ -11,7 +11,6 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 
 from capsulelib.data import depth_benchmark, kvasir, seeai
-from capsulelib.data.images import read_image
 from capsulelib.data.paths import has_files
 from capsulelib.data.splits import thin
 
@@ -43,17 +42,16 @@ def find(data_dir: Path, only: pd.DataFrame | None = None) -> pd.DataFrame:
     return pd.concat(thinned, ignore_index=True) if parts else NONE
 
 
-def read_pair(row: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The frame and the mask of a row from `itertuples`."""
-    image = read_image(row.image)
+def mask(row: Any, image: np.ndarray) -> np.ndarray:
+    """The mask of a row from `itertuples`, and of its frame."""
     if row.kind == "reddest":
-        return image, reddest(image)
+        return reddest(image)
     if row.kind == "boxed":
         y, x = (np.linspace(0, 1, side) for side in image.shape[:2])
         x = (2 * x - row.left - row.right) / max(row.right - row.left, 1e-3)
         y = (2 * y - row.top - row.bottom) / max(row.bottom - row.top, 1e-3)
-        return image, np.hypot(x[None], y[:, None]) < 0.8  # the boxes leave a margin
-    return image, np.zeros(image.shape[:2], bool)
+        return np.hypot(x[None], y[:, None]) < 0.8  # the boxes leave a margin
+    return np.zeros(image.shape[:2], bool)
 
 
 def redness(rgb: np.ndarray) -> np.ndarray:

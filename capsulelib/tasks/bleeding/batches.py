@@ -1,17 +1,22 @@
-"""The training rows of model k, and the batches that are drawn from them."""
+"""The training rows of model k, and the batches that are drawn from them.
+
+A batch is frames (n, side, side, 3) from 0 to 255, and masks (n, side, side) from 0 to 1.
+A mask is NaN where no loss or score counts it.
+"""
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from capsulelib.data import view
+from capsulelib.data import datasets, view
+from capsulelib.data.images import read_image
 from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import augment
 from capsulelib.models.precision import half_precision
 from capsulelib.tasks.bleeding.auxiliary import redness
-from capsulelib.tasks.bleeding.sets import Dataset
+from capsulelib.tasks.bleeding.sets import SIDE, Dataset, stacked
 
 SIZE = 64
 # Sixteen training frames hold this many of each kind. The first two kinds are the data set's own,
@@ -22,44 +27,34 @@ VALIDATION_PER_SOURCE = 6
 
 
 class Batches:
-    """The rows with `fold != k` and `test == 0`. With no fold, all but a `given` test."""
+    """Ours: a mix of kinds of frame, strongly augmented. A few frames of each source validate."""
 
-    side = SIZE
+    def __init__(self, dataset: Dataset, fold: int | None, side: int = SIZE) -> None:
+        if side > SIDE:
+            raise CapsuleError(f"These batches are at most {SIDE} pixels a side, not {side}.")
+        self.pixels, self.side = dataset.pixels, side
+        rows = _untested(dataset.table.reset_index(drop=True), fold)
+        rows = rows[rows["fold"] != fold]
+        held = rows[rows.groupby(["source", "bleeding"]).cumcount() % 8 == 3]
+        held = thin(held, VALIDATION_PER_SOURCE)
+        if "part" in rows and "validation" in set(rows["part"]):
+            held = rows[rows["part"] == "validation"]
+        self.training, self.validation = _apart(rows, held, dataset, fold)
 
-    def __init__(self, dataset: Dataset, fold: int | None) -> None:
-        self.pixels, self.ignored = dataset.pixels, dataset.ignored
-        rows = dataset.table.reset_index(drop=True)
-        if fold is not None or "given" in rows:
-            rows = rows[(rows["fold"] != fold) & ~rows["test"]]
-        spare = rows[rows.groupby(["source", "bleeding"]).cumcount() % 8 == 3]
-        self.validation = thin(spare, VALIDATION_PER_SOURCE) if len(spare) else rows
-        if "given" in rows and len(given := rows[rows["given"] == "validation"]):
-            self.validation = spare = given
-        self.training = rows.drop(self.validation.index) if len(spare) else rows
         bleeding = self.training["bleeding"]
-        if not bleeding.any():
-            raise CapsuleError(f"no bleeding frame of {dataset.name} is outside fold {fold}")
         pools = {"bleeding": self.training[bleeding], "healthy": self.training[~bleeding]}
-        auxiliary = dataset.auxiliary.set_axis(
-            len(dataset.table) + np.arange(len(dataset.auxiliary))
-        )
-        for kind, pool in auxiliary.groupby("kind"):
-            pools[kind] = pool[
-                [kind == "normal" or self.pixels[i, ..., 3].any() for i in pool.index]
-            ]
+        others = dataset.auxiliary.set_axis(range(len(dataset.table), len(self.pixels)))
+        for kind, pool in others.groupby("kind"):
+            pools[kind] = pool[self.pixels[pool.index, ..., 3].any((1, 2)) | (kind == "normal")]
         pools["stained"] = pools.setdefault("normal", pools["healthy"])
-        self.pools = {kind: self._chances(kind, pool) for kind, pool in pools.items() if len(pool)}
+        self.pools = {kind: self._weighted(kind, pool) for kind, pool in pools.items() if len(pool)}
         self.kinds = [kind for kind, n in MIX.items() if kind in self.pools for _ in range(n)]
 
     def draw(self, n: int, own: bool = True) -> tuple[Tensor, Tensor]:
-        """Augmented frames (n, SIZE, SIZE, 3) from 0 to 255, and masks (n, SIZE, SIZE), 0 to 1.
-
-        A mask is NaN where it is to be ignored. Without `own`, only auxiliary frames are drawn,
-        which no fold holds out.
-        """
+        """A batch. Without `own`, only of auxiliary frames, which no fold holds out."""
         mix = [kind for kind in self.kinds if own or kind not in OWN]
         kinds = [mix[i % len(mix)] for i in torch.randperm(max(n, len(mix)))]
-        batch = augment.move(self._pick(kinds[:n]), SIZE)
+        batch = augment.move(self._pick(kinds[:n]), self.side)
         if stained := [i for i in range(n) if kinds[i] == "stained"]:
             batch[stained] = augment.stain(batch[stained])
         batch = augment.recolour(batch).permute(0, 2, 3, 1)
@@ -74,7 +69,7 @@ class Batches:
         """
         kinds = ["reddest" if i % 4 == 3 else "bleeding" for i in range(max(1, n // 4))]
         foreign = self._pick([kind if kind in self.pools else "bleeding" for kind in kinds])
-        foreign = augment.recolour(augment.move(foreign, SIZE, least_view=0.5), strength=3)
+        foreign = augment.recolour(augment.move(foreign, self.side, least_view=0.5), strength=3)
         foreign = 255 * foreign[:, :3].permute(0, 2, 3, 1)
         with half_precision(foreign.device):
             marked = start(foreign) > -1  # it marks too little of a bleed that it finds
@@ -82,35 +77,68 @@ class Batches:
         return torch.cat([frames, foreign]), torch.cat([masks, marked])
 
     def plain(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """The uint8 frames and boolean masks of `rows` at SIZE, not augmented."""
-        kept = self.pixels[rows.index]
-        frames = [view.shrink(pixels[..., :3], SIZE) for pixels in kept]
-        masks = [view.shrink(pixels[..., :3], SIZE, pixels[..., 3]) > 127 for pixels in kept]
-        return np.stack(frames), np.stack(masks)
-
-    def plain_ignored(self, rows: pd.DataFrame) -> list[np.ndarray | None]:
-        """The pixels to ignore in each of `plain`'s masks."""
-        return [
-            view.shrink(self.pixels[i, ..., :3], SIZE, self.ignored[i] * np.uint8(255)) > 127
-            if i in self.ignored
-            else None
-            for i in rows.index
+        """The uint8 frames and the masks of `rows`, not augmented."""
+        small = [
+            [view.shrink(x[..., :3], self.side, layer) for layer in (None, x[..., 3], x[..., 4])]
+            for x in self.pixels[rows.index]
         ]
+        return _frames_and_masks(np.stack([np.dstack(layers) for layers in small]))
 
     def _pick(self, kinds: list[str]) -> Tensor:
         pools = [self.pools[kind] for kind in kinds]
-        chosen = [rows[int(torch.multinomial(chances, 1))] for rows, chances in pools]
+        chosen = [rows[int(torch.multinomial(weights, 1))] for rows, weights in pools]
         batch = torch.from_numpy(self.pixels[chosen]).permute(0, 3, 1, 2) / 255
-        for i, row in enumerate(chosen):
-            if row in self.ignored:
-                batch[i, 3][torch.from_numpy(self.ignored[row])] = torch.nan
-        return batch
+        batch[:, 3][batch[:, 4] > 0.5] = torch.nan
+        return batch[:, :4]
 
-    def _chances(self, kind: str, rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
-        """Row numbers and their chances. Bleeding sources count alike, and the others nearly."""
+    def _weighted(self, kind: str, rows: pd.DataFrame) -> tuple[np.ndarray, Tensor]:
+        """Row numbers, and how often each is drawn. Bleeding sources count alike, others nearly."""
         lengths = rows.groupby("source")["frame"].transform("size").to_numpy(float)
-        chances = lengths ** (-1.0 if kind == "bleeding" else -0.7)
+        weights = lengths ** (-1.0 if kind == "bleeding" else -0.7)
         if kind in ("healthy", "normal"):  # red frames raise the false alarms: draw them oftener
             peaks = np.quantile(redness(self.pixels[rows.index, ::4, ::4]), 0.99, axis=(1, 2))
-            chances = chances * np.exp(5 * peaks.clip(max=1.1))
-        return rows.index.to_numpy(), torch.from_numpy(chances)
+            weights = weights * np.exp(5 * peaks.clip(max=1.1))
+        return rows.index.to_numpy(), torch.from_numpy(weights)
+
+
+class PaperBatches:
+    """The authors': frames with a lesion, turned by quarters. Fold k validates."""
+
+    def __init__(self, dataset: Dataset, fold: int | None, side: int) -> None:
+        rows, self.side = _untested(dataset.table[dataset.table["bleeding"]], fold), side
+        held = rows["part"] == "validation" if "part" in rows else rows["fold"] == fold
+        self.training, self.validation = _apart(rows, rows[held], dataset, fold)
+
+    def draw(self, n: int) -> tuple[Tensor, Tensor]:
+        rows = self.training.iloc[torch.randint(len(self.training), (n,)).numpy()]
+        frames, masks = (torch.from_numpy(array).float() for array in self.plain(rows))
+        for i, quarters in enumerate(torch.randint(4, (n,)).tolist()):
+            frames[i], masks[i] = frames[i].rot90(quarters), masks[i].rot90(quarters)
+        return frames, masks
+
+    def plain(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        read = [
+            stacked(read_image(row.image), *datasets.truth(row), self.side)
+            for row in rows.itertuples()
+        ]
+        return _frames_and_masks(np.stack(read))
+
+
+def _untested(rows: pd.DataFrame, fold: int | None) -> pd.DataFrame:
+    """The model of no fold learns from our test rows too, but never from a user's own."""
+    return rows[~rows["test"]] if fold is not None or "part" in rows else rows
+
+
+def _apart(
+    rows: pd.DataFrame, held: pd.DataFrame, dataset: Dataset, fold: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and the validation rows. If none is held out, the training rows validate."""
+    training = rows.drop(held.index)
+    if not training["bleeding"].any():
+        raise CapsuleError(f"no bleeding frame of {dataset.name} is outside fold {fold}")
+    return training, held if len(held) else training
+
+
+def _frames_and_masks(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    masks = np.where(pixels[..., 4] > 127, np.nan, pixels[..., 3] > 127)
+    return np.ascontiguousarray(pixels[..., :3]), masks

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import kvasir, phantom, wcebleedgen
+from capsulelib.data import datasets, kvasir, phantom, wcebleedgen
 from capsulelib.data.images import read_image
 from capsulelib.data.paths import has_files
 from capsulelib.data.splits import thin
 from capsulelib.tasks.bleeding.auxiliary import BLEEDING_VIDEOS
 from capsulelib.tasks.bleeding.metrics import compare
-from capsulelib.tasks.bleeding.sets import read_pair
 
 CAPTIONS = {
     "wcebleedgen": "Real frames and masks: WCEBleedGen (Handa et al.)",
@@ -23,14 +22,11 @@ CAPTIONS = {
 VIDEO_FOLDS = dict(zip(BLEEDING_VIDEOS, (4, 0), strict=True))
 
 
-class _Fields(NamedTuple):
+class Example(NamedTuple):
     image: np.ndarray
     truth: np.ndarray | None
     fold: int  # of the model that never saw it
-
-
-class Example(_Fields):
-    frame = ""  # its name in a data set. It is no field, since programs unpack the three
+    frame: str = ""  # its name in a data set
 
     def note(self, mask: np.ndarray) -> str:
         return "" if self.truth is None else f"{compare(mask, self.truth)['dice']:.2f}"
@@ -55,9 +51,10 @@ def at_hand(data_dir: Path, n: int, seed: int = 0) -> tuple[list[Example], str]:
 
 def from_table(name: str, table: pd.DataFrame, n: int) -> tuple[list[Example], str]:
     rows = thin(table[table["bleeding"] & (table["fold"] >= 0)], 40).iloc[:400]
-    found = [Example(*read_pair(row), row.fold) for row in rows.itertuples()]
-    for example, frame in zip(found, rows["frame"], strict=True):
-        example.frame = frame
+    found = [
+        Example(read_image(row.image), datasets.truth(row)[0], row.fold, row.frame)
+        for row in rows.itertuples()
+    ]
     return _small_to_large(found, n), CAPTIONS.get(name, f"Frames of {name}")
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from capsulelib.experiment import intervals
+
 ALARM_AREA = 0.01  # a healthy frame's mask that covers more of it is a false alarm
-RESAMPLINGS = 2000
 
 
 def compare(
@@ -28,16 +29,6 @@ def by_source(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def interval(values: pd.Series) -> tuple[float, float]:
-    """95% interval of the mean of per-source values. Frames are not independent; sources are."""
-    known = values.dropna().to_numpy()
-    if len(known) < 2:
-        return np.nan, np.nan
-    means = np.random.default_rng(0).choice(known, (RESAMPLINGS, len(known))).mean(1)
-    low, high = np.quantile(means, [0.025, 0.975])
-    return low, high
-
-
 def summarise(table: pd.DataFrame) -> pd.Series:
     """A model's figures, such as `unseen_dice`, each with `_low`, `_high` and `_std` beside it.
 
@@ -49,24 +40,11 @@ def summarise(table: pd.DataFrame) -> pd.Series:
         for metric, values in by_source(rows).items():
             name = f"{view}_{metric}"
             figures[name] = values.mean()
-            figures[f"{name}_low"], figures[f"{name}_high"] = interval(values)
+            figures[f"{name}_low"], figures[f"{name}_high"] = intervals.of_mean(values)
             if metric in rows:
                 figures[f"{name}_by_frame"] = rows[metric].mean()
                 figures[f"{name}_std"] = rows[metric].std()
     return pd.Series(figures)
-
-
-def lead(table: pd.DataFrame, rival: pd.DataFrame) -> pd.Series:
-    """How far a model's unseen-source Dice is above a rival's, paired source by source."""
-    ours, theirs = (by_source(t[t["view"] == "unseen"])["dice"] for t in (table, rival))
-    low, high = interval(ours - theirs)
-    return pd.Series({"lead": (ours - theirs).mean(), "low": low, "high": high})
-
-
-def by_labelled(table: pd.DataFrame) -> pd.DataFrame:
-    """Each model of the fine-tuning result: means over sources, in both views."""
-    figures = table.groupby(["model", "labelled"], sort=False).apply(summarise)
-    return figures[["unseen_dice", "unseen_false_alarms", "seen_dice"]]
 
 
 def by_policy(table: pd.DataFrame, healthy_share: float = 0.95) -> pd.DataFrame:
@@ -77,6 +55,7 @@ def by_policy(table: pd.DataFrame, healthy_share: float = 0.95) -> pd.DataFrame:
         rows.groupby(keys) for rows in (table, table[table["bleeding"]], table[~table["bleeding"]])
     )
     sick, well = bleeding["updates"].mean(), healthy["updates"].mean()
+    well = well if len(well) else sick  # a recording of lesions alone
     figures = {
         "total_steps": every["steps"].sum(),
         "steps": every["steps"].mean(),

@@ -10,7 +10,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from capsulelib.models import networks
 from capsulelib.models.nca import model as nca
-from capsulelib.models.nca import weights
 from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.bleeding.batches import SIZE
 from capsulelib.tasks.bleeding.nnunet import NnUNet
@@ -22,10 +21,6 @@ CHUNK = 32
 def load(path: Path) -> tuple[nn.Module, dict[str, Any]]:
     """A model, ready to run, and the record of its training."""
     return networks.load(path, NCA, UNet, TinyUNet, NnUNet)
-
-
-def load_automaton(path: Path) -> NCA:
-    return NCA.from_weights(weights.load(path))
 
 
 def side(model: nn.Module) -> int:

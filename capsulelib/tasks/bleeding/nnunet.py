@@ -65,7 +65,8 @@ def plan(frames: np.ndarray, masks: np.ndarray, folder: Path) -> dict[str, Any]:
 
     All frames have one size, so a few give the same network as all of them would.
     """
-    frames, masks = frames[masks.any((1, 2))][:8], masks[masks.any((1, 2))][:8]
+    bleeding = (masks == 1).any((1, 2))
+    frames, masks = frames[bleeding][:8], masks[bleeding][:8] == 1
     for kind in ("raw", "preprocessed", "results"):
         os.environ[f"nnUNet_{kind}"] = str(folder / kind)
     try:

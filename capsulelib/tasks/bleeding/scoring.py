@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import expit, logit
 from tqdm import tqdm
 
-from capsulelib.data import view
+from capsulelib.data import datasets, view
+from capsulelib.data.images import read_image
 from capsulelib.tasks.bleeding.batches import SIZE
 from capsulelib.tasks.bleeding.metrics import compare
-from capsulelib.tasks.bleeding.sets import read_ignored, read_pair
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # uint8 (n, side, side, 3) → logits (n, side, side)
 CHUNK = 32
@@ -30,10 +30,10 @@ def score(
     for (fold, _), chunk in tqdm(chunks, "Scoring", leave=False):
         trained = rows["source"][(rows["fold"] != fold) & ~rows["test"] & (not apart)]
         unseen = ~chunk["source"].isin(trained)
-        seen = chunk["test"] & ~(unseen & ("given" in rows))
-        pairs = [read_pair(row) for row in chunk.itertuples()]
-        ignored = [read_ignored(row) for row in chunk.itertuples()]
-        frames = np.stack([view.shrink(image, side) for image, _ in pairs])
+        seen = chunk["test"] & ~(unseen & ("part" in rows))
+        images = list(map(read_image, chunk["image"]))
+        truths = list(map(datasets.truth, chunk.itertuples()))
+        frames = np.stack([view.shrink(image, side) for image in images])
         alone, test = predictors[fold](frames), np.flatnonzero(seen).tolist()
         answers = [("unseen", i, alone[i]) for i in np.flatnonzero(unseen).tolist()]
         if len(test):
@@ -41,7 +41,7 @@ def score(
             mean = expit([alone[test], *others]).mean(0).clip(1e-6, 1 - 1e-6)
             answers += [("seen", i, logits) for i, logits in zip(test, logit(mean), strict=True)]
         for name, i, logits in answers:
-            (image, truth), row = pairs[i], chunk.iloc[i]
+            row = chunk.iloc[i]
             keys = {"view": name, "frame": row["frame"], "source": row["source"], "fold": fold}
-            scores.append(keys | compare(view.enlarge(logits, image) > 0, truth, ignored[i]))
+            scores.append(keys | compare(view.enlarge(logits, images[i]) > 0, *truths[i]))
     return pd.DataFrame(scores).sort_values("view", kind="stable", ignore_index=True)

@@ -13,7 +13,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.tasks.bleeding import examples, few_frames, metrics, models, recipes, sets, shipped
+from capsulelib.tasks.bleeding import examples, models, recipes, sets, shipped, tables
 from capsulelib.tasks.bleeding.examples import Example
 
 
@@ -24,7 +24,7 @@ class Study(Runner):
     """
 
     TASK, COMMAND, RESULT = "bleeding", "train", "{name}"
-    RECIPES = recipes.RECIPES | {"fine-tuning": few_frames.RECIPE}
+    RECIPES = recipes.RECIPES
 
     def __init__(
         self, settings: Settings, dataset: str = "auto", borrow: bool = True, label: Label = None
@@ -38,7 +38,7 @@ class Study(Runner):
         return sets.load(self.dataset, s.data_dir, s.out_dir, *chosen)
 
     def shipped_start(self, run: Run, file: str) -> Path | None:
-        """The default segmenter. On WCEBleedGen, which that has seen, the model of the fold."""
+        """The model of all frames. On WCEBleedGen, which that has seen, the model of the fold."""
         if run.name == "multiscale" and run.data.name != "wcebleedgen":
             return shipped.MULTISCALE
         return run.among_assets(file) or run.among_assets(recipes.FILES[0])
@@ -51,24 +51,11 @@ class Study(Runner):
         return files if all(map(run.shipped, files)) else files[: run.data.folds]
 
     def summary(self, name: str, result: Result) -> str:
-        if name == "steps":
-            return metrics.by_policy(result.table).round(3).to_string()
-        if name == "fine-tuning":
-            return metrics.by_labelled(result.table).round(3).to_string()
-        figures, views = metrics.summarise(result.table), set(result.table["view"])
-        start = f"{name} on {result.record['data']}: Dice"
-        by_frame = f" By frame, as in the paper: {figures['seen_dice_by_frame']:.3f}"
-        alarms = figures["unseen_false_alarms" if "unseen" in views else "seen_false_alarms"]
-        ending = "no healthy frame tested" if np.isnan(alarms) else f"false alarms {alarms:.1%}"
-        if "unseen" not in views:
-            return (
-                f"{start} {figures['seen_dice']:.3f} on test frames, {ending}. "
-                f"This is no test on new patients.{by_frame}"
-            )
-        seen = f"{figures['seen_dice']:.3f} on {self.seen}, " if "seen" in views else ""
-        return f"{start} {seen}{figures['unseen_dice']:.3f} on unseen sources, {ending}." + (
-            f"{by_frame} on {self.seen}" if seen else ""
-        )
+        shown = tables.scores(tables.figures({name: result}), self.seen).iloc[0]
+        lines = [f"  {title}: {cell}" for title, cell in shown.items() if cell != tables.BLANK]
+        if "unseen" not in set(result.table["view"]):
+            lines.append("  This is no test on new patients.")
+        return "\n".join([f"{name} on {result.record['data']}, with 95% intervals:", *lines])
 
     @property
     def seen(self) -> str:
@@ -106,11 +93,3 @@ class Study(Runner):
         model = self.model(name, example.fold)
         logits = models.predict(model, view.shrink(example.image, models.side(model))[None])[0]
         return view.enlarge(logits, example.image) > 0
-
-    def quantised(self, name: str) -> Result:
-        """An automaton's row on the int8 engine."""
-        return self.result(f"{name}-int8")
-
-    def steps(self) -> Result:
-        """`result("steps")`, with the models under their stored names."""
-        return self.run("steps").result()

@@ -33,7 +33,7 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     """Numbers, a row a model: ours, and the paper's Table 1 under `printed_`."""
     table = pd.DataFrame({name: summarise(row.table) for name, row in rows.items()}).T
     records = pd.DataFrame([row.record for row in rows.values()], index=list(rows))
-    facts = ["weights", "macs", "batches", "batch_size", "pretraining", "distil"]
+    facts = ["weights", "macs", "batches", "batch_size", "pretraining", "distil", "side"]
     table = table.join(records.reindex(columns=facts).astype(float))
     printed = results.printed("encapsulate-table1").reindex(list(rows))
     table = table.join(printed.set_axis(list(rows)).add_prefix("printed_"))
@@ -41,7 +41,10 @@ def figures(rows: Mapping[str, Result]) -> pd.DataFrame:
     own = table["batches"] * (1 + table["distil"] / 4)  # distilling adds a quarter to a batch
     table["frames"] = (table["pretraining"] + own) * table["batch_size"]
     table["models"] = [len(row.record.get("validation", [0])) for row in rows.values()]
-    table["title"] = [title(name, row) for name, row in rows.items()]
+    table["title"] = [  # a dagger, where an encoder was trained whole from scratch
+        TITLES.get(name, name) + ("" if all(row.record.get("pretrained", [True])) else " †")
+        for name, row in rows.items()
+    ]
     return table
 
 
@@ -57,52 +60,21 @@ def by_tuning(rows: Mapping[str, Result]) -> pd.DataFrame:
     return pd.DataFrame({name: dice(row.table) for name, row in rows.items()}).T
 
 
-def title(name: str, row: Result) -> str:
-    """With a dagger where an encoder was trained whole from scratch."""
-    return TITLES.get(name, name) + ("" if all(row.record.get("pretrained", [True])) else " †")
-
-
 def scores(table: pd.DataFrame, seen: str = "seen sources") -> pd.DataFrame:
     """The means over sources, each with its 95% interval; then Dice as a mean over frames."""
     dice, alarms = "{:.3f} ({:.2f}–{:.2f})", "{:.1%} ({:.0%}–{:.0%})"
+    view = "unseen" if table["unseen_false_alarms"].count() else "seen"  # KID2 names no sources
     columns = {
-        f"Dice, {seen}": _cells(table, dice, "seen_dice", "_low", "_high"),
-        "Dice, unseen sources": _cells(table, dice, "unseen_dice", "_low", "_high"),
-        "false alarms": _cells(table, alarms, "unseen_false_alarms", "_low", "_high"),
-        f"Dice by frame, {seen.split()[0]}": _cells(table, "{:.3f}", "seen_dice_by_frame"),
-        "Dice by frame, unseen": _cells(table, "{:.3f}", "unseen_dice_by_frame"),
+        f"Dice, {seen}": cells(table, dice, "seen_dice", "_low", "_high"),
+        "Dice, unseen sources": cells(table, dice, "unseen_dice", "_low", "_high"),
+        "false alarms": cells(table, alarms, f"{view}_false_alarms", "_low", "_high"),
+        f"Dice by frame, {seen.split()[0]}": cells(table, "{:.3f}", "seen_dice_by_frame"),
+        "Dice by frame, unseen": cells(table, "{:.3f}", "unseen_dice_by_frame"),
     }
-    return _titled(table, columns)
+    return pd.DataFrame(columns, index=table["title"].tolist())
 
 
-def accuracy(table: pd.DataFrame, data: str, seen: str = "seen sources") -> pd.DataFrame:
-    """Table 1 and ours: Dice and IoU as mean ± standard deviation over frames, and the size."""
-    # A reader's own test folder may hold no seen source.
-    view, frames = ("seen", seen) if table["seen_dice"].count() else ("unseen", "unseen sources")
-    ours = table.assign(dice=table[f"{view}_dice_by_frame"], iou=table[f"{view}_iou_by_frame"])
-    ours = ours.assign(dice_std=table[f"{view}_dice_std"], iou_std=table[f"{view}_iou_std"])
-    columns = {}
-    for heading, prefix in (("the paper's, on KID2", "printed_"), (f"{data}, {frames}", "")):
-        columns[heading, "Dice"] = _cells(ours, "{:.3f} ± {:.2f}", f"{prefix}dice", "_std")
-        columns[heading, "IoU"] = _cells(ours, "{:.3f} ± {:.2f}", f"{prefix}iou", "_std")
-        columns[heading, "bytes"] = _cells(ours, "{:,.0f}", f"{prefix}bytes")
-    return _titled(table, columns)
-
-
-def cost(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.assign(ensemble=table["models"] * table["bytes"], millions=table["macs"] / 1e6)
-    names = {
-        "the paper's bytes": "printed_bytes",
-        "bytes, one model": "bytes",
-        "bytes, ensemble": "ensemble",
-        "weights": "weights",
-        "million multiply-adds a frame": "millions",
-        "samples drawn in training": "frames",
-    }
-    return _titled(table, {label: _cells(table, "{:,.0f}", name) for label, name in names.items()})
-
-
-def _cells(table: pd.DataFrame, pattern: str, name: str, *endings: str) -> list[str]:
+def cells(table: pd.DataFrame, pattern: str, name: str, *endings: str) -> list[str]:
     """`pattern` of the column `name` and of those with `endings`; as much of it as is known."""
     rows = table[[name, *(name + ending for ending in endings)]].to_numpy(float)
     first = pattern.split()[0]
@@ -110,7 +82,3 @@ def _cells(table: pd.DataFrame, pattern: str, name: str, *endings: str) -> list[
         BLANK if pd.isna(row[0]) else (first if pd.isna(row).any() else pattern).format(*row)
         for row in rows
     ]
-
-
-def _titled(table: pd.DataFrame, columns: Mapping) -> pd.DataFrame:
-    return pd.DataFrame(columns, index=table["title"].tolist())
