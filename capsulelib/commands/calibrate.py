@@ -16,6 +16,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--weights", help=WEIGHTS)
     add("--bleeding-weights", metavar="FILE", help="as --weights of `capsule segment`")
     add("--triage-weights", metavar="FILE", help="as --triage of `capsule firmware generate`")
+    add("--force", action="store_true", help="accept frames that look diseased, and are not")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -23,12 +24,14 @@ def run(arguments: argparse.Namespace) -> int:
     from capsulelib.review.calibrate import calibrate
 
     a = arguments
-    found = calibrate(a.healthy, a.false_alarms, a.weights, a.bleeding_weights, a.triage_weights)
+    calibration.check_replaceable(a.out)
+    models = a.weights, a.bleeding_weights, a.triage_weights
+    found = calibrate(a.healthy, a.false_alarms, *models, force=a.force)
     calibration.save(a.out, found)
     print(
         f"{found['distinct_frames']:,} of {found['frames']:,} frames count: neighbours that look "
-        f"alike count as one, and unusable frames not at all. {100 * a.false_alarms:g}% false "
-        f"alarms need {conformal.needed(a.false_alarms)}, and hold only for patients like these."
+        f"alike count as one. {100 * a.false_alarms:g}% false alarms need "
+        f"{conformal.needed(a.false_alarms)}, and hold only for patients like these."
     )
     for role in ("anomaly", "bleeding", "triage"):
         print(f"{role} threshold: {found[role]['threshold']:g}")

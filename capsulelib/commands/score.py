@@ -4,7 +4,7 @@ import argparse
 
 from capsulelib import commands
 
-WEIGHTS = "mobilenet (default), teacher, patch-classifier, ensemble, joint, or your file or folder"
+WEIGHTS = "mobilenet (default), joint, ensemble, or your file or folder"
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:

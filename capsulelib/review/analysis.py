@@ -1,87 +1,75 @@
 """What `capsule review` does to each frame, and at the end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from capsulelib.review import report, scenes
+from capsulelib.data.files import digest
+from capsulelib.data.frames import Recording
+from capsulelib.data.view import View
+from capsulelib.pipeline.outputs import Folder
+from capsulelib.review import events, report, scenes, table
 from capsulelib.tasks.anomaly.detector import Scoring
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
-SEGMENT_FROM = 0.05  # the least `p_blood` of a frame that the segmenter is given
-
 
 @dataclass(frozen=True)
 class Review(Scoring):
-    """`weights` are the detector's. Depth is needed only for the report's key frames.
+    """The detector and the segmenter see every frame, and the depth model only key frames.
 
-    Where the detector has classes, the segmenter runs only on frames that may hold blood, unless
-    `segment_all` is set. The others get a `bleeding_fraction` of 0, in 0 `steps`.
+    `weights` and `threshold` are the detector's.
     """
 
-    BEFORE_ERROR, FILES = 4, ("events.csv",)
+    BEFORE_ERROR, FILES = 4, ("events.csv", "report.html")
     bleeding_weights: str | Path | None = None
     depth_weights: str | Path | None = None
-    segment_all: bool = False
-    bleeding_threshold: float = 0.0
+    bleeding_threshold: float = field(default=0.0, kw_only=True)
 
     @property
     def COLUMNS(self) -> tuple[str, ...]:  # type: ignore[override]
         score, anomaly, *more = super().COLUMNS
-        layout = ["colour_layout"] if more else []
-        return (score, anomaly, "bleeding_fraction", "steps", *more, *layout)
+        more = more or ["usable"]
+        return (score, anomaly, "bleeding_fraction", "steps", *more, "colour_layout")
 
     @cached_property
     def segmenter(self) -> Segmenter:
-        return Segmenter(self.bleeding_weights, threshold=self.bleeding_threshold)
+        segmenter = Segmenter(self.bleeding_weights, threshold=self.bleeding_threshold)
+        if self.bleeding_threshold >= 0:  # the early stop is not safe for a lower threshold
+            segmenter.stop = segmenter.model.stop
+        return segmenter
 
     @cached_property
     def estimator(self) -> DepthEstimator:
         return DepthEstimator(self.depth_weights)
 
     def identity(self) -> list[str]:
-        models = (self.segmenter.model, self.estimator.model)
-        return super().identity() + [model.fingerprint for model in models]
+        return super().identity() + self.segmenter.identity() + [self.estimator.model.fingerprint]
 
     def options(self) -> dict[str, Any]:
-        moved = {"bleeding_threshold": self.bleeding_threshold} if self.bleeding_threshold else {}
-        return super().options() | moved | ({"segment_from": SEGMENT_FROM} if self._gated() else {})
+        return super().options() | {"segmenter": self.segmenter.options()}
 
-    def cells(
-        self, images: list[np.ndarray], squares: list[np.ndarray] | None = None
-    ) -> list[list[object]]:
-        squares = squares or self.detector.squares(images)
-        scored, bloody = super().cells(images, squares), list(range(len(images)))
-        if self._gated():
-            column = super().COLUMNS.index("p_blood")
-            bloody = [i for i in bloody if float(str(scored[i][column])) >= SEGMENT_FROM]
-        segmented = dict(zip(bloody, self.segmenter.many([images[i] for i in bloody]), strict=True))
-        rows = []
-        for i, (score, anomaly, *more) in enumerate(scored):
-            _, blood, steps = segmented.get(i, (None, 0, 0))
-            layout = [scenes.colour_layout(squares[i])] if more else []
-            rows.append([score, anomaly, f"{blood:.6f}", steps, *more, *layout])
+    def rows(self, frames: list[View], squares: np.ndarray) -> list[dict[str, object]]:
+        rows, masks = super().rows(frames, squares), self.segmenter.many(frames)
+        for row, (_, blood, steps), square in zip(rows, masks, squares, strict=True):
+            row |= {"bleeding_fraction": f"{blood:.6f}", "steps": steps}
+            row["colour_layout"] = scenes.colour_layout(square)
         return rows
 
-    def finish(self, input: Path, out: Path) -> None:
-        *detector, segmenter, estimator = self.identity()
+    def finish(self, recording: Recording, folder: Folder) -> None:
+        rows = scenes.locate(table.read(path := folder.path / "frames.csv"))
+        found = events.find(rows, self.threshold)
+        listed = events.named(found, rows).to_csv(index=False, lineterminator="\r\n")
+        folder.write("events.csv", listed.encode())
+        *detector, segmenter, estimator = (checksum[:12] for checksum in self.identity())
         models = {
-            "Detector": _named(self.detector.files[0], *detector),
-            "Bleeding": _named(self.bleeding_weights or "joint", segmenter),
-            "Depth": _named(self.depth_weights or "joint", estimator),
+            "Detector": (Path(self.weights or "mobilenet").name, *detector),
+            "Bleeding": (Path(self.bleeding_weights or "joint").name, segmenter),
+            "Depth": (Path(self.depth_weights or "joint").name, estimator),
         }
-        if self._gated():
-            models["Bleeding"] += f", on frames with p_blood from {SEGMENT_FROM} up"
-        threshold = self.threshold
-        report.write(input, out, self.segmenter, self.estimator, threshold, models)
-
-    def _gated(self) -> bool:
-        return not self.segment_all and "p_blood" in super().COLUMNS
-
-
-def _named(weights: str | Path, *checksums: str) -> str:
-    return f"{Path(weights).name} ({', '.join(checksum[:12] for checksum in checksums)})"
+        run = {"threshold": self.threshold, "models": models, "identity": digest("", [path])}
+        page = report.page(recording, rows, found, self.segmenter, self.estimator, **run)
+        folder.write("report.html", page.encode(errors="replace"))

@@ -5,17 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from capsulelib import engine
-from capsulelib.data import view
 from capsulelib.data.files import sha256
-from capsulelib.data.frames import count_frames, iter_frames
+from capsulelib.data.frames import Recording
+from capsulelib.data.view import View
 from capsulelib.engine import policy
-from capsulelib.errors import note
+from capsulelib.errors import CapsuleError, note
+from capsulelib.models.nca.config import NEVER
 from capsulelib.pipeline import conformal
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.bleeding.segment import Segmenter
+
+# An unlike camera moves many healthy frames a little over the default threshold. Lesions lie far
+# over it. So a set may have many frames that alarm, but only a few that look plainly diseased.
+PLAIN_SCORE, PLAIN_BLOOD = 0.9, 0.25  # the detector's score, and the share of a frame
+MOST_ALARMS, MOST_PLAIN = 0.45, 0.06  # shares of the set
+NAMED = 10  # frames
 
 
 def calibrate(
@@ -24,35 +32,72 @@ def calibrate(
     weights: str | Path | None = None,
     bleeding_weights: str | Path | None = None,
     triage_weights: str | Path | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
-    """The content of a calibration file, from images, folders or videos with no lesion."""
+    """The content of a calibration file, from images, folders or videos with no lesion.
+
+    A set that is plainly not healthy is refused, unless `force` is set.
+    """
     conformal.needed(false_alarms)
     detector, segmenter = Detector(weights), Segmenter(bleeding_weights)
     triage, is_new = engine.load(triage_weights or "joint"), conformal.Neighbours().is_new
     rows, frames = [], 0
-    for image in _images(healthy):
+    for name, image in _images(healthy):
         frames += 1
-        if is_new(image) and (finding := detector.findings([image])[0]).usable:
-            sent = policy.scores(triage, [view.shrink(image, triage.size)])[0]
-            rows.append((round(finding.score, 6), segmenter.alarm_logit(image), sent))
+        if is_new(image):
+            frame = View(image)
+            score, blood = round(detector(frame), 6), segmenter(frame).bleeding_fraction
+            sent = policy.scores(triage, [frame.shrink(triage.size)], NEVER)[0]
+            rows.append((name, score, blood, segmenter.alarm_logit(frame), sent))
+    scores = pd.DataFrame(rows, columns=["frame", "anomaly", "blood", "bleeding", "triage"])
     anomaly, bleeding, sending = (
-        conformal.threshold(scores, false_alarms) for scores in np.reshape(rows, (-1, 3)).T
+        conformal.threshold(scores[role], false_alarms)
+        for role in ("anomaly", "bleeding", "triage")
     )
+    check_healthy(scores, force)
     return {
         "false_alarms": false_alarms,
         "frames": frames,
         "distinct_frames": len(rows),
         "anomaly": {"threshold": anomaly, "weights": sha256(detector.files)},
-        "bleeding": {"threshold": bleeding, "weights": [segmenter.model.fingerprint]},
+        "bleeding": {"threshold": bleeding, "weights": segmenter.identity()},
         # The chip's alarm is a score from its threshold up, and not one over it.
         "triage": {"threshold": int(sending) + 1, "weights": [triage.fingerprint]},
     }
 
 
-def _images(inputs: Sequence[str | Path]) -> Iterator[np.ndarray]:
-    for input, total in [(input, count_frames(input)) for input in inputs]:
-        for frame in tqdm(iter_frames(input), Path(input).name, total, unit="frame", disable=None):
+def check_healthy(scores: pd.DataFrame, force: bool = False) -> None:
+    """Name the frames that look diseased, by their `anomaly` and `blood`. Raise for too many."""
+    excess = np.maximum(
+        (scores["anomaly"] - PLAIN_SCORE) / (1 - PLAIN_SCORE),
+        (scores["blood"] - PLAIN_BLOOD) / (1 - PLAIN_BLOOD),
+    )
+    count, plain, alarms = len(scores), (excess > 0).sum(), (scores["anomaly"] > 0.5).sum()
+    luck = count**0.5 / 2  # a small set strays further from its camera's share
+    diseased = plain > MOST_PLAIN * count + luck or alarms > MOST_ALARMS * count + luck
+    order = excess.where(excess > 0, scores["anomaly"] - 1)
+    worst = scores.loc[order.nlargest(NAMED if diseased else min(NAMED, plain)).index]
+    listed = "".join(
+        f"\n  {row.frame}: score {row.anomaly:.2f}, blood on {row.blood:.0%}"
+        for row in worst.itertuples()
+    )
+    found = f"Of {count:,} distinct frames, {alarms:,} alarm, and {plain:,} look plainly diseased."
+    if diseased and not force:
+        raise CapsuleError(
+            f"These frames do not look healthy, and thresholds from them would hide lesions. "
+            f"{found} Take out those with lesions, or pass --force if there are none. "
+            f"The worst:{listed}"
+        )
+    if listed:
+        note(f"{found} Check that these are healthy:{listed}")
+
+
+def _images(inputs: Sequence[str | Path]) -> Iterator[tuple[Path, np.ndarray]]:
+    recordings = [Recording.of(input) for input in inputs]
+    for recording, total in [(each, each.count()) for each in recordings]:
+        path = recording.path
+        for frame in tqdm(recording.frames(), path.name, total, unit="frame", disable=None):
             if frame.image is None:
                 note(f"Skipped {frame.name}: {frame.error}")
             else:
-                yield frame.image
+                yield path if frame.name == path.name else path / frame.name, frame.image

@@ -1,4 +1,4 @@
-"""From a row a frame to a ranked list of findings."""
+"""From a row a frame to a ranked list of events. The rows are those of `scenes.locate`."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,6 @@ from capsulelib.data import change
 from capsulelib.data.files import as_text
 from capsulelib.review import scenes, table
 
-BLEEDING = 0.01  # of a frame: the area that the book counts as an alarm
-GAP = 5  # frames without a finding that an event may span
-LONGEST = 250  # frames: with no classes, a long event is cut, so that no finding hides in another
 # What a reader must not miss comes first: bleeding, then what bleeds or blocks, then the rest.
 PRIORITY = {"blood": 3, "angiectasia": 2, "ulcer": 2, "polyp": 2, "foreign_body": 2}
 PRIORITY |= {"erosion": 1, "erythema": 1}
@@ -20,60 +17,97 @@ PLACES = ["first", "last", "key"]
 
 @dataclass(frozen=True)
 class Rule:
-    """How marked frames become events. The defaults were chosen on validation videos."""
+    """How frames become events. Chapter 12 says how the defaults were chosen."""
 
-    gap: int = GAP
-    scene: float = 0.7  # a larger change of view begins another event
+    margin: float = 0.5  # logits by which the detector's best frame must pass the threshold
+    gap: int = 5  # frames without a mark that a sighting may span
+    scene: float = 0.7  # a larger change of view begins another sighting
     stall: float = 0.25  # a smaller one joins the two ends of a longer gap, if the capsule stood
+    stall_gap: int = 100  # frames: the longest such gap
     switch: float = 4.0  # the log-likelihood that a change of class must gain
-    margin: float = 0.5  # logits by which an event's best frame must pass the threshold
+    blood: float = 0.1  # the share of a frame from which the segmenter's mask opens an event
+    blood_gap: int = 25  # frames: blood that returns within so many is the same bleed
 
 
 RULE = Rule()
 
 
 def find(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> pd.DataFrame:
-    """The events of `table.read`'s rows, the most urgent first.
+    """The events, the most urgent first. `first`, `last` and `key` are row numbers.
 
-    `first`, `last` and `key` are row numbers. `score` and `bleeding_fraction` are the highest.
+    `best` maps each class that an event holds to the row that shows it best.
     """
-    if not table.classes(rows):
-        return _without_classes(rows, threshold)
-    found = candidates(rows, rule)
-    found = found[logit(found["score"]) >= logit(threshold) + rule.margin]
-    order = found.assign(priority=found["finding"].map(PRIORITY).fillna(0))
-    return found.loc[order.sort_values(["priority", "score"], ascending=False).index].reset_index(
-        drop=True
+    marks = evidence(rows, threshold, rule)
+    marks["priority"] = marks["label"].map(PRIORITY).fillna(0)
+    found = marks.groupby("event").agg(
+        first=("row", "min"), last=("row", "max"), priority=("priority", "max")
     )
+    inside = rows.assign(event=membership(found, len(rows))).query("event > 0")
+    found["score"] = inside.groupby("event")["anomaly_score"].max()
+    found["bleeding_fraction"] = inside.groupby("event")["bleeding_fraction"].max()
+
+    # The class with the most frames names an event. One that smoothing overruled is still listed.
+    best: dict[int, dict[str, int]] = {event: {} for event in found.index}
+    called = inside[inside["finding"] != ""].rename_axis("row").reset_index()
+    called = called.assign(label=called["finding"], strength=called["anomaly_score"])
+    for some in (called, marks):
+        for (event, label), at in some.groupby(["event", "label"])["strength"].idxmax().items():
+            best[event][label] = int(some["row"].at[at])
+    votes = marks.groupby(["event", "label"])["priority"].agg(["size", "max"]).reset_index()
+    found["finding"] = votes.sort_values(["size", "max"]).groupby("event")["label"].last()
+    found["best"] = list(best.values())
+    found["key"] = np.array([best[event][name] for event, name in found["finding"].items()], int)
+
+    bleeds = found["priority"] == PRIORITY["blood"]
+    found["urgency"] = found["score"] + bleeds * found["bleeding_fraction"] ** 0.5
+    found = found.sort_values(["priority", "urgency"], ascending=False, ignore_index=True)
+    return found[[*PLACES, "finding", "score", "bleeding_fraction", "best"]]
 
 
-def candidates(rows: pd.DataFrame, rule: Rule = RULE) -> pd.DataFrame:
-    """Each run of marked frames that has one scene and one class, in order of time."""
-    is_marked = (rows["anomaly"] == 1) & ~table.unusable(rows)
-    marked, names = rows[is_marked], table.classes(rows)
-    layout, apart = scenes.layouts(marked), np.diff(marked.index, prepend=-np.inf)
+def evidence(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> pd.DataFrame:
+    """A line for each `row` and `label` that either model gives, with its `event` from 1."""
+    seen = sightings(rows, threshold, rule)
+    is_blood = seen["label"] == "blood"
+    bloody = np.union1d(rows.index[rows["bleeding_fraction"] >= rule.blood], seen["row"][is_blood])
+    strength = rows["bleeding_fraction"] ** 0.5 + rows.get("p_blood", 0)
+    blood = pd.DataFrame({"row": bloody, "label": "blood", "strength": strength[bloody]})
+    # Blood hides the wall and swirls, so a bleed ends only when the blood stays away.
+    bleed = np.cumsum(np.diff(rows["position"][bloody], prepend=-np.inf) > rule.blood_gap + 1)
+
+    # Bleeds and sightings that overlap are one event.
+    groups = blood["row"].groupby(bleed), seen["row"].groupby(seen["sighting"])
+    spans = pd.concat([group.agg(["min", "max"]) for group in groups]).sort_values("min")
+    starts = spans["min"][~(spans["min"] <= spans["max"].cummax().shift())]
+    marks = pd.concat([blood, seen[~is_blood].drop(columns="sighting")], ignore_index=True)
+    return marks.assign(event=np.searchsorted(starts, marks["row"], "right"))
+
+
+def sightings(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> pd.DataFrame:
+    """The detector's marked rows, in runs of one scene and one class that pass the margin."""
+    marked = rows[rows["anomaly"] == 1]
+    layout, apart = scenes.layouts(marked), np.diff(marked["position"], prepend=-np.inf)
     # Where most frames of a gap are repeats, the detector lost sight of what was still there.
-    repeats = np.diff(scenes.movement(rows)["repeat"].cumsum()[is_marked], prepend=0)
+    repeats = np.diff(rows["repeat"].cumsum()[marked.index], prepend=0)
     same = change.between(layout, np.roll(layout, 1, axis=0)) < rule.stall
+    stalled = same & (2 * repeats > apart) & (apart <= rule.stall_gap + 1)
     begins = (
-        ((apart > rule.gap + 1) & ~(same & (2 * repeats > apart)))
-        | (np.diff(scenes.stretches(rows["frame"])[is_marked], prepend=0) > 0)
+        ((apart > rule.gap + 1) & ~stalled)
+        | (np.diff(marked["stretch"], prepend=0) > 0)
         | (scenes.cuts(layout) > rule.scene)
     )
-    chances = marked[[f"p_{name}" for name in names]].to_numpy().clip(1e-4)
-    chances = chances / chances.sum(1, keepdims=True)
-    labels = smooth(np.log(chances), np.where(begins, 0, rule.switch))
-    event = np.cumsum(begins | (np.diff(labels, prepend=-1) != 0))
-    evidence = marked["anomaly_score"] * chances[np.arange(len(labels)), labels]
-    marked = marked.assign(row=marked.index, label=np.array(names)[labels], evidence=evidence)
-    return marked.groupby(event).agg(
-        first=("row", "min"),
-        last=("row", "max"),
-        key=("evidence", "idxmax"),
-        finding=("label", "first"),
-        score=("anomaly_score", "max"),
-        bleeding_fraction=("bleeding_fraction", "max"),
-    )
+    scores = table.class_scores(marked).clip(lower=1e-4)
+    shares = scores.div(scores.sum(axis=1), axis=0).to_numpy(float)
+    labels = smooth(np.log(shares), np.where(begins, 0, rule.switch))
+    sighting = np.cumsum(begins | (np.diff(labels, prepend=-1) != 0))
+    best = marked["anomaly_score"].groupby(sighting).transform("max")
+    return pd.DataFrame(
+        {
+            "row": marked.index,
+            "label": scores.columns[labels],
+            "strength": marked["anomaly_score"] * shares[np.arange(len(labels)), labels],
+            "sighting": sighting,
+        }
+    )[logit(best) >= logit(threshold) + rule.margin]
 
 
 def smooth(likelihoods: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -93,46 +127,20 @@ def logit(score: pd.Series | float) -> np.ndarray:
     return np.log(inside / (1 - inside))
 
 
-def events(
-    score: np.ndarray,
-    blood: np.ndarray,
-    anomaly: np.ndarray | None = None,
-    stretch: np.ndarray | None = None,
-) -> pd.DataFrame:
-    """For detectors with no classes: each event's `first`, `last` and `key` frame, and `urgency`.
-
-    A frame is a finding if it is an `anomaly` (by default, its score is over a half), or its blood
-    is over BLEEDING. Its urgency is that score plus the root of its share of blood; an event's is
-    its key frame's. The most urgent event is first, and none spans two `scenes.stretches`.
-    """
-    found = np.flatnonzero((score > 0.5 if anomaly is None else anomaly) | (blood > BLEEDING))
-    urgency = pd.Series((score + np.sqrt(blood))[found], found)
-    numbers = urgency.index.to_series()
-    runs = (numbers.diff() > GAP + 1).cumsum() + (0 if stretch is None else stretch[found])
-    parts = [runs, (numbers - numbers.groupby(runs).transform("min")) // LONGEST]
-    spans = numbers.groupby(parts).agg(first="min", last="max")
-    spans = spans.assign(key=urgency.groupby(parts).idxmax(), urgency=urgency.groupby(parts).max())
-    return spans.sort_values("urgency", ascending=False, kind="stable", ignore_index=True)
-
-
-def _without_classes(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
-    score, blood = rows[["anomaly_score", "bleeding_fraction"]].fillna(0).to_numpy().T
-    anomaly = rows["anomaly"].to_numpy() == 1 if "anomaly" in rows else score > threshold
-    found = events(score, blood, anomaly, scenes.stretches(rows["frame"]))[PLACES]
-    spans = [slice(first, last + 1) for first, last, _ in found.to_numpy()]
-    most = np.array([blood[span].max() for span in spans])
-    return found.assign(
-        finding=np.where(most > BLEEDING, "blood", "anomaly"),
-        score=[score[span].max() for span in spans],
-        bleeding_fraction=most,
-    )
+def membership(found: pd.DataFrame, count: int) -> np.ndarray:
+    """For each of `count` frames, the rank of its event from 1, or 0 if it is in none."""
+    ranks = np.zeros(count, int)
+    for rank, (first, last) in enumerate(zip(found["first"], found["last"], strict=True), 1):
+        ranks[first : last + 1] = rank
+    return ranks
 
 
 def named(found: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """The table of events.csv: `find`'s, with the frames' names and times for row numbers."""
-    at = {place: rows.iloc[found[place].to_numpy(int)] for place in PLACES}
-    return found.assign(
+    at = {place: rows.iloc[found[place].to_numpy()] for place in PLACES}
+    return found.drop(columns="best").assign(
         **{place: [as_text(name) for name in at[place]["frame"]] for place in PLACES},
         **{f"{place}_seconds": at[place]["seconds"].to_numpy() for place in PLACES},
         frames=found["last"] - found["first"] + 1,
+        also=[" ".join(sorted(set(e.best) - {e.finding})) for e in found.itertuples()],
     )

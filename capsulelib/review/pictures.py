@@ -4,29 +4,32 @@ import base64
 import io
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
 from tqdm import tqdm
 
-from capsulelib.data.frames import Frame, batches, iter_frames
-from capsulelib.figures.colours import MARK, nearness
+from capsulelib.data.frames import Frame, Recording, batches
+from capsulelib.data.surround import lit
+from capsulelib.data.view import View
 from capsulelib.pipeline.analysis import BOX
 from capsulelib.pipeline.folder import ahead, default_threads
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
 SIDE = 512  # pixels, at most
+COARSE, STROKE = 96, 5  # a grid, and the cells of it that no letter's stroke fills
 
-Picture = dict[str, Any]  # `image`, and perhaps `mask` and `depth`, as data URLs; perhaps a `box`
+# Its `size` and `image`; perhaps `depth`, and the SVG paths `mask` and `box`.
+Picture = dict[str, Any]
 
 
 def take(
-    input: Path,
+    recording: Recording,
     rows: pd.DataFrame,
     keys: Collection[int],
     segmenter: Segmenter,
@@ -35,41 +38,55 @@ def take(
     """A picture for each of `rows`, by row number. Those of `keys` have their depth too."""
     by_name = {row["frame"]: row for row in rows.assign(row=rows.index).to_dict("records")}
 
-    def draw(batch: list[Frame]) -> dict[int, Picture]:
-        return {
-            row["row"]: _picture(frame.image, row, segmenter, estimator, row["row"] in keys)
-            for frame in batch
-            if frame.image is not None and (row := by_name.get(frame.name))
-        }
+    def draw(image: np.ndarray, row: dict) -> Picture:
+        frame = View(image)
+        shown = cv2.copyTo(frame.picture, field_of_view(frame.picture))
+        picture = {"size": shown.shape[1::-1], "image": _jpeg(shown, 80)}
+        if row["bleeding_fraction"] > 0:
+            picture["mask"] = _outline(segmenter(frame).mask[frame.window])
+        if row["anomaly"] and "left" in row:
+            y, x = (part.start for part in frame.window)
+            left, top, right, bottom = np.subtract([row[side] for side in BOX], [x, y, x, y])
+            picture["box"] = f"M{left:.0f} {top:.0f}H{right:.0f}V{bottom:.0f}H{left:.0f}Z"
+        if row["row"] in keys:
+            nearness = np.nan_to_num(255 / estimator(frame)[frame.window]).clip(0, 255)
+            picture["depth"] = _jpeg(nearness.astype(np.uint8) * lit(shown), 60)
+        return picture
 
-    wanted, threads = set(rows.index), default_threads()
-    frames = (
-        frame for _, frame in zip(wanted, iter_frames(input, wanted.__contains__), strict=False)
+    def draw_all(batch: list[Frame]) -> dict[int, Picture]:
+        read = ((frame.image, by_name[frame.name]) for frame in batch if frame.image is not None)
+        return {row["row"]: draw(image, row) for image, row in read}
+
+    frames = islice(recording.frames(set(rows.index).__contains__), len(rows))
+    bar, threads = (
+        tqdm(frames, "Pictures", len(rows), False, delay=2, disable=None),
+        default_threads(),
     )
-    progress = partial(tqdm, desc="Pictures", delay=2, leave=False, disable=None)
     with ThreadPoolExecutor(threads) as pool:
-        jobs = (pool.submit(draw, batch) for batch in batches(progress(frames, total=len(wanted))))
+        jobs = (pool.submit(draw_all, batch) for batch in batches(bar))
         return {row: picture for part in ahead(jobs, threads) for row, picture in part.items()}
 
 
-def _picture(
-    image: np.ndarray, row: dict, segmenter: Segmenter, estimator: DepthEstimator, deep: bool
-) -> Picture:
-    picture: Picture = {"image": _url(Image.fromarray(image), "JPEG", quality=80)}
-    if row["bleeding_fraction"] > 0:
-        mask = Image.fromarray(segmenter(image).mask.view(np.uint8))
-        mask.putpalette([0, 0, 0, *MARK.tolist()])
-        picture["mask"] = _url(mask, "PNG", transparency=0)
-    if deep:
-        picture["depth"] = _url(Image.fromarray(nearness(estimator(image))), "JPEG", quality=60)
-    box = np.array([row.get(side, np.nan) for side in BOX])
-    if np.isfinite(box).all():
-        left, top, right, bottom = 100 * box / np.tile(image.shape[1::-1], 2)
-        picture["box"] = f"{top:.1f}% {100 - right:.1f}% {100 - bottom:.1f}% {left:.1f}%"  # inset
-    return picture
+def field_of_view(picture: np.ndarray) -> np.ndarray:
+    """1 within the hull of the large lit parts. Text in the corners, however little, is outside."""
+    grid = cv2.resize(picture, (COARSE, COARSE), interpolation=cv2.INTER_NEAREST_EXACT)
+    stroke = np.ones((STROKE, STROKE), np.uint8)
+    solid = cv2.morphologyEx(lit(grid).view(np.uint8), cv2.MORPH_OPEN, stroke, borderValue=0)
+    parts, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    areas = np.array([cv2.contourArea(part) for part in parts])
+    if large := [part for part, area in zip(parts, areas, strict=True) if area > areas.max() / 16]:
+        solid = cv2.fillConvexPoly(np.zeros_like(solid), cv2.convexHull(np.vstack(large)), 255)
+    return (cv2.resize(solid, picture.shape[1::-1]) > 127).view(np.uint8)
 
 
-def _url(picture: Image.Image, kind: str, **options: int) -> str:
+def _outline(mask: np.ndarray) -> str:
+    edges, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    corners = (cv2.approxPolyDP(edge, 0.8, True).ravel() for edge in edges)
+    return "".join(f"M{' '.join(map(str, each))}Z" for each in corners)
+
+
+def _jpeg(pixels: np.ndarray, quality: int) -> str:
+    picture = Image.fromarray(pixels)
     picture.thumbnail((SIDE, SIDE))
-    picture.save(buffer := io.BytesIO(), kind, **options)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    picture.save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

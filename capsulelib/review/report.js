@@ -1,12 +1,16 @@
 // The address names the open event, and CSS shows it. This script adds the player and decisions.
+const untouched = document.documentElement.cloneNode(true); // what a saved copy starts from
 const byId = (id) => document.getElementById(id);
-const events = [...document.querySelectorAll("article")];
+const all = (selector) => [...document.querySelectorAll(selector)];
+const events = all("article"), timeline = byId("timeline");
 const panel = byId("panel"), position = byId("position"), fields = panel.elements;
 const span = (event) => event.dataset.span.split(" ").map(Number); // first, last and key row
 let current = null, clip = [], timer = null, startRow = null;
 
-// Decisions belong to these frames of this frames.csv, whatever the event's rank or the file's name.
+// A saved copy holds its decisions. Later ones stay in the browser, under the page's identity.
 const slot = (event) => `capsule review 1 ${document.body.dataset.identity} ${event.dataset.span}`;
+const UNDECIDED = JSON.stringify({ decision: "undecided", note: "" });
+const inFile = new Map(events.map((event) => [event, event.dataset.decided ?? UNDECIDED]));
 const decisions = new Map();
 
 function stored(act) {
@@ -19,8 +23,7 @@ function stored(act) {
 
 function load() {
   for (const event of events) {
-    const saved = stored((storage) => JSON.parse(storage.getItem(slot(event))));
-    decisions.set(event, saved ?? { decision: "undecided", note: "" });
+    decisions.set(event, JSON.parse(stored((storage) => storage.getItem(slot(event))) ?? inFile.get(event)));
     label(event);
   }
   tally();
@@ -37,13 +40,33 @@ function tally() {
   const count = (word) => [...decisions.values()].filter(({ decision }) => decision === word).length;
   byId("tally").textContent = !events.length ? "" :
     `Confirmed: ${count("confirmed")}. Rejected: ${count("rejected")}. Undecided: ${count("undecided")}.`;
+  const shared = events.every((event) => inFile.get(event) === JSON.stringify(decisions.get(event)));
+  for (const warning of all(".unshared")) warning.hidden = shared;
 }
 
-function save(decision = fields.decision.value) {
+function decide(decision = fields.decision.value) {
   decisions.set(current, { decision, note: fields.note.value });
   stored((storage) => storage.setItem(slot(current), JSON.stringify(decisions.get(current))));
   label(current);
   tally();
+}
+
+function download(name, type, text) {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
+function saveCopy() {
+  const copy = untouched.cloneNode(true);
+  // An identity of its own, so that no decision in its reader's browser hides those in the file.
+  copy.querySelector("body").dataset.identity = crypto.getRandomValues(new Uint32Array(2)).join("-");
+  copy.querySelector("#tally").textContent = byId("tally").textContent;
+  copy.querySelectorAll("article").forEach((twin, i) => {
+    twin.dataset.decided = JSON.stringify(decisions.get(events[i]));
+    for (const part of [".decision", ".note"]) // these show with scripts off too
+      twin.querySelector(part).textContent = events[i].querySelector(part).textContent;
+  });
+  download("report-with-decisions.html", "text/html", `<!doctype html>\n${copy.outerHTML}`);
 }
 
 function exportCsv() {
@@ -55,18 +78,20 @@ function exportCsv() {
     const cells = JSON.parse(event.dataset.cells).map((value) => cell(value, "./"));
     return [...cells, decision, cell(note, "'")].join();
   });
-  const text = ["\ufefffirst,last,key,finding,score,key_seconds,decision,note", ...lines, ""].join("\r\n");
-  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href, download: "decisions.csv" }).click();
+  const header = "\ufefffirst,last,key,finding,score,key_seconds,decision,note";
+  download("decisions.csv", "text/csv", [header, ...lines, ""].join("\r\n"));
 }
 
 function show(index) {
   if (!clip.length) return;
   position.value = index = (index + clip.length) % clip.length;
-  const { row, title, picture } = clip[index], [first, last] = span(current);
-  const place = row < first ? ", before the event" : row > last ? ", after the event" : "";
-  current.querySelector(".screen").replaceChildren(picture);
+  const { row, title, picture, stretch } = clip[index], [first, last] = span(current);
+  const afterGap = index > 0 && stretch !== clip[index - 1].stretch;
+  const place = row < first ? ", before the event" : row > last ? ", after the event" :
+    afterGap ? ", after a gap in the recording" : "";
+  current.querySelector(".player").replaceChildren(picture);
   byId("showing").textContent = `Picture ${index + 1} of ${clip.length}${place}. ${title}`;
+  if (afterGap) play(false); // to play on would show a movement that never was
 }
 
 const showRow = (row) => show(Math.max(0, clip.findIndex((frame) => frame.row === row)));
@@ -89,12 +114,19 @@ function rewind() {
 
 function follow() {
   rewind();
+  const closed = current;
   current = events.find((event) => `#${event.id}` === location.hash);
   panel.hidden = !current;
+  if (location.hash === "#closed" && closed) {
+    closed.querySelector("h3 a").focus({ preventScroll: true });
+    closed.scrollIntoView({ block: "nearest" });
+  }
   if (!current) return;
   const frames = [...current.querySelector("template").content.cloneNode(true).children];
-  clip = frames.filter((frame) => !(byId("skip").checked && "repeat" in frame.dataset)).map((frame) => ({
+  const skipped = ({ dataset }) => byId("skip").checked && "repeat" in dataset && Number(dataset.row) !== startRow;
+  clip = frames.filter((frame) => !skipped(frame)).map((frame) => ({
     row: Number(frame.dataset.row),
+    stretch: frame.dataset.stretch,
     title: frame.title,
     picture: frame.firstChild ?? current.querySelector(".picture"), // the key frame's is on the page
   }));
@@ -102,41 +134,59 @@ function follow() {
   byId("showing").textContent = "";
   current.querySelector(".note").after(panel);
   label(current);
-  showRow(startRow ?? span(current)[2]);
+  const filtered = current.querySelector(`.also .${all("[name=finding]:checked")[0].value || "none"}`);
+  showRow(startRow ?? Number(filtered?.dataset.row ?? span(current)[2]));
   startRow = null;
   current.scrollIntoView();
+}
+
+function open(hash, row = null) {
+  startRow = row;
+  if (location.hash === hash) follow();
+  else location.hash = hash;
 }
 
 function move(by) {
   const shown = events.filter((event) => event.offsetParent);
   if (byId("by-time").checked) shown.sort((a, b) => span(a)[0] - span(b)[0]);
-  const next = shown[Math.max(0, Math.min(shown.length - 1, shown.indexOf(current) + by))];
-  if (next) location.hash = next.id;
+  const from = shown.indexOf(current ?? document.activeElement.closest("article"));
+  const next = shown[Math.max(0, Math.min(shown.length - 1, from + by))];
+  if (next) open(`#${next.id}`);
 }
 
-// The event under the pointer. A narrow one is also hit from a few pixels away.
-byId("timeline").onclick = (click) => {
-  click.preventDefault();
-  const box = byId("timeline").getBoundingClientRect(), perPixel = document.body.dataset.total / box.width;
-  const row = (click.clientX - box.x) * perPixel;
+// The event at the pointer's frame, or a few pixels from it. A line below the timeline names it.
+function point({ clientX }) {
+  const box = timeline.getBoundingClientRect(), perPixel = document.body.dataset.total / box.width;
+  const row = (clientX - box.x) * perPixel;
   const away = (event) => Math.max(0, span(event)[0] - row, row - span(event)[1] - 1);
   const [nearest] = events.filter((event) => away(event) <= 8 * perPixel).sort((a, b) => away(a) - away(b));
-  if (nearest) location.hash = nearest.id;
+  byId("pointed").textContent = nearest ? `Event ${nearest.querySelector("h3 a").textContent}` : "No event here.";
+  timeline.style.cursor = nearest ? "pointer" : "";
+  return nearest;
+}
+
+// A click's position is rounded to a whole pixel, which may be another event's. The pointer's is not.
+let pointed = null;
+timeline.onpointermove = timeline.onpointerup = (pointer) => (pointed = point(pointer));
+timeline.onclick = (click) => {
+  click.preventDefault();
+  if (pointed) open(`#${pointed.id}`);
 };
-byId("gallery").onclick = ({ target }) => {
-  const link = target.closest("a[href^='#event']");
-  startRow = link && link.hash !== location.hash ? Number(link.dataset.row) : null;
-  if (link?.hash === location.hash) showRow(Number(link.dataset.row));
-};
+for (const link of all("a[href^='#event-']"))
+  if (!timeline.contains(link)) link.onclick = (click) => {
+    click.preventDefault();
+    open(link.hash, link.dataset.row ? Number(link.dataset.row) : null);
+  };
 byId("skip").onchange = follow;
-panel.oninput = ({ target }) => (target === position ? step(0) : save());
+panel.oninput = ({ target }) => (target === position ? step(0) : decide());
 
 const buttons = {
   back: () => step(-1), on: () => step(1), play: () => play(!timer),
-  previous: () => move(-1), next: () => move(1), close: () => (location.hash = "gallery"),
+  previous: () => move(-1), next: () => move(1), close: () => (location.hash = "closed"),
   toggle: () => byId("overlays").click(), export: exportCsv, print: () => print(),
 };
 for (const [id, act] of Object.entries(buttons)) byId(id).onclick = act;
+for (const button of all(".save")) button.onclick = saveCopy;
 
 const anywhere = {
   j: buttons.next, k: buttons.previous, o: buttons.toggle, t: () => byId("by-time").click(),
@@ -145,11 +195,12 @@ const anywhere = {
 const inEvent = {
   ArrowDown: buttons.next, ArrowUp: buttons.previous, Home: () => move(-Infinity), End: () => move(Infinity),
   ArrowLeft: buttons.back, ArrowRight: buttons.on, p: buttons.play, Escape: buttons.close,
-  c: () => save("confirmed"), x: () => save("rejected"),
+  c: () => decide("confirmed"), x: () => decide("rejected"),
 };
 document.onkeydown = (press) => {
   const act = anywhere[press.key] ?? (current && inEvent[press.key]);
-  if (!act || press.ctrlKey || press.metaKey || press.altKey || press.target === fields.note) return;
+  const typing = press.target === fields.note && press.key !== "Escape";
+  if (!act || press.ctrlKey || press.metaKey || press.altKey || typing) return;
   press.preventDefault();
   act();
 };

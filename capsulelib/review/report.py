@@ -1,113 +1,79 @@
-"""events.csv, and report.html: one file, whose size hardly grows with the recording."""
+"""report.html: one file, whose size hardly grows with the recording."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from capsulelib.data.files import digest, write_whole
-from capsulelib.data.frames import count_frames
-from capsulelib.review import events, gallery, pictures, scenes, table, timeline
+from capsulelib.data.frames import Recording
+from capsulelib.review import events, gallery, pictures, table, timeline
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
-PICTURED = 500  # events; the others are listed without pictures
-PLAYED, SHORTEST, LONGEST = 600, 3, 60  # frames that all events share, and that one gets
-CONTEXT = 2  # frames before and after an event
-ERRORS = 20
 
-
-def write(
-    input: Path,
-    out: Path,
+def page(
+    recording: Recording,
+    rows: pd.DataFrame,
+    found: pd.DataFrame,
     segmenter: Segmenter,
     estimator: DepthEstimator,
-    threshold: float = 0.5,
-    models: Mapping[str, str] | None = None,
-) -> None:
-    """From `out`/frames.csv. `threshold` is the detector's, and `models` says which ones ran."""
-    rows = table.read(out / "frames.csv")
-    found = events.find(rows, threshold)
-    listed = events.named(found, rows).to_csv(index=False, lineterminator="\r\n")
-    write_whole(out / "events.csv", listed.encode())
-
-    ranks, chosen = gallery.membership(found, len(rows)), gallery.choose(rows, found)
-    if "colour_layout" in rows:
-        rows = rows.join(scenes.movement(rows))
-    repeat = rows["repeat"].to_numpy() if "repeat" in rows else np.zeros(len(rows), bool)
-    clips = _clips(found, chosen, repeat)
-    shown = rows.loc[sorted(set(chosen).union(*clips.values()))]
-    keys = set(found["key"])
-    taken = pictures.take(input, shown[~table.unread(shown)], keys, segmenter, estimator)
-    described = rows.loc[sorted(set(shown.index).union(found[events.PLACES].to_numpy().flat))]
+    **run: object,
+) -> str:
+    """`run` has the detector's `threshold`, the `models`, and an `identity` for the decisions."""
+    ranks, unread = events.membership(found, len(rows)), table.unread(rows)
+    chosen = gallery.choose(rows, found)
+    clips = gallery.clips(rows, found, chosen)
+    shown = rows.index.isin(set(chosen).union(*clips.values())) & ~unread
+    taken = pictures.take(recording, rows[shown], set(found["key"]), segmenter, estimator)
+    described = rows[shown | rows.index.isin(found[events.PLACES].to_numpy().ravel())]
     frames = {
         row: cells | taken.get(row, {}) | {"row": row, "rank": ranks[row]}
-        for row, cells in described.fillna({"seconds": -1}).to_dict("index").items()
+        for row, cells in described.to_dict("index").items()
     }
-    promised = count_frames(input) if table.unread(rows).iloc[-1] else len(rows)
+    promised = recording.count() if unread.iloc[-1] else len(rows)
     total = max(len(rows), promised or 0)
-    page = _template().generate(
-        name=input.resolve().name,
-        identity=digest("", [out / "frames.csv"]),
+    return _template().render(
+        name=recording.path.resolve().name,
         total=total,
         open_ended=promised is None,
-        unread=total - int((~table.unread(rows)).sum()),
-        unusable=int(table.unusable(rows).sum()) if "usable" in rows else None,
-        repeats=int(repeat.sum()) if "repeat" in rows else None,
-        lost=np.setdiff1d(ranks[ranks > 0], ranks[~repeat]).tolist(),
-        errors=_errors(rows, input),
+        unread=total - int((~unread).sum()),
+        errors=_errors(rows),
+        unusable=int((rows["usable"] == 0).sum()),
+        repeats=int(rows["repeat"].sum()),
+        lost=np.setdiff1d(ranks[ranks > 0], ranks[~rows["repeat"]]).tolist(),
         paths=timeline.paths(rows, total),
         ticks=timeline.ticks(rows, total),
+        timed=rows["seconds"].notna().any(),
         width=timeline.BINS,
         frames=frames,
-        gallery=[frames[row] for row in chosen if row in taken],
+        gallery=[frames[row] | {"label": name} for row, name in chosen.items() if row in taken],
         events=found.to_dict("records"),
         clips={rank: [frames[r] for r in clip if r in taken] for rank, clip in clips.items()},
-        classes=table.classes(rows),
-        threshold=threshold,
+        classes=list(dict.fromkeys([*found["finding"], *(c for b in found["best"] for c in b)])),
         rule=events.RULE,
-        bleeding=events.BLEEDING,
-        models=models or {},
         version=version("capsulelib"),
+        **run,
     )
-    write_whole(out / "report.html", (part.encode(errors="replace") for part in page))
 
 
-def _clips(found: pd.DataFrame, chosen: list[int], repeat: np.ndarray) -> dict[int, list[int]]:
-    """By rank, the rows that an event plays: an even sample, and those in the gallery.
-
-    An event that is too long to play whole gives its pictures to frames that are no `repeat`.
-    """
-    each, count = np.clip(PLAYED // max(1, len(found)), SHORTEST, LONGEST), len(repeat)
-    clips = {}
-    for rank, (first, last, key) in enumerate(found[events.PLACES].to_numpy().tolist(), 1):
-        if rank <= PICTURED or key in chosen:
-            around = [*range(max(0, first - CONTEXT), min(count, last + CONTEXT + 1))]
-            if len(around) > each:
-                around = [row for row in around if not repeat[row]] or [key]
-            sample = around[:: -(-len(around) // each)]
-            clips[rank] = sorted({key, *sample, *(row for row in chosen if first <= row <= last)})
-    return clips
+def _errors(rows: pd.DataFrame) -> list[dict]:
+    """Every run of frames that share an error."""
+    runs = (rows["error"] != rows["error"].shift()).cumsum()
+    failed = rows[rows["error"] != ""].groupby(runs)
+    spans = failed["frame"].agg(["first", "last", "size"])
+    return spans.assign(error=failed["error"].first()).to_dict("records")
 
 
-def _errors(rows: pd.DataFrame, input: Path) -> list[tuple[str, int, str]]:
-    """The first few errors, each with its first frame and how many frames have it."""
-    failed = rows[rows["error"] != ""].groupby("error", sort=False)["frame"]
-    return [
-        (frame, count, _without_folders(error, [*frame.split("/")[::-1], input.name]))
-        for error, frame, count in failed.agg(["first", "size"]).head(ERRORS).itertuples()
-    ]
-
-
-def _without_folders(error: str, files: list[str]) -> str:
-    """An error from the name of its file on. The path before that may name the patient."""
-    if file := next((name for name in files if name in error), None):
-        error = file + error.rpartition(file)[2]
-    return "See frames.csv." if "/" in error or "\\" in error else error
+def _when(frame: Mapping[str, Any]) -> str:
+    """A file has only its name. A video's frame has its time, and the number that is its name."""
+    if np.isnan(frame["seconds"]):
+        return frame["frame"]
+    number = frame["frame"].removesuffix(".png")
+    name = f"frame {int(number)}" if number.isdecimal() else frame["frame"]
+    return f"{timeline.clock(frame['seconds'])}, {name}"
 
 
 def _template() -> jinja2.Template:
@@ -118,7 +84,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {
-        "clock": timeline.clock,
+        "when": _when,
         "count": "{:,}".format,
         "percent": "{:.1%}".format,
         "words": lambda name: name.replace("_", " "),

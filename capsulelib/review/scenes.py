@@ -1,4 +1,4 @@
-"""Which frames show the same place, by their colours and by the numbers in their names."""
+"""Which frames show the same place, by their colours, their times and their names."""
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,12 @@ import pandas as pd
 from capsulelib.data import change
 
 MEMORY = 3  # frames on each side of a cut: a capsule often swings away and back
-JUMP = 5  # times the usual step between frame numbers
+JUMP = 5  # frames: a longer step from one row to the next is a gap in the recording
+SLOWEST = 0.5  # seconds from frame to frame, for a capsule that saves its battery
+FAR = 1e6  # frames: the step to another series of names
 CELLS = 3 * change.GRID**2
 UNREAD = "~" * CELLS  # far from every layout
+NUMBERED = r"(?s)^(.*?)(\d{1,18})?[^\d/]*?(?:\.\w+)?$"  # a name's last number, and the text before
 
 
 def colour_layout(square: np.ndarray) -> str:
@@ -30,25 +33,31 @@ def cuts(layout: np.ndarray) -> np.ndarray:
     return np.min([change.between(a, b) for a in before for b in after], axis=0)
 
 
-def movement(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each frame's `change` from the one before, where that is known, and if it is a `repeat`."""
-    layout, stretch = layouts(rows), stretches(rows["frame"])
-    read = rows["colour_layout"] != ""
-    known = read & read.shift(fill_value=False) & (np.diff(stretch, prepend=0) == 0)
-    steps = change.between(layout, np.roll(layout, 1, axis=0)).clip(max=1)
-    return pd.DataFrame(
-        {"change": np.where(known, steps, np.nan), "repeat": read & change.repeats(layout, stretch)}
-    )
-
-
-def stretches(names: pd.Series) -> np.ndarray:
-    """For each frame, the number of its unbroken stretch of the recording.
-
-    A stretch ends where the last number in the names jumps, or where the text before it changes.
-    """
-    parts = names.str.extract(r"(?s)^(.*?)(\d{1,18})?[^\d/]*?(?:\.\w+)?$")
-    step = parts[1].astype(float).diff().where(same := parts[0] == parts[0].shift())
-    usual = step[step > 0].quantile(0.5, interpolation="lower")
+def positions(rows: pd.DataFrame) -> np.ndarray:
+    """Each row's place in the recording, in frames. Missing frames count, by name or by time."""
+    series, number = rows["frame"].str.extract(NUMBERED).T.to_numpy()
+    same = pd.Series(series).eq(pd.Series(series).shift())
+    named = pd.Series(number).astype(float).diff().where(same)
+    usual = named[named > 0].quantile(0.5, interpolation="lower")
     # Missing frames can be told from a lower frame rate only where there are several steps.
-    usual = usual if (step == usual).sum() > 1 else 1
-    return (~same | (step > JUMP * usual)).cumsum().to_numpy()
+    named /= usual if (named == usual).sum() > 1 else 1
+    timed = rows["seconds"].diff().reset_index(drop=True)
+    timed /= max(SLOWEST, timed.fillna(0).median())
+    return np.fmax(np.fmax(named, timed), 1).clip(upper=FAR).where(same, FAR).cumsum().to_numpy()
+
+
+def locate(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, with each one's `position`, and the number of its unbroken `stretch`.
+
+    `change` is that of the view since the frame before. A `repeat` shows an earlier frame's view.
+    """
+    position, layout = positions(rows), layouts(rows)
+    gap, read = np.diff(position, prepend=-FAR) > JUMP, rows["colour_layout"] != ""
+    known = read & read.shift(fill_value=False) & ~gap
+    steps = change.between(layout, np.roll(layout, 1, axis=0)).clip(max=1)
+    return rows.assign(
+        position=position,
+        stretch=gap.cumsum(),
+        change=np.where(known, steps, np.nan),
+        repeat=read & change.repeats(layout, gap.cumsum()),
+    )

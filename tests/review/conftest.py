@@ -4,7 +4,7 @@ import pytest
 
 from capsulelib.data import phantom
 
-CLASSES = ["blood", "angiectasia", "erosion", "ulcer", "lymphangiectasia"]
+CLASSES = ["blood", "angiectasia", "erosion", "ulcer", "polyp", "lymphangiectasia"]
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,16 @@
 import json
+import re
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib import engine
-from capsulelib.data import phantom, view
-from capsulelib.device.generate import c_array
+from capsulelib.data import phantom
 from capsulelib.errors import CapsuleError
-from capsulelib.pipeline import conformal
-from capsulelib.tasks.bleeding import shipped
+from capsulelib.pipeline import calibration, conformal
+from capsulelib.review.calibrate import check_healthy
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def healthy(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fitted(capsule, healthy, tmp_path_factory):
     path = tmp_path_factory.mktemp("calibration") / "camera.json"
-    assert capsule("calibrate", healthy, "--out", path, "--false-alarms", 0.2) == 0
+    assert capsule("calibrate", healthy, "--out", path, "--false-alarms", 0.2, "--force") == 0
     return path
 
 
@@ -81,18 +81,56 @@ def test_other_weights_and_other_files_are_refused(capsule, healthy, fitted, tmp
     assert capsys.readouterr().err.count("not a file from") == 2 and mine.read_text() == "[]"
 
 
-@pytest.mark.parametrize("logit", [-2.3, 0.0, 1.7])
-def test_a_model_with_a_moved_threshold_marks_what_lay_over_it(logit):
-    model = engine.load(shipped.DEFAULT)
-    frames = [view.shrink(phantom.render(i, category="blood").image) for i in range(3)]
-    before, after = (engine.run(m, frames).logits for m in (model, model.with_threshold(logit)))
-    assert 0 < (after > 0).mean() < 1
-    np.testing.assert_array_equal(after > 0, before > logit)
+def test_a_diseased_set_is_refused_with_its_worst_frames(capsule, tmp_path, capsys):
+    for number in range(10):
+        image = phantom.render(number, 0, 96, "healthy").image
+        if number % 2:  # a pool of blood over two thirds of the view
+            image = np.where(np.arange(96)[:, None, None] > 32, image * [0.8, 0.15, 0.15], image)
+        Image.fromarray(image.astype(np.uint8)).save(tmp_path / f"{number}.png")
+    out = tmp_path / "c.json"
+    options = "calibrate", tmp_path, "--out", out, "--false-alarms", 0.2
+    assert capsule(*options) == 2 and not out.exists()
+    named = re.findall(r"(\d)\.png: score", capsys.readouterr().err)
+    assert sorted(named[:5]) == list("13579")
+    assert capsule(*options, "--force") == 0 and out.exists()
 
 
-def test_the_firmware_gets_both_thresholds(capsule, fitted, tmp_path):
-    assert capsule("firmware", "generate", "--out", tmp_path, "--calibration", fitted) == 0
-    content, source = json.loads(fitted.read_text()), (tmp_path / "main" / "models.c").read_text()
-    moved = engine.load(shipped.DEFAULT).with_threshold(content["bleeding"]["threshold"])
-    assert c_array(moved.blob) in source
-    assert f"(const app_policy){{{content['triage']['threshold']}," in source
+@pytest.mark.parametrize("count", [19, 60, 450])
+def test_mild_alarms_of_an_unlike_camera_pass_and_lesions_do_not(count):
+    def scores(logits):
+        return pd.DataFrame({"frame": "a", "anomaly": 1 / (1 + np.exp(-logits)), "blood": 0.03})
+
+    # A third of this camera's healthy frames are over the default threshold.
+    healthy = np.array([NormalDist(-0.6, 1.4).inv_cdf((i + 0.5) / count) for i in range(count)])
+    check_healthy(scores(healthy))
+    for diseased in (healthy + 1.5, np.where(np.arange(count) % 4, healthy - 3, 4)):
+        with pytest.raises(CapsuleError, match="do not look healthy"):
+            check_healthy(scores(diseased))
+
+
+@pytest.mark.parametrize(
+    "change, named",
+    [
+        ({"anomaly": {"threshold": "0,5", "weights": ["a"]}}, 'anomaly.threshold.* is "0,5"'),
+        ({"anomaly": {"threshold": 7, "weights": ["a"]}}, "anomaly.threshold.* 0 to 1"),
+        ({"anomaly": {"threshold": True, "weights": ["a"]}}, "anomaly.threshold.* true"),
+        ({"anomaly": {"threshold": np.nan, "weights": ["a"]}}, "anomaly.threshold.* NaN"),
+        ({"anomaly": {"weights": ["a"]}}, "anomaly.threshold.* missing"),
+        ({"anomaly": {"threshold": 0.5}}, "anomaly.weights"),
+        ({"anomaly": 0.5}, 'field "anomaly"'),
+        ({"format_version": "1"}, "format_version"),
+        ({"format_version": 2}, "newer format"),
+        ({"format": "other"}, 'field "format"'),
+    ],
+)
+def test_a_faulty_calibration_is_told_by_its_field(tmp_path, change, named):
+    stored = {"format": "capsulelib.calibration", "format_version": 1}
+    stored["anomaly"] = {"threshold": 0.25, "weights": ["a"]}
+    (path := tmp_path / "c.json").write_text(json.dumps(stored), encoding="utf-8-sig")
+    assert calibration.threshold(path, "anomaly", ["a"]) == 0.25
+    path.write_text(json.dumps(stored | change))
+    with pytest.raises(CapsuleError, match=named):
+        calibration.threshold(path, "anomaly", ["a"])
+    path.write_text('{\n"format": ,}')
+    with pytest.raises(CapsuleError, match="line 2"):
+        calibration.threshold(path, "anomaly", ["a"])

@@ -8,25 +8,57 @@ from capsulelib.data import change
 from capsulelib.review import events, gallery, scenes, timeline
 
 
+def find(rows, **options):
+    return events.find(scenes.locate(rows), **options)
+
+
 def listed(rows, **options):
-    return events.find(rows, **options)[["first", "last", "finding"]].to_numpy().tolist()
+    return find(rows, **options)[["first", "last", "finding"]].to_numpy().tolist()
 
 
-def test_without_classes_findings_are_grouped_ranked_and_cut():
-    score, blood = np.zeros((2, 1000))
-    score[[10, 16, 30]], blood[31], score[400:700] = (0.6, 0.7, 0.55), 0.25, 0.52
-    score[31] = 0.4
-    found = events.events(score, blood)[["first", "last", "key"]].to_numpy().tolist()
-    assert found == [[30, 31, 31], [10, 16, 16], [400, 649, 400], [650, 699, 650]]
-    assert events.events(score * 0, blood * 0).empty
+def test_either_model_opens_an_event_alone(rows_of):
+    rows = rows_of(300, (10, 12, "blood", 0.8), (100, 102, "ulcer", 0.99))
+    rows.loc[200:221, "bleeding_fraction"] = 0.5
+    rows.loc[210, "bleeding_fraction"] = 0.6
+    assert listed(rows) == [[200, 221, "blood"], [10, 12, "blood"], [100, 102, "ulcer"]]
+    assert find(rows).loc[0, ["key", "bleeding_fraction"]].tolist() == [210, 0.6]
 
 
-def test_a_lesion_inside_a_bleed_is_its_own_event_and_a_flicker_is_not(rows_of):
-    rows = rows_of(200, (10, 150, "blood", 0.99), (60, 80, "angiectasia", 0.999))
-    rows.loc[30, ["p_blood", "p_erosion"]] = 0.4, 0.6
-    rows.loc[[20, 40], ["anomaly_score", "bleeding_fraction"]] = [[0.995, 0.1], [0.9, 0.6]]
-    assert listed(rows) == [[10, 59, "blood"], [81, 150, "blood"], [60, 80, "angiectasia"]]
-    assert events.find(rows).loc[0, ["key", "bleeding_fraction"]].tolist() == [20, 0.6]
+def test_specks_of_mask_on_healthy_frames_open_no_event(rows_of):
+    rows = rows_of(450).assign(bleeding_fraction=np.resize([0, 0.02, 0.06], 450))
+    assert listed(rows) == []
+    assert events.named(find(rows), rows).empty
+
+
+def test_one_bleed_is_one_event_whatever_the_scene_the_class_or_a_short_gap(rows_of):
+    rows = rows_of(300, (10, 50, "blood", 0.99), (60, 70, "angiectasia", 0.999))
+    rows.loc[[*range(51, 65), *range(80, 150), *range(200, 210)], "bleeding_fraction"] = 0.3
+    rows.loc[100:, "colour_layout"] = np.resize(["b" * 48, "bc" * 24], 200)
+    rows["frame"] = [f"a_{i + 12 * (i > 120)}.jpg" for i in range(300)]
+    assert listed(rows) == [[10, 149, "blood"], [200, 209, "blood"]]
+    assert events.named(find(rows), rows)["also"].tolist() == ["angiectasia", ""]
+    rows["frame"] = [f"a_{i + 500 * (i > 120)}.jpg" for i in range(300)]
+    assert len(listed(rows)) == 3
+
+
+def test_a_red_ulcer_keeps_its_name_and_ranks_with_blood(rows_of):
+    rows = rows_of(200, (10, 40, "ulcer", 0.8), (100, 110, "angiectasia", 0.999))
+    rows.loc[20:22, "bleeding_fraction"] = 0.2
+    assert listed(rows) == [[10, 40, "ulcer"], [100, 110, "angiectasia"]]
+    assert find(rows)["best"][0].keys() == {"ulcer", "blood"}
+
+
+def test_a_lasting_change_of_class_splits_an_event_and_a_flicker_is_only_listed(rows_of):
+    rows = rows_of(99, (10, 59, "ulcer", 0.99), (60, 80, "polyp", 0.9))
+    rows.loc[30, ["finding", "p_ulcer", "p_erosion"]] = "erosion", 0.4, 0.6
+    assert listed(rows) == [[10, 59, "ulcer"], [60, 80, "polyp"]]
+    assert find(rows)["best"][0]["erosion"] == 30
+
+
+def test_a_detector_with_no_classes_gives_anomalies_and_the_segmenter_blood(rows_of):
+    rows = rows_of(99, (10, 19, "ulcer", 0.9)).filter(regex="^(?!p_)").assign(finding="")
+    rows.loc[50:52, "bleeding_fraction"] = 0.3
+    assert listed(rows) == [[50, 52, "blood"], [10, 19, "anomaly"]]
 
 
 def test_a_new_scene_splits_an_event_and_a_glance_away_does_not(rows_of):
@@ -35,12 +67,11 @@ def test_a_new_scene_splits_an_event_and_a_glance_away_does_not(rows_of):
     assert listed(rows) == [[10, 29, "ulcer"], [30, 49, "ulcer"]]
 
 
-@pytest.mark.parametrize("classes", [True, False])
-def test_a_jump_in_the_names_splits_an_event(rows_of, classes):
-    rows = rows_of(20, (0, 19, "blood", 0.999))
-    rows["frame"] = [f"a1_{i + 500 * (i > 7)}.jpg" for i in range(20)]
-    rows = rows if classes else rows.iloc[:, :6]
-    assert [span[:2] for span in listed(rows)] == [[0, 7], [8, 19]]
+def test_a_jump_in_the_names_or_the_times_splits_an_event(rows_of):
+    rows, late = rows_of(20, (0, 19, "ulcer", 0.999)), np.arange(20) > 7
+    named = rows.assign(frame=[f"a1_{i}.jpg" for i in np.arange(20) + 500 * late])
+    for broken in (named, rows.assign(seconds=rows["seconds"] + 60 * late)):
+        assert [span[:2] for span in listed(broken)] == [[0, 7], [8, 19]]
 
 
 @pytest.mark.parametrize(
@@ -55,15 +86,15 @@ def test_a_jump_in_the_names_splits_an_event(rows_of, classes):
         (f"{'9' * 400}.png", [1]),
     ],
 )
-def test_stretches(names, expected):
-    assert scenes.stretches(pd.Series(names.split())).tolist() == expected
+def test_stretches(rows_of, names, expected):
+    rows = rows_of(len(expected)).assign(frame=names.split(), seconds=np.nan)
+    assert scenes.locate(rows)["stretch"].tolist() == expected
 
 
-def test_events_follow_the_threshold_and_leave_out_unusable_frames(rows_of):
+def test_events_follow_the_threshold_and_not_usable(rows_of):
     rows = rows_of(90, (10, 19, "ulcer", 0.3), (50, 59, "ulcer", 0.0101), (80, 89, "blood", 0.99))
     rows.loc[80:, "usable"] = 0
-    assert listed(rows, threshold=0.01) == [[10, 19, "ulcer"]]
-    assert events.named(events.find(rows_of(9)), rows).empty
+    assert listed(rows, threshold=0.01) == [[80, 89, "blood"], [10, 19, "ulcer"]]
 
 
 def test_smoothing_finds_the_best_of_all_paths():
@@ -81,7 +112,7 @@ def test_the_gallery_has_every_key_frame_and_no_two_alike(rows_of):
     rows["colour_layout"] = ["".join(word) for word in letters]
     rows.loc[[500, 550], ["anomaly_score", "colour_layout"]] = 0.4, "c" * 48
     rows.loc[590, ["anomaly_score", "usable"]] = 0.45, 0
-    chosen = gallery.choose(rows, events.find(rows))
+    chosen = list(gallery.choose(scenes.locate(rows), find(rows)))
     assert chosen[:2] == [0, 450] and sum(row < 400 for row in chosen) == gallery.EACH
     assert 500 in chosen and not {550, 590} & set(chosen)
 
@@ -101,17 +132,28 @@ def test_a_stall_joins_the_sightings_of_one_lesion(rows_of):
     assert listed(rows)[:2] == [[10, 103, "ulcer"], [200, 203, "ulcer"]]
 
 
+def test_a_stall_does_not_join_sightings_that_are_far_apart(rows_of):
+    rows = rows_of(400, (10, 13, "ulcer", 0.999), (300, 303, "ulcer", 0.99))
+    assert len(listed(rows.assign(colour_layout="h" * 48))) == 2
+
+
+def test_the_player_takes_no_context_from_beyond_a_gap(rows_of):
+    rows = rows_of(30, (10, 12, "ulcer", 0.999))
+    rows["frame"] = [f"{i + 500 * (i > 8) + 500 * (i > 12)}.jpg" for i in range(30)]
+    assert gallery.clips(scenes.locate(rows), find(rows), {}) == {1: [9, 10, 11, 12]}
+
+
 def test_a_slow_drift_a_gap_and_an_unread_frame_are_no_repeats(rows_of):
     words = ["i" * 5 * n + "h" * (48 - 5 * n) for n in (0, 1, 2, 3, 4, 4, 4, 4, 4)]
     rows = rows_of(9).assign(colour_layout=words)
     rows.loc[5:6, "colour_layout"], rows.loc[8, "frame"] = "", "000900.png"
-    found = scenes.movement(rows)
+    found = scenes.locate(rows)
     assert found.index[found["repeat"]].tolist() == [1, 2, 4]
     assert found["change"].dropna().to_dict() == dict.fromkeys([1, 2, 3, 4], 5 / change.UNRELATED)
 
 
 def test_ticks_stand_at_their_frames(rows_of):
     assert timeline.ticks(rows_of(1000), 1000)[:2] == [(0.0005, "0:00:00"), (0.3005, "0:01:00")]
-    untimed = rows_of(1318).assign(seconds=np.nan)
-    assert [label for _, label in timeline.ticks(untimed, 1318)] == ["0", "500", "1,000"]
-    assert timeline.clock(3599.9996) == "1:00:00.000"
+    files = rows_of(8).assign(seconds=np.nan, frame=[f"a_{70 + i}.jpg" for i in range(8)])
+    assert timeline.ticks(files, 8)[:2] == [(0.0625, "70"), (0.3125, "72")]
+    assert [timeline.clock(time) for time in (3599.9996, 1.001)] == ["0:59:59.999", "0:00:01.001"]

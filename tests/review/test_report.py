@@ -1,32 +1,50 @@
+import io
 import json
-import shutil
+import runpy
+from base64 import b64decode
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from capsulelib.review import bench, report
+from capsulelib.data.frames import Recording
+from capsulelib.pipeline.outputs import Folder
+from capsulelib.review import pictures
 from capsulelib.review.analysis import Review
-from capsulelib.tasks.anomaly import shipped
 
 ODD = '=1+1 {{ data }} <img src=x onerror="throw 1"><!--<script>.png'
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 @pytest.fixture(scope="module")
-def automata():
-    return Review().segmenter, Review().estimator
+def review():
+    return Review()
 
 
 @pytest.fixture(scope="module")
-def address(recording, rows_of, automata, tmp_path_factory):
-    """Event 1 is blood, with its key frame at its start. Event 2, an ulcer, comes right after."""
+def report_of(recording, review, tmp_path_factory):
+    """The address of the report that follows from these rows of frames.csv."""
+
+    def write(rows, input=recording):
+        out = tmp_path_factory.mktemp("report")
+        rows.to_csv(out / "frames.csv", index=False)
+        review.finish(Recording.of(input), Folder(out))
+        return (out / "report.html").as_uri()
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def address(rows_of, report_of):
+    """Event 1 is blood, with its key frame at 20, and a glimpse of an ulcer. Event 2 is next."""
     marks = (5, 39, "blood", 0.99), (40, 44, "ulcer", 0.999), (1, 3, "erosion", 0.99)
-    rows, out = rows_of(60, *marks), tmp_path_factory.mktemp("report")
+    rows = rows_of(60, *marks)
     rows.loc[20:24, "bleeding_fraction"], rows.loc[57:, "usable"] = 0.25, 0
-    rows.to_csv(out / "frames.csv", index=False)
-    report.write(recording, out, *automata)
-    return (out / "report.html").as_uri()
+    rows.loc[20, "bleeding_fraction"] = 0.3
+    rows.loc[30, ["finding", "p_blood", "p_ulcer"]] = "ulcer", 0.4, 0.6
+    return report_of(rows)
 
 
 def opened(page, number):
@@ -46,38 +64,120 @@ def test_a_video_from_the_command_to_the_page(capsule, recording, browser_page, 
     browser_page.goto((tmp_path / "report.html").as_uri() + "#event-1")
     assert browser_page.get_by_text("Not for diagnosis").is_visible()
     widths = browser_page.eval_on_selector_all("#event-1 img", "x => x.map(i => i.naturalWidth)")
-    assert widths == [96] * 3  # frame, mask and depth
+    assert len(widths) == 2 and min(widths) > 90  # the frame, and its depth
+    outline = browser_page.eval_on_selector("#event-1 path.mask", "x => getComputedStyle(x).fill")
+    assert outline == "none" and "solid outline" in browser_page.inner_text("#panel")
     for checksum in json.loads((tmp_path / "run.json").read_bytes())["weights"]:
         assert checksum[:12] in browser_page.inner_text("footer")
+
+    (tmp_path / "events.csv").write_text("corrected by hand")
+    assert capsule("review", recording, "--out", tmp_path, "--threshold", 0.4) == 2
+    assert capsule("review", recording, "--out", tmp_path) == 0
+    assert (tmp_path / "events.csv").read_text() == "corrected by hand"
 
 
 def test_the_gallery_timeline_and_player_lead_to_the_right_frames(address, browser_page):
     (page := browser_page).goto(address)
     assert "Unusable: 3 (5.0%)" in page.inner_text("#summary")
-    picture, box = (page.locator(f"#frame-5 {x}").bounding_box() for x in ("img", ".box"))
-    assert (box["x"] - picture["x"]) / picture["width"] == pytest.approx(0.25, abs=0.01)
-    assert (box["y"] - picture["y"]) / picture["height"] == pytest.approx(0.5, abs=0.01)
+    assert not page.locator("#unusable").count()
+    picture, box = (page.locator(f"#frame-40 {x}").bounding_box() for x in ("img", ".box"))
+    assert (box["x"] - picture["x"]) / picture["width"] == pytest.approx(0.25, abs=0.03)
+    assert (box["y"] - picture["y"]) / picture["height"] == pytest.approx(0.5, abs=0.03)
     width = page.locator("#timeline").bounding_box()["width"]
-    page.click("#timeline", position={"x": width * 39.5 / 60, "y": 60})
-    assert "0:00:01.000, frame 5:" in opened(page, 1)
-    assert "blood on up to 25.0%" in page.inner_text("#event-1")
+    page.click("#timeline", position={"x": width * 52 / 60, "y": 60})
+    assert page.inner_text("#pointed") == "No event here."
+    for _ in range(2):  # the second click finds it open, and out of sight
+        page.click("#timeline", position={"x": width * 39.9 / 60, "y": 60})
+        assert "0:00:04.000, frame 20:" in opened(page, 1)
+        assert page.evaluate("scrollY") > 500
+    assert "blood on up to 30.0%" in page.inner_text("#event-1")
     page.keyboard.press("ArrowRight")
-    assert "0:00:01.200, frame 6:" in opened(page, 1)
+    assert "0:00:04.200, frame 21:" in opened(page, 1)
     page.click("#play")
-    page.wait_for_selector("#event-1 img.overlay")  # the first mask
+    page.wait_for_selector("#showing:has-text('frame 21:')", state="detached")
     page.keyboard.press("o")
     assert not page.locator(".overlay:visible").count()
     page.keyboard.press("j")
     assert "frame 40:" in opened(page, 2) and page.inner_text("#play") == "Play"
     page.go_back()
-    assert "frame 5:" in opened(page, 1)
+    assert "frame 20:" in opened(page, 1)
     page.keyboard.press("t")
     page.keyboard.press("k")
     assert "frame 1:" in opened(page, 3)
+    page.keyboard.press("Escape")
+    page.wait_for_selector("#panel", state="hidden")
+    assert -1 < page.locator("#event-3").bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_the_filter_keeps_a_lesion_that_shares_an_event(address, browser_page):
+    (page := browser_page).goto(address)
     page.check("[name=finding][value=ulcer]")
-    assert page.locator("#gallery b:visible").all_inner_texts() == ["ulcer"]
-    page.click("#gallery a:visible")
-    assert "frame 40:" in opened(page, 2) and page.locator("article:visible").count() == 1
+    assert set(page.locator("#gallery b:visible").all_inner_texts()) == {"ulcer"}
+    assert page.locator("#frame-30").is_visible() and page.locator("article:visible").count() == 2
+    page.click("#event-1 h3 a")
+    assert "frame 30:" in opened(page, 1)
+
+
+def test_a_saved_copy_holds_the_decisions_in_another_browser(address, browser_page, tmp_path):
+    (page := browser_page).goto(f"{address}#event-2")
+    assert not page.locator(".unshared:visible").count()
+    page.keyboard.press("c")
+    page.fill("[name=note]", note := '</p></script><img src=x onerror="throw 1">')
+    with page.expect_download() as download:
+        page.click("#panel .unshared .save")
+    download.value.save_as(copy := tmp_path / "copy.html")
+    page.check("[value=rejected]")  # the copy shows its own decision, even in this browser
+    browser = page.context.browser
+    for other in (browser.new_page(java_script_enabled=False), browser.new_page(), page):
+        other.goto(copy.as_uri())
+        assert other.inner_text("#tally") == "Confirmed: 1. Rejected: 0. Undecided: 2."
+        assert (
+            note in other.inner_text("#event-2") and not other.locator(".unshared:visible").count()
+        )
+    page.click("#event-2 h3 a")
+    assert "frame 40:" in opened(page, 2) and page.input_value("[name=note]") == note
+
+
+def test_files_go_by_their_names_and_the_player_pauses_at_a_gap(
+    scenes, rows_of, report_of, browser_page, tmp_path
+):
+    names = [f"a_{number}.png" for number in (700, 701, 702, 715, 716, 717)]
+    for name in names:
+        Image.fromarray(scenes["blood"]).save(tmp_path / name)
+    rows = rows_of(6, (0, 5, "blood", 0.99)).assign(frame=names, seconds=np.nan, usable=0)
+    (page := browser_page).goto(report_of(rows, tmp_path) + "#event-1")
+    assert "6 (100.0%) of the frames are unusable" in page.inner_text("#unusable")
+    assert "a_700.png:" in opened(page, 1) and "frame 0" not in page.inner_text("body")
+    page.click("#play")
+    page.wait_for_selector("#showing:has-text('after a gap in the recording. a_715.png')")
+    assert page.inner_text("#play") == "Play"
+
+
+def test_every_unread_frame_is_listed(rows_of, report_of, browser_page):
+    rows = rows_of(60)
+    rows.loc[:49, ["anomaly_score", "colour_layout"]] = np.nan, ""
+    rows.loc[:49, "error"] = [f"fault {min(number, 40)}" for number in range(50)]
+    browser_page.goto(report_of(rows))
+    listed = browser_page.locator("#problems li").all_inner_texts()
+    assert len(listed) == 41 and listed[-1] == "000040.png to 000049.png (10 frames): fault 40"
+
+
+@pytest.mark.parametrize("border, place", [(0, (2, 2)), (0, (250, 320)), (60, (70, 20))])
+@pytest.mark.parametrize("text", ["JD", "Jane Doe 1950"])
+def test_a_name_beside_the_field_of_view_is_not_shown(
+    scenes, review, tmp_path, border, place, text
+):
+    line = np.linspace(-1, 1, 336)
+    round_view = np.asarray(Image.fromarray(scenes["blood"]).resize((336, 336))) // [1, 1, 2]
+    round_view = round_view * (np.hypot(line, line[:, None]) < 1)[..., None]
+    frame = Image.fromarray(np.pad(round_view, [(border,), (border,), (0,)]).astype(np.uint8))
+    ImageDraw.Draw(frame).text(place, text, fill=(255, 255, 255))
+    frame.save(path := tmp_path / "0.jpg", quality=90)
+    rows = pd.DataFrame({"frame": ["0.jpg"], "bleeding_fraction": 0, "anomaly": 0})
+    taken = pictures.take(Recording.of(path), rows, [], review.segmenter, review.estimator)
+    shown = np.asarray(Image.open(io.BytesIO(b64decode(taken[0]["image"].partition(",")[2]))))
+    assert shown[..., 2].max() < 160 < np.asarray(frame)[..., 2].max()  # only the text is so blue
+    assert shown[..., 0].sum() > 0.95 * round_view[..., 0].sum()
 
 
 def test_decisions_survive_a_reload_and_are_exported_and_printed(address, browser_page):
@@ -101,14 +201,10 @@ def test_decisions_survive_a_reload_and_are_exported_and_printed(address, browse
     assert all(text in page.inner_text("#event-2") for text in ("(rejected)", note))
 
 
-def test_skipping_repeats_says_what_it_saves_and_loses(
-    recording, rows_of, automata, browser_page, tmp_path
-):
+def test_skipping_repeats_says_what_it_saves_and_loses(rows_of, report_of, browser_page):
     rows = rows_of(60, (10, 29, "blood", 0.99), (40, 42, "ulcer", 0.999))
     rows.loc[20:49, "colour_layout"] = "g" * 16 + "h" * 32
-    rows.to_csv(tmp_path / "frames.csv", index=False)
-    report.write(recording, tmp_path, *automata)
-    (page := browser_page).goto((tmp_path / "report.html").as_uri() + "#event-1")
+    (page := browser_page).goto(report_of(rows) + "#event-1")
     said = page.inner_text("#repeats")
     assert "saves 29 (48.3%) of the frames, and loses 1 of the 2 events: 2." in said
     stalled = "(area, x) => area.isPointInFill(new DOMPoint(20 * x + 10, 110))"
@@ -121,15 +217,16 @@ def test_skipping_repeats_says_what_it_saves_and_loses(
     assert "frame 40:" in opened(page, 2)
 
 
-def test_the_page_fits_a_phone_and_reads_without_scripts(address, browser_page):
+def test_the_page_fits_a_phone_either_way_and_reads_without_scripts(address, browser_page):
     browser = browser_page.context.browser
-    for scripts in (True, False):
-        page = browser.new_page(java_script_enabled=scripts, viewport={"width": 360, "height": 700})
-        page.goto(address)
+    for width, height, scripts in [(320, 568, True), (568, 320, True), (667, 375, False)]:
+        size = {"width": width, "height": height}
+        (page := browser.new_page(java_script_enabled=scripts, viewport=size)).goto(address)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
         page.click("#frame-40 a")
-        assert "3 events" in page.inner_text("#summary")
-        assert page.locator("#event-2 .screen").bounding_box()["width"] > 300
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.wait_for_selector("#event-2:target" + " #panel" * scripts)
+        assert 240 < page.locator("#event-2 .player").bounding_box()["height"] < height
+        assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
 def test_names_stay_text_and_errors_show_without_paths(capsule, scenes, browser_page, tmp_path):
@@ -143,7 +240,7 @@ def test_names_stay_text_and_errors_show_without_paths(capsule, scenes, browser_
     browser_page.goto((out / "report.html").as_uri())
     assert browser_page.inner_text("h1") == "Review of <b>frames"
     assert ODD in browser_page.inner_text("#event-1")
-    assert "</script><i>.jpg: script><i>.jpg" in browser_page.inner_text("#problems")
+    assert "</script><i>.jpg: " in browser_page.inner_text("#problems")
 
 
 def test_all_that_a_cut_off_video_lost_is_counted(capsule, recording, tmp_path):
@@ -160,39 +257,15 @@ def test_a_recording_with_no_readable_frame_gets_its_report(capsule, tmp_path):
     assert pd.read_csv(out / "events.csv").empty
 
 
-def test_a_released_folder_opens_with_the_models_that_wrote_it(capsule, recording, tmp_path):
-    first = Review().released()
-    options = "--weights", shipped.PATCH_CLASSIFIER, "--bleeding-weights", first.bleeding_weights
-    assert capsule("review", recording, "--out", tmp_path, *options) == 0
-    record, table = json.loads((tmp_path / "run.json").read_bytes()), tmp_path / "frames.csv"
-    assert record.keys() - {"checksum", "files"} == {
-        "format_version",
-        "input",
-        "weights",
-        "columns",
-    }
-    del record["checksum"], record["files"]
-    (tmp_path / "run.json").write_text(json.dumps(record))
-    found, written = pd.read_csv(tmp_path / "events.csv"), table.stat().st_mtime_ns
-    (tmp_path / "events.csv").unlink()
-    assert capsule("review", recording, "--out", tmp_path) == 0
-    assert table.stat().st_mtime_ns == written and list(pd.read_csv(table))[-1] == "error"
-    assert found["finding"][0] == "blood" and found.equals(pd.read_csv(tmp_path / "events.csv"))
-
-
-def test_a_hundred_thousand_frames_make_a_small_page(recording, automata, browser_page, tmp_path):
-    score = np.random.default_rng(0).random(100_000) * 0.505
-    score[[77_777, 30]] = 0.99, 0.98
-    rows = pd.DataFrame({"anomaly_score": score, "bleeding_fraction": 0.0, "error": ""})
-    rows.assign(frame=rows.index, seconds=rows.index / 5).to_csv(tmp_path / "frames.csv")
-    report.write(recording, tmp_path, *automata)
-    assert (tmp_path / "report.html").stat().st_size < 2_000_000
-    browser_page.goto(shutil.move(tmp_path / "report.html", tmp_path / "alone.html").as_uri())
+def test_a_hundred_thousand_frames_make_a_small_page(rows_of, report_of, browser_page):
+    rows = rows_of(100_000, (77_777, 77_777, "ulcer", 0.99), (30, 30, "ulcer", 0.98))
+    browser_page.goto(report_of(rows))
+    assert len(browser_page.content()) < 2_000_000
     assert "Key frame: 4:19:15.400, frame 77777" in browser_page.inner_text("#event-1")
 
 
-def test_the_benchmark_records_its_ratios():
-    record = bench.ratios(frames=4, clip=2, repeats=1)
+def test_the_speed_benchmark_records_its_ratios():
+    record = runpy.run_path(BENCHMARKS / "review_speed.py")["ratios"](frames=4, clip=2, repeats=1)
     seconds = record["seconds"]
     assert record["review_over_ffmpeg"] == round(seconds["review"] / seconds["ffmpeg"], 2)
     assert record["track_over_review"] == round(seconds["track"] / seconds["review"], 2)

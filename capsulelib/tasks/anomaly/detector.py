@@ -1,5 +1,6 @@
 """Anomaly scores, classes and boxes for a user's frames. The default model needs no torch."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,21 +12,21 @@ from numpy.typing import ArrayLike
 
 from capsulelib.data import view
 from capsulelib.data.files import sha256
-from capsulelib.data.images import as_rgb
+from capsulelib.data.view import View
 from capsulelib.errors import CapsuleError
-from capsulelib.models import findings
-from capsulelib.models.findings import ANOMALY, CLASSES, LESIONS, UNUSABLE
-from capsulelib.pipeline.analysis import Analysis
-from capsulelib.tasks.anomaly import backends
+from capsulelib.models.findings import ANOMALY, CLASSES, LESIONS, box, likeliest
+from capsulelib.pipeline.analysis import BOX, Analysis
+from capsulelib.tasks.anomaly import backends, quality
 
 DECODED = 224  # the side of the frames that the detectors with classes learned from
+CLASS_COLUMNS = ("finding", *(f"p_{name}" for name in CLASSES), *BOX, "usable")
 
 
 class Finding(NamedTuple):
-    """What a detector says of a frame. One that knows no classes gives only the first two."""
+    """What a detector says of a frame. One that knows no classes gives no name, classes or box."""
 
     score: float  # from 0 to 1. It ranks frames, and is not the chance of a disease
-    anomaly: bool  # the frame is usable, and its score is over the threshold
+    anomaly: bool  # the score is over the threshold, whether or not the frame is usable
     name: str = ""  # of an anomaly's likeliest class
     classes: dict[str, float] = {}  # the score of each class
     box: tuple[int, ...] | None = None  # of an anomaly: left, top, right and bottom, in pixels
@@ -43,47 +44,45 @@ class Detector:
     ) -> None:
         if not 0 <= threshold <= 1:
             raise CapsuleError(f"The threshold of a score lies from 0 to 1, not at {threshold}.")
-        self.backend = backends.load(weights or "mobilenet", device)
-        self.files, self.device, self.threshold = self.backend.files, device, threshold
+        self.backend, self.threshold = backends.load(weights or "mobilenet", device), threshold
+        self.files = self.backend.files
 
-    @cached_property
-    def model(self) -> Any:
-        """The model in PyTorch."""
-        return self.backend.model()
-
-    def __call__(self, image: ArrayLike) -> float:
+    def __call__(self, image: ArrayLike | View) -> float:
         """The score of one frame of any size: RGB, RGBA or grey, in 8 or 16 bits."""
         return float(self.many([image])[0])
 
-    def many(self, images: Sequence[ArrayLike]) -> np.ndarray:
+    def many(self, images: Sequence[ArrayLike | View]) -> np.ndarray:
         return np.array([finding.score for finding in self.findings(images)])
 
-    def squares(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """What the model sees of each frame."""
-        return [view.shrink(frame, self.backend.side) for frame in frames]
+    def findings(self, images: Sequence[ArrayLike | View]) -> list[Finding]:
+        frames = [view.of(image) for image in images]
+        return self.judge(frames, self.squares(frames)) if frames else []
 
-    def findings(
-        self, images: Sequence[ArrayLike], squares: list[np.ndarray] | None = None
-    ) -> list[Finding]:
-        if not len(images):
-            return []
-        frames = [as_rgb(image) for image in images]
-        answer = self.backend.run(np.stack(squares or self.squares(frames)))
-        if not self.backend.has_classes:
-            return [Finding(float(s), bool(s.round(6) > self.threshold)) for s in answer]
-        return list(map(self._finding, frames, *answer))
+    def squares(self, frames: Sequence[View]) -> np.ndarray:
+        """What the model sees of the frames."""
+        return np.stack([frame.shrink(self.backend.side) for frame in frames])
 
-    def _finding(self, frame: np.ndarray, logits: np.ndarray, maps: np.ndarray) -> Finding:
-        scores = (np.tanh(logits.astype(float) / 2) / 2 + 0.5).tolist()  # the sigmoid
-        classes, usable = dict(zip(CLASSES, scores[LESIONS], strict=True)), scores[UNUSABLE] < 0.5
-        if not usable or round(scores[ANOMALY], 6) <= self.threshold:
-            return Finding(scores[ANOMALY], False, "", classes, None, usable)
-        y, x = (range(n)[part] for n, part in zip(frame.shape, view.window(frame), strict=False))
-        edges = zip(findings.box(logits, maps), (x, y, x, y), strict=True)
-        box = tuple(axis.start + round(edge * len(axis)) for edge, axis in edges)
-        return Finding(
-            scores[ANOMALY], True, findings.OUTPUTS[findings.likeliest(logits)], classes, box
-        )
+    def judge(self, frames: Sequence[View], squares: np.ndarray) -> list[Finding]:
+        answer = self.backend.run(squares)
+        if self.backend.has_classes:
+            found = list(map(self._with_class, frames, *answer))
+        else:
+            found = [self._plain(score) for score in answer.tolist()]
+        usable = quality.usable(squares).tolist()
+        return [one._replace(usable=ok) for one, ok in zip(found, usable, strict=True)]
+
+    def _plain(self, score: float) -> Finding:
+        return Finding(score, round(score, 6) > self.threshold)  # as frames.csv shows it
+
+    def _with_class(self, frame: View, logits: np.ndarray, maps: np.ndarray) -> Finding:
+        scores = backends.sigmoid(logits).tolist()
+        classes = dict(zip(CLASSES, scores[LESIONS], strict=True))
+        found = self._plain(scores[ANOMALY])._replace(classes=classes)
+        if not found.anomaly:
+            return found
+        edges = zip(box(logits, maps), 2 * frame.window[::-1], strict=True)
+        pixels = (int(axis.start + round(edge * (axis.stop - axis.start))) for edge, axis in edges)
+        return found._replace(name=CLASSES[likeliest(logits) - LESIONS.start], box=tuple(pixels))
 
 
 @dataclass(frozen=True)
@@ -97,16 +96,7 @@ class Scoring(Analysis):
 
     @property
     def COLUMNS(self) -> tuple[str, ...]:  # type: ignore[override]
-        more = [
-            "finding",
-            *(f"p_{name}" for name in CLASSES),
-            "left",
-            "top",
-            "right",
-            "bottom",
-            "usable",
-        ]
-        return ("anomaly_score", "anomaly", *more * self.detector.backend.has_classes)
+        return ("anomaly_score", "anomaly", *CLASS_COLUMNS * self.detector.backend.has_classes)
 
     @cached_property
     def detector(self) -> Detector:
@@ -121,12 +111,25 @@ class Scoring(Analysis):
     def side(self) -> int | None:
         return DECODED if self.detector.backend.has_classes else None
 
-    def cells(
-        self, images: list[np.ndarray], squares: list[np.ndarray] | None = None
-    ) -> list[list[object]]:
-        self.detector.backend.use_one_thread()  # the pipeline gives each core its own batch
-        rows: list[list[object]] = []
-        for score, anomaly, name, classes, box, usable in self.detector.findings(images, squares):
-            more = [name, *(f"{p:.4f}" for p in classes.values()), *(box or [""] * 4), int(usable)]
-            rows.append([f"{score:.6f}", int(anomaly), *more * bool(classes)])
-        return rows
+    def cells(self, images: list[np.ndarray]) -> list[list[object]]:
+        if not images:
+            return []
+        if self.detector.files[0].suffix != ".onnx" and "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(1)  # the pipeline gives each core its own batch
+        frames, columns = [View(image) for image in images], self.COLUMNS
+        rows = self.rows(frames, self.detector.squares(frames))
+        return [[row.get(name, "") for name in columns] for row in rows]
+
+    def rows(self, frames: list[View], squares: np.ndarray) -> list[dict[str, object]]:
+        """Each frame's cells, by column."""
+        return [
+            {
+                "anomaly_score": f"{found.score:.6f}",
+                "anomaly": int(found.anomaly),
+                "finding": found.name,
+                **{f"p_{name}": f"{score:.4f}" for name, score in found.classes.items()},
+                **dict(zip(BOX, found.box or (), strict=False)),
+                "usable": int(found.usable),
+            }
+            for found in self.detector.judge(frames, squares)
+        ]

@@ -1,0 +1,114 @@
+"""Time `review` and `score` as a user runs them: `python benchmarks/review_speed.py`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from capsulelib.data import phantom
+from capsulelib.data.files import ASSETS, write_whole
+from capsulelib.engine import native
+from capsulelib.errors import CapsuleError
+
+STORED = ASSETS / "review" / "bench.json"
+SIDE, CLIP = 336, 100  # a video is one clip, over and over
+FRAMES = 5000
+CAPSULE = (sys.executable, "-m", "capsulelib")
+
+
+def ratios(frames: int = FRAMES, clip: int = CLIP, repeats: int = 3) -> dict[str, Any]:
+    """`review` of a video against FFmpeg's decoding it, and `score` of an image against `segment`.
+
+    `track` of that video is set against `review`. Each of the short commands is given its least
+    time of `repeats`.
+    """
+    images, rounds = _clip(clip), []
+    with tempfile.TemporaryDirectory() as folder:
+        video = _video(Path(folder, "video.mp4"), images, frames)
+        Image.fromarray(images[0]).save(image := Path(folder, "image.jpg"), quality=95)
+        for _ in tqdm(range(repeats), "Timing", leave=False, disable=None):
+            rounds += [(command, _capsule(command, image)) for command in ("segment", "score")]
+            if shutil.which("ffmpeg"):
+                decode = "ffmpeg", "-v", "error", "-i", video, "-f", "null", "-"
+                rounds.append(("ffmpeg", _cost(*decode)))
+        rounds += [(command, _capsule(command, video)) for command in ("review", "track")]
+    costs = {
+        kind: {name: min(c[kind] for n, c in rounds if n == name) for name, _ in rounds}
+        for kind in ("seconds", "cpu_seconds", "peak_mib")
+    }
+
+    def over(one: str, other: str) -> float | None:
+        seconds = costs["seconds"]
+        return round(seconds[one] / seconds[other], 2) if other in seconds else None
+
+    return {
+        "data": f"synthetic: {len(images)} phantom frames of {SIDE} x {SIDE}, repeated",
+        "cores": native.cores(),
+        "frames": frames,
+        **costs,
+        "review_over_ffmpeg": over("review", "ffmpeg"),
+        "track_over_review": over("track", "review"),
+        "score_over_segment": over("score", "segment"),
+    }
+
+
+def _clip(count: int) -> list[np.ndarray]:
+    kinds = ["healthy"] * 8 + ["blood", "lesion"]
+    numbers = tqdm(range(count), "Rendering", leave=False, disable=None)
+    return [phantom.render(i // 10, i, SIDE, kinds[i // 10 % 10]).image for i in numbers]
+
+
+def _video(path: Path, images: list[np.ndarray], count: int) -> Path:
+    """The clip is encoded once, and its packets are repeated."""
+    with av.open(path, "w") as video:
+        stream: Any = video.add_stream("libx264", rate=5, options={"bf": "0"})
+        stream.codec_context.width = stream.codec_context.height = SIDE
+        frames = [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
+        packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
+        for number, packet in enumerate(islice(cycle(packets), count)):
+            copy = av.Packet(bytes(packet))
+            copy.stream, copy.time_base, copy.is_keyframe = (
+                stream,
+                packet.time_base,
+                packet.is_keyframe,
+            )
+            copy.pts, copy.dts, copy.duration = number, number, 1
+            video.mux(copy)
+    return path
+
+
+def _capsule(command: str, input: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as out:
+        return _cost(*CAPSULE, command, input, "--out", out)
+
+
+def _cost(*command: str | Path) -> dict[str, float]:
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise CapsuleError(f"{' '.join(map(str, command))} failed.")
+    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return {
+        "seconds": round(time.perf_counter() - start, 3),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 3),
+        "peak_mib": round(peak),
+    }
+
+
+if __name__ == "__main__":
+    how = {"command": "python benchmarks/review_speed.py", "processor": native.processor()}
+    record = json.dumps({"format_version": 1, **how, **ratios()}, indent=1)
+    write_whole(STORED, f"{record}\n".encode())
+    print(record)
