@@ -42,14 +42,31 @@ uint32_t nca_arena_bytes(const nca_model *model, const nca_kernels *kernels) {
     return most.state + most.rows + most.scratch;
 }
 
+/* Write one cell `count` times in a row. */
+static inline void repeat(int8_t *to, const int8_t *cell, int32_t stride, int32_t count) {
+    for (const int8_t *end = cell + stride; cell < end; cell += NCA_LANES, to += NCA_LANES) {
+        const nca_word *in = (const nca_word *)cell;
+        int32_t a = in[0], b = in[1], c = in[2], d = in[3];
+        for (int32_t i = 0; i < count; i++) {
+            nca_word *out = (nca_word *)(to + i * stride);
+            out[0] = a, out[1] = b, out[2] = c, out[3] = d;
+        }
+    }
+}
+
+/* Every cell starts as the offsets. Only a lane with a gain needs the hash. */
 static void fill_with_noise(const nca_run *run) {
     int32_t cells = current(run)->size * current(run)->size, stride = current(run)->stride;
+    const int32_t *noise = run->model->noise;
+    for (int32_t lane = 0; lane < stride; lane++)
+        run->rows[lane] = nca_clip(noise[2 * lane + 1] >> 16, -NCA_TOP, NCA_TOP);
+    repeat(run->state, run->rows, stride, cells);
     for (int32_t lane = 0; lane < stride; lane++) {
         uint32_t base = key(run, -1 - NCA_IMAGE - lane);
-        int32_t gain = run->model->noise[2 * lane], offset = run->model->noise[2 * lane + 1];
+        int32_t gain = noise[2 * lane], offset = noise[2 * lane + 1];
         int8_t *to = run->state + lane;
-        for (int32_t cell = 0; cell < cells; cell++, to += stride) {
-            uint32_t x = gain ? mix(base + cell) : 0;
+        for (int32_t cell = 0; gain && cell < cells; cell++, to += stride) {
+            uint32_t x = mix(base + cell);
             int32_t sum = (x & 255) + (x >> 8 & 255) + (x >> 16 & 255) + (x >> 24);
             *to = nca_clip((sum * gain + offset) >> 16, -NCA_TOP, NCA_TOP);
         }
@@ -57,15 +74,15 @@ static void fill_with_noise(const nca_run *run) {
 }
 
 /* In place, from the last row up: a row grows, so it never lands on one that is still to come. */
-static void double_the_grid(const nca_run *run) {
+static void __attribute__((noinline)) double_the_grid(const nca_run *run) {
     const nca_level *fine = current(run), *coarse = fine - 1;
-    int32_t from = coarse->size * coarse->stride, to = fine->size * fine->stride;
+    int32_t stride = fine->stride, step = coarse->stride, bytes = fine->size * stride;
     for (int32_t y = coarse->size - 1; y >= 0; y--) {
-        int8_t *row = run->state + 2 * y * to;
-        nca_copy(run->rows, run->state + y * from, from);
-        for (int32_t x = 0; x < fine->size; x++)
-            nca_copy(row + x * fine->stride, run->rows + (x >> 1) * coarse->stride, fine->stride);
-        nca_copy(row + to, row, to);
+        const int8_t *cell = run->state + y * coarse->size * step;
+        for (int8_t *to = run->rows, *end = to + bytes; to < end; to += 2 * stride, cell += step)
+            repeat(to, cell, stride, 2);
+        run->kernels->copy(run->state + 2 * y * bytes, run->rows, bytes);
+        run->kernels->copy(run->state + (2 * y + 1) * bytes, run->rows, bytes);
     }
 }
 
@@ -104,7 +121,7 @@ static void save_row(const nca_run *run, int32_t y, int8_t *to) {
     const nca_level *level = current(run);
     int32_t stride = level->stride, bytes = level->size * stride;
     bool reflect = run->model->header->reflect;
-    nca_copy(to + stride, run->state + y * bytes, bytes);
+    run->kernels->copy(to + stride, run->state + y * bytes, bytes);
     nca_copy(to, reflect ? to + 2 * stride : level->zero, stride);
     nca_copy(to + stride + bytes, reflect ? to + bytes - stride : level->zero, stride);
 }
@@ -112,8 +129,10 @@ static void save_row(const nca_run *run, int32_t y, int8_t *to) {
 /* The row beyond the edge. `inner` is the saved row that it would mirror. */
 static void border_row(const nca_run *run, const int8_t *inner, int8_t *to) {
     const nca_level *level = current(run);
-    for (int32_t at = 0; at < (level->size + 2) * level->stride; at += level->stride)
-        nca_copy(to + at, run->model->header->reflect ? inner + at : level->zero, level->stride);
+    if (run->model->header->reflect)
+        run->kernels->copy(to, inner, (level->size + 2) * level->stride);
+    else
+        repeat(to, level->zero, level->stride, level->size + 2);
 }
 
 /* The fire test comes before any arithmetic, so a cell that rests costs one hash. */
@@ -209,10 +228,17 @@ void nca_read(const nca_run *run, int32_t lane, int8_t *map) {
     const nca_level *level = current(run);
     int32_t halvings = run->model->header->levels - 1 - run->level;
     int32_t size = run->model->size, stride = level->stride;
-    bool exists = 0 <= lane && lane < level->channels; /* a finer level may have dropped it */
-    for (int32_t y = 0; y < size; y++) {
-        const int8_t *row = run->state + (y >> halvings) * level->size * stride;
-        for (int32_t x = 0; x < size; x++)
-            *map++ = exists ? row[(x >> halvings) * stride + lane] : 0;
+    const int8_t *cells = run->state, *end = map + size * size;
+    if (lane < 0 || lane >= level->channels) { /* a finer level may have dropped it */
+        while (map < end) *map++ = 0;
+    } else if (!halvings) {
+        for (cells += lane; map < end; cells += stride) *map++ = *cells;
+    } else { /* 2 x 2 pixels at a time */
+        for (int32_t y = 0; y < size; y += 2, map += 2 * size) {
+            const int8_t *row = cells + (y >> halvings) * level->size * stride + lane;
+            for (int32_t x = 0; x < size; x += 2)
+                map[x] = map[x + 1] = map[size + x] = map[size + x + 1] =
+                    row[(x >> halvings) * stride];
+        }
     }
 }

@@ -7,21 +7,26 @@
 #define FULL (NCA_TOP << FRACTION)
 #define EACH(i) _Pragma("GCC unroll 3") for (int i = 0; i < NCA_IMAGE; i++)
 
-typedef int32_t __attribute__((may_alias)) word;
+typedef struct {
+    int32_t mix[NCA_IMAGE][4];
+    const int16_t *curve;
+} encoder;
 
-static inline int32_t saturate(int32_t x) { /* one test for the usual case */
-    return (uint32_t)x + FULL <= 2 * FULL ? x : x < 0 ? -FULL : FULL;
+/* Colours are kept FULL too high, from 0 to 2 × FULL, so that one unsigned test finds both ends. */
+static inline void start(encoder *e, const nca_header *header) {
+    e->curve = header->curve;
+    EACH(i) for (int k = 0; k < 4; k++) e->mix[i][k] = header->mix[i][k] + (k == 3) * (FULL << 10);
 }
 
-/* One colour of one row of the frame. All three at once would run out of registers. */
-static void __attribute__((noinline))
-encode(const nca_run *run, int32_t y, int colour, word *restrict to) {
-    const int16_t *curve = run->model->header->curve;
-    const int32_t *mix = run->model->header->mix[colour], size = run->model->size;
-    const uint8_t *rgb = run->frame + 3 * size * y;
-    int32_t r = mix[0], g = mix[1], b = mix[2], bias = mix[3];
-    for (const word *end = to + size; to < end; rgb += 3)
-        *to++ = saturate((r * curve[rgb[0]] + g * curve[rgb[1]] + b * curve[rgb[2]] + bias) >> 10);
+/* Add a pixel's three colours to `sum`. */
+static inline void add_pixel(const encoder *e, const uint8_t *rgb, int32_t *sum) {
+    int32_t r = e->curve[rgb[0]], g = e->curve[rgb[1]], b = e->curve[rgb[2]];
+    EACH(i) {
+        const int32_t *mix = e->mix[i];
+        int32_t colour = (mix[0] * r + mix[1] * g + mix[2] * b + mix[3]) >> 10;
+        if (__builtin_expect((uint32_t)colour > 2 * FULL, 0)) colour = colour < 0 ? 0 : 2 * FULL;
+        sum[i] += colour;
+    }
 }
 
 static const nca_level *next_to_last(const nca_model *model) {
@@ -31,51 +36,58 @@ static const nca_level *next_to_last(const nca_model *model) {
 uint32_t nca_image_bytes(const nca_model *model) {
     if (model->header->levels < 2) return 0;
     const nca_level *level = next_to_last(model);
-    return level->size * level->size * (level->stride + NCA_IMAGE * sizeof(word));
+    return level->size * level->size * (level->stride + NCA_IMAGE * sizeof(nca_word));
 }
 
 /* Each colour's sums of 2 x 2 pixels. They lie where only the last level's state reaches. */
-static word *blocks(const nca_run *run) {
+static nca_word *blocks(const nca_run *run) {
     const nca_level *level = next_to_last(run->model);
-    return (word *)(run->state + level->size * level->size * level->stride);
+    return (nca_word *)(run->state + level->size * level->size * level->stride);
 }
 
-static void sum_blocks(const nca_run *run) {
-    int32_t size = run->model->size;
-    word *to = blocks(run), *upper = (word *)run->rows, *lower = upper + size;
-    for (int32_t y = 0; y < size; y += 2) {
-        EACH(i) {
-            encode(run, y, i, upper);
-            encode(run, y + 1, i, lower);
-            for (int32_t x = 0; x < size; x += 2)
-                to[x / 2 * NCA_IMAGE + i] = upper[x] + upper[x + 1] + lower[x] + lower[x + 1];
+static void __attribute__((noinline)) sum_blocks(const nca_run *run) {
+    encoder e;
+    start(&e, run->model->header);
+    int32_t size = run->model->size, pitch = 3 * size;
+    const uint8_t *rgb = run->frame;
+    nca_word *to = blocks(run);
+    for (int32_t y = 0; y < size; y += 2, rgb += pitch)
+        for (const uint8_t *end = rgb + pitch; rgb < end; rgb += 6) {
+            int32_t sum[NCA_IMAGE] = {0, 0, 0};
+            add_pixel(&e, rgb, sum), add_pixel(&e, rgb + 3, sum);
+            add_pixel(&e, rgb + pitch, sum), add_pixel(&e, rgb + pitch + 3, sum);
+            EACH(i) *to++ = sum[i];
         }
-        to += size / 2 * NCA_IMAGE;
-    }
 }
 
-static void place_blocks(const nca_run *run, int8_t *lanes, int32_t stride, int32_t halvings) {
+/* The mean of 4^halvings pixels, rounded, from their sum. */
+static inline void put_mean(int8_t *lanes, const int32_t *sum, int32_t halvings) {
+    int32_t shift = FRACTION + 2 * halvings;
+    EACH(i) lanes[i] = (((uint32_t)sum[i] + (1u << (shift - 1))) >> shift) - NCA_TOP;
+}
+
+static inline void place_blocks(const nca_run *run, int8_t *lanes, int32_t stride, int32_t halvings) {
     int32_t size = run->model->size / 2, side = 1 << (halvings - 1);
-    int32_t shift = FRACTION + 2 * halvings, half = 1 << (shift - 1);
-    const word *all = blocks(run);
+    const nca_word *all = blocks(run);
     for (int32_t y = 0; y < size; y += side)
         for (int32_t x = 0; x < size; x += side, lanes += stride) {
-            int32_t sum[NCA_IMAGE] = {half, half, half};
-            for (int32_t row = y; row < y + side; row++) {
-                const word *from = all + NCA_IMAGE * (row * size + x);
+            int32_t sum[NCA_IMAGE] = {0, 0, 0};
+            for (int32_t row = 0; row < side; row++) {
+                const nca_word *from = all + NCA_IMAGE * ((y + row) * size + x);
                 for (int32_t n = side; n; n--) EACH(i) sum[i] += *from++;
             }
-            EACH(i) lanes[i] = sum[i] >> shift;
+            put_mean(lanes, sum, halvings);
         }
 }
 
-static void place_pixels(const nca_run *run, int8_t *lanes, int32_t stride) {
-    int32_t size = run->model->size;
-    word *row = (word *)run->rows;
-    for (int32_t y = 0; y < size; y++) {
-        EACH(i) encode(run, y, i, row + i * size);
-        for (int32_t x = 0; x < size; x++, lanes += stride)
-            EACH(i) lanes[i] = (row[i * size + x] + (1 << (FRACTION - 1))) >> FRACTION;
+static void __attribute__((noinline)) place_pixels(const nca_run *run, int8_t *lanes, int32_t stride) {
+    encoder e;
+    start(&e, run->model->header);
+    const uint8_t *rgb = run->frame, *end = rgb + 3 * run->model->size * run->model->size;
+    for (; rgb < end; rgb += 3, lanes += stride) {
+        int32_t sum[NCA_IMAGE] = {0, 0, 0};
+        add_pixel(&e, rgb, sum);
+        put_mean(lanes, sum, 0);
     }
 }
 
@@ -84,7 +96,9 @@ void nca_place_image(const nca_run *run) {
     int32_t halvings = run->model->header->levels - 1 - run->level;
     int8_t *lanes = run->state + level->channels - NCA_IMAGE;
     if (halvings && !run->level) sum_blocks(run); /* once, for all coarse levels */
-    if (halvings)
+    if (halvings == 1) /* with a constant, the inner loops compile to nothing */
+        place_blocks(run, lanes, level->stride, 1);
+    else if (halvings)
         place_blocks(run, lanes, level->stride, halvings);
     else
         place_pixels(run, lanes, level->stride);

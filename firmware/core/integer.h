@@ -26,6 +26,8 @@ static inline uint64_t nca_product(uint64_t x, uint32_t factor) {
     return result;
 }
 
+typedef int32_t __attribute__((may_alias)) nca_word;
+
 /* Both ends are aligned, and `bytes` is a whole number of vectors. */
 static inline void nca_copy(int8_t *__restrict to, const int8_t *__restrict from, int32_t bytes) {
 #if __STDC_HOSTED__ /* a C library's copy is the faster one for a whole row */
@@ -34,9 +36,9 @@ static inline void nca_copy(int8_t *__restrict to, const int8_t *__restrict from
         return;
     }
 #endif
-    typedef uint32_t __attribute__((may_alias)) word;
-    word *out = (word *)to;
-    for (const word *in = (const word *)from, *end = in + bytes / 4; in < end; in += 4, out += 4)
+    nca_word *out = (nca_word *)to;
+    const nca_word *in = (const nca_word *)from;
+    for (const nca_word *end = in + bytes / 4; in < end; in += 4, out += 4)
         out[0] = in[0], out[1] = in[1], out[2] = in[2], out[3] = in[3];
 }
 

@@ -110,6 +110,7 @@ typedef struct {
     uint32_t (*scratch_bytes)(const nca_level *level);
     void (*prepare)(const nca_level *level, void *scratch);
     void (*update)(const nca_level *level, void *scratch, const nca_row *row);
+    void (*copy)(int8_t *to, const int8_t *from, int32_t bytes); /* whole, aligned vectors */
 } nca_kernels;
 
 extern const nca_kernels nca_portable; /* kernels/portable.c */

@@ -4,6 +4,7 @@
 #include "pie_plan.h"
 
 void nca_pie_cells(void *plan);
+void nca_pie_copy(int8_t *to, const int8_t *from, int32_t bytes);
 
 static void put(void *plan, int offset, uintptr_t value) {
     ((uint32_t *)plan)[offset / 4] = value;
@@ -62,4 +63,4 @@ static void update(const nca_level *level, void *plan, const nca_row *row) {
     nca_pie_cells(plan);
 }
 
-const nca_kernels nca_pie = {"pie", scratch_bytes, prepare, update};
+const nca_kernels nca_pie = {"pie", scratch_bytes, prepare, update, nca_pie_copy};

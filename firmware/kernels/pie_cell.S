@@ -2,7 +2,7 @@
  *
  * a2 plan        a3 the cell's offset   a4 weights       a5 biases       a6 input
  * a7 output      a8 output's end        a9 shift         a10 to a15: each stage's own
- * q0, q1 weights   q2, q3 inputs   q4 result   q5 lower limit   q6 ones   q7 2^dither_bits
+ * q0, q1 weights   q2, q3 inputs and result   q4 zeros   q5 -127   q6 ones   q7 2^dither_bits
  *
  * Weights are loaded up to two vectors ahead. In a blob, a layer's biases follow them.
  */
@@ -51,10 +51,10 @@
 .endm
 
 /* Shift, saturate, apply the lower limit, store. */
-.macro store_sums shift
-    ee.srcmb.s8.qacc q4, \shift, 0
-    ee.vmax.s8 q4, q4, q5
-    ee.vst.128.ip q4, a7, 16
+.macro store_sums shift, limit
+    ee.srcmb.s8.qacc q2, \shift, 0
+    ee.vmax.s8 q2, q2, \limit
+    ee.vst.128.ip q2, a7, 16
 .endm
 
 /* Multiply by the tap in `now` while the next is loaded, and move on by `step`. */
@@ -71,14 +71,16 @@
     ee.vld.128.ip q1, a4, 16
 .endm
 
-/* QACC = biases + weights · the bytes from a10 to a11. */
-.macro multiply
+/* QACC = biases + weights · the bytes from a10 to a11, a multiple of `vectors` vectors. */
+.macro multiply vectors
     mov a6, a10
     load_biases
-9:  ee.vld.128.ip q2, a6, 16
+9:  .rept \vectors
+    ee.vld.128.ip q2, a6, 16
     .irp lane, 0, 2, 4, 6, 8, 10, 12, 14
     ee.vsmulas.s8.qacc.ld.incp q0, a4, q0, q2, \lane
     ee.vsmulas.s8.qacc.ld.incp q1, a4, q1, q2, \lane+1
+    .endr
     .endr
     bne a6, a11, 9b
 .endm
@@ -89,6 +91,7 @@
     .type nca_pie_cells, @function
 nca_pie_cells:
     prologue
+    ee.zero.q q4
     broadcast q5, PLAN_FLOOR
     broadcast q6, PLAN_ONE
     broadcast q7, PLAN_WHOLE
@@ -128,21 +131,19 @@ nca_pie_cells:
     tap q2, q3, a14
     tap q3, q2, a12
     ee.vmulas.s8.qacc.ld.ip q0, a4, 16, q2, q0
-    store_sums a9
+    store_sums a9, q5
     bne a7, a8, 1b
     bne a7, a13, .Lbank
 
     /* Think. The units follow what was seen, so a7 is in place. A lower limit of 0 is the ReLU. */
     start_matrix PLAN_HIDDEN, PLAN_SEEN, PLAN_UNITS
     l32i a8, a2, PLAN_BIASES
-    ee.zero.q q5
-1:  multiply
-    store_sums a9
+1:  multiply 3
+    store_sums a9, q4
     bne a7, a8, 1b
 
     /* Add. A shift leaves its unsaturated result in QACC, where the state and dither join it. */
     start_matrix PLAN_UPDATE, PLAN_UNITS, PLAN_BIASES
-    broadcast q5, PLAN_FLOOR
     l32i a7, a2, PLAN_OUT
     l32i a8, a2, PLAN_FREE
     l32i a12, a2, PLAN_DITHER
@@ -152,12 +153,12 @@ nca_pie_cells:
     add a8, a7, a8
     add a12, a12, a9
     ee.vldbc.8 q3, a12
-1:  multiply
+1:  multiply 1
+    ee.srcmb.s8.qacc q2, a9, 0
     ee.vld.128.ip q2, a7, 0
-    ee.srcmb.s8.qacc q4, a9, 0
     ee.vmulas.s8.qacc q2, q7
     ee.vmulas.s8.qacc q3, q6
-    store_sums a13
+    store_sums a13, q5
     bne a7, a8, 1b
 
     l32i a8, a2, PLAN_COLUMNS_END
@@ -165,3 +166,16 @@ nca_pie_cells:
     bne a15, a8, .Lcell
     epilogue
     .size nca_pie_cells, . - nca_pie_cells
+
+/* Copy a4 bytes from a3 to a2. */
+    .align 4
+    .global nca_pie_copy
+    .type nca_pie_copy, @function
+nca_pie_copy:
+    prologue
+    add a4, a3, a4
+1:  ee.vld.128.ip q0, a3, 16
+    ee.vst.128.ip q0, a2, 16
+    bne a3, a4, 1b
+    epilogue
+    .size nca_pie_copy, . - nca_pie_copy

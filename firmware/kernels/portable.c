@@ -79,4 +79,4 @@ static void update(const nca_level *level, void *scratch, const nca_row *row) {
     }
 }
 
-const nca_kernels nca_portable = {"portable", scratch_bytes, prepare, update};
+const nca_kernels nca_portable = {"portable", scratch_bytes, prepare, update, nca_copy};

@@ -231,7 +231,7 @@ TARGET static void update(const nca_level *level, void *scratch, const nca_row *
     }
 }
 
-const nca_kernels KERNELS = {NAME, scratch_bytes, prepare, update};
+const nca_kernels KERNELS = {NAME, scratch_bytes, prepare, update, nca_copy};
 
 TARGET uint64_t SPIN(uint32_t rounds) {
     vec sum[12] = {{0}}, x = {0}; /* enough sums to hide the latency */
