@@ -1,6 +1,8 @@
 """The int8 engine: quantise an automaton, keep it as a blob, and run it. Free of torch."""
 
+import hashlib
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -34,19 +36,31 @@ def load(path: str | Path, task: str | None = None) -> Model:
     A joint model gives the map of `task`. `path` may be the name of a shipped model.
     """
     path = registry.find(path)
-    model = (
-        quantise(weights.load(path)) if Path(path).suffix.lower() == ".safetensors" else _read(path)
-    )
+    try:
+        if path.suffix.lower() == ".safetensors":
+            with path.open("rb") as file:
+                model = _quantised(path, hashlib.file_digest(file, "sha256").digest())
+        else:
+            model = _read(path)
+    except OSError as error:
+        raise CapsuleError(f"Cannot read a model from {path}: {error}") from error
     model = model.as_task(task) if task else model
     purpose.check(model.task, task, path)
     return model
 
 
-def _read(path: str | Path) -> Model:
+@lru_cache(16)
+def _quantised(path: Path, digest: bytes) -> Model:
+    """Quantising takes a second or more, so a process does it once for each content."""
+    return quantise(weights.load(path))
+
+
+def _read(path: Path) -> Model:
+    with path.open("rb") as file:
+        content = file.read(blob.MAX_BYTES + 1)
     try:
-        with open(path, "rb") as file:
-            return blob.parse(file.read(blob.MAX_BYTES + 1))
-    except (OSError, CapsuleError) as error:
+        return blob.parse(content)
+    except CapsuleError as error:
         raise CapsuleError(f"Cannot read a model from {path}: {error}") from error
 
 

@@ -23,7 +23,6 @@ MAPS = {"bleeding": 0, "triage": 1, "depth": 2}  # a joint model's, as in firmwa
 ONE = 65536  # real numbers are stored in units of 1 / ONE
 MAX_SUM = 2**19 - 2**14
 MAX_BYTES = 2**20
-LIMITS = {"levels": 6, "size": 256, "steps": 1024, "channels": 64, "hidden": 256}
 
 
 def whole_vectors(count: int) -> int:

@@ -5,19 +5,18 @@ order a BLAS adds it up, so the same frames give the same ranges on every machin
 """
 
 from dataclasses import dataclass, field
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
 from capsulelib.engine import reference
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import randomness
-from capsulelib.models.nca.config import IMAGE, OUTPUT
+from capsulelib.models.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, OUTPUT, Config
 from capsulelib.models.nca.weights import Weights
 
+BITS = 12  # the fraction bits of an activation; a weight has four more
 LARGEST = 2**14  # of a state; beyond it, a logit would not fit the engine's 32 bits
 
 
@@ -30,9 +29,9 @@ class Rule(NamedTuple):
     update: np.ndarray  # (channels that are not the image, units)
 
 
-def rule(weights: Weights, level: int) -> Rule:
+def rule(weights: Weights, level: int, bits: int = BITS) -> Rule:
     def tensor(name: str) -> np.ndarray:
-        return snap(weights.tensors[f"rules.{level}.{name}"], 16)
+        return snap(weights.tensors[f"rules.{level}.{name}"], bits + 4)
 
     channels = weights.config.levels[level].channels
     order = [*range(OUTPUT, channels), *range(IMAGE)]
@@ -44,7 +43,15 @@ def rule(weights: Weights, level: int) -> Rule:
     )
 
 
-def snap(values: np.ndarray, bits: int = 12) -> np.ndarray:
+def colours(config: Config) -> tuple[np.ndarray, np.ndarray]:
+    """A curve (256,) and a mix (3, 4): the colours are mix · (curve[r], curve[g], curve[b], 1)."""
+    byte = np.arange(256)
+    if config.colour == "log":
+        return np.log(byte + LOG_OFFSET), np.c_[LOG_MIX.T, LOG_BIAS].astype(float)
+    return byte / 255, np.eye(3, 4)
+
+
+def snap(values: np.ndarray, bits: int) -> np.ndarray:
     scaled = values * np.float64(2**bits)
     np.rint(scaled, out=scaled)  # in place: a fresh array costs more than the arithmetic
     scaled *= 2.0**-bits
@@ -84,50 +91,48 @@ class Ranges(NamedTuple):
     units: Range  # (units,)
 
 
-def shipped_frames(size: int) -> np.ndarray:
-    """Phantom frames, stored because a renderer's last bits differ between processors."""
-    with files("capsulelib").joinpath("assets/engine/calibration.png").open("rb") as file:
-        strip = np.asarray(Image.open(file).convert("RGB"))
-    side = strip.shape[1]
-    nearest = np.arange(size) * side // size
-    return strip.reshape(-1, side, side, 3)[:, nearest][:, :, nearest]
-
-
 def observe(weights: Weights, images: list[list[np.ndarray]]) -> list[Ranges]:
     """The ranges of each level. `images[frame][level]` is (size, size, IMAGE), encoded."""
-    config = weights.config
-    rules = [rule(weights, index) for index in range(len(config.levels))]
-    found = [Ranges(Range(), Range(), Range()) for _ in rules]
+    found = [Ranges(Range(), Range(), Range()) for _ in weights.config.levels]
     for seed, pyramid in enumerate(tqdm(images, "Calibrating", delay=3, leave=False)):
-        first, step = config.levels[0], 0
-        noise = randomness.noise(seed, first.channels, first.size**2)[0, :, OUTPUT:]
-        state = snap(config.noise_mean + config.noise_std * noise)
-        state = state.reshape(first.size, first.size, -1)
-        for level, image, r, ranges in zip(config.levels, pyramid, rules, found, strict=True):
-            free = level.channels - IMAGE
-            state = np.dstack([reference.enlarge(state[..., :free], level.size), snap(image)])
-            for _ in range(level.steps):
-                fire = randomness.fires(seed, step, level.size**2, level.fire_rate)
-                fire = fire.reshape(level.size, level.size)
-                fire[0, 0] = True  # so that no range is empty
-                border = None if config.padding == "reflect" else np.zeros(level.channels)
-                around = reference.neighbours(state, fire, border)
-                after = around[:, 4, :free] + _change(r, around, ranges)
-                state[fire, :free] = after.clip(-1, 1) if config.bounded else after
-                if np.abs(state).max() > LARGEST:
-                    raise CapsuleError(
-                        "The model's state grows without bound: int8 cannot hold it."
-                    )
-                step += 1
-            ranges.last.add(state.reshape(-1, level.channels))
+        run(weights, pyramid, seed, found)
     return found
 
 
-def _change(r: Rule, around: np.ndarray, ranges: Ranges) -> np.ndarray:
+def run(
+    weights: Weights, pyramid: list[np.ndarray], seed: int = 0, found: list[Ranges] | None = None
+) -> np.ndarray:
+    """One frame's logits, by the engine's steps in float. Activations are added to `found`."""
+    config, step = weights.config, 0
+    bits = BITS if found else 40  # only ranges must be alike on every machine
+    first = config.levels[0]
+    noise = randomness.noise(seed, first.channels, first.size**2)[0, :, OUTPUT:]
+    state = snap(config.noise_mean + config.noise_std * noise, bits)
+    state = state.reshape(first.size, first.size, -1)
+    for index, (level, image) in enumerate(zip(config.levels, pyramid, strict=True)):
+        r, free = rule(weights, index, bits), level.channels - IMAGE
+        ranges = found[index] if found else Ranges(Range(), Range(), Range())
+        border = None if config.padding == "reflect" else np.zeros(level.channels)
+        state = np.dstack([reference.enlarge(state[..., :free], level.size), snap(image, bits)])
+        for _ in range(level.steps):
+            fire = randomness.fires(seed, step, level.size**2, level.fire_rate)
+            fire = fire.reshape(level.size, level.size)
+            fire[0, 0] |= bool(found)  # so that no range is empty
+            around = reference.neighbours(state, fire, border)
+            after = around[:, 4, :free] + _change(r, around, ranges, bits)
+            state[fire, :free] = after.clip(-1, 1) if config.bounded else after
+            if np.abs(state).max() > LARGEST:
+                raise CapsuleError("The model's state grows without bound: int8 cannot hold it.")
+            step += 1
+        ranges.last.add(state.reshape(-1, level.channels))
+    return config.gain * state[..., 0]
+
+
+def _change(r: Rule, around: np.ndarray, ranges: Ranges, bits: int) -> np.ndarray:
     # einsum is faster when the channels lie side by side in both arrays.
-    banks = snap(np.hstack([np.einsum("ntc,tc->nc", around, bank.T.copy()) for bank in r.banks]))
-    seen = ranges.seen.add(np.hstack([around[:, 4], banks]))
+    banks = np.hstack([np.einsum("ntc,tc->nc", around, bank.T.copy()) for bank in r.banks])
+    seen = ranges.seen.add(np.hstack([around[:, 4], snap(banks, bits)]))
     units = seen @ r.hidden.reshape(len(r.bias), -1).T
     units += r.bias
-    units = snap(units.clip(0, out=units))
-    return snap(ranges.units.add(units) @ r.update.T)
+    units = snap(units.clip(0, out=units), bits)
+    return snap(ranges.units.add(units) @ r.update.T, bits)

@@ -31,7 +31,7 @@ def named(name: str, task: str | None) -> str:
 
 def in_name(name: str) -> str | None:
     """The task in a name that `named` gave."""
-    word = name.removesuffix(")".rpartition("(")[2])
+    word = name.removesuffix(")").rpartition("(")[2]
     return word if word in COMMANDS.values() else None
 
 

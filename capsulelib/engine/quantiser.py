@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsulelib.engine import blob, calls, purpose, reference
-from capsulelib.engine.blob import LANES, LIMITS, MAX_SUM, ONE, TOP, Layer, Model, Stage
-from capsulelib.engine.calibration import Ranges, Rule, observe, rule, shipped_frames
+from capsulelib.engine import blob, calls, faithful, purpose, reference
+from capsulelib.engine.blob import LANES, MAX_SUM, ONE, TOP, Layer, Model, Stage
+from capsulelib.engine.calibration import Ranges, Rule, colours, observe, rule
 from capsulelib.errors import CapsuleError
-from capsulelib.models.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, Config, Level
+from capsulelib.models.nca import probe
+from capsulelib.models.nca.config import IMAGE, Config, Level
 from capsulelib.models.nca.randomness import BYTE_SUM_MEAN, BYTE_SUM_STD
 from capsulelib.models.nca.weights import Weights
 
@@ -35,12 +36,13 @@ class Grid(NamedTuple):
 def quantise(weights: Weights, calibration: ArrayLike | None = None) -> Model:
     """`calibration` is uint8 (N, size, size, 3), by default shipped phantom frames.
 
-    The same weights and frames give the same bytes on every machine.
+    The same weights and frames give the same bytes on every machine. A model that the engine
+    would not run as PyTorch did is refused.
     """
     config = weights.config
-    _check_limits(config)
+    faithful.check_design(weights)
     if calibration is None:
-        calibration = shipped_frames(config.size)
+        calibration = probe.frames(config.size)
     frames = calls.checked_frames(calibration, config.size)
     if not len(frames):
         raise CapsuleError("Calibration needs a frame or more.")
@@ -62,28 +64,17 @@ def quantise(weights: Weights, calibration: ArrayLike | None = None) -> Model:
     if (below := weights.record.get("healthy_below")) is not None:
         if not config.bounded or not isinstance(below, int | float) or not np.isfinite(below):
             raise CapsuleError("A joint model needs a bounded state and a finite healthy_below.")
-        return blob.parse(replace(model, healthy_below=round(below * ONE)).blob)
-    return replace(blob.parse(model.blob), task=purpose.of(config.levels, weights.record))
-
-
-def _check_limits(config: Config) -> None:
-    for name, limit in LIMITS.items():
-        most = max(getattr(v, name, len(config.levels)) for v in config.levels)
-        if most > limit:
-            raise CapsuleError(f"The engine's limit on {name} is {limit}; this model has {most}.")
-    if config.gain <= 0:
-        raise CapsuleError(f"The engine needs a positive gain, not {config.gain}.")
+        model = blob.parse(replace(model, healthy_below=round(below * ONE)).blob)
+    else:
+        model = replace(blob.parse(model.blob), task=purpose.of(config.levels, weights.record))
+    faithful.check_rounding(weights, model)
+    return model
 
 
 def _encoder(config: Config) -> tuple[Model, Grid]:
     """A model with no levels yet, which can encode a frame, and the grid that it encodes to."""
-    byte = np.arange(256)
-    if config.colour == "log":
-        curve, mix = np.log(byte + LOG_OFFSET), np.c_[LOG_MIX.T, LOG_BIAS].astype(float)
-        scale, zero = 1 / TOP, 0
-    else:
-        curve, mix = byte / 255, np.eye(3, 4)
-        scale, zero = 1 / (2 * TOP), -TOP
+    curve, mix = colours(config)
+    scale, zero = (1 / TOP, 0) if config.colour == "log" else (1 / (2 * TOP), -TOP)
     # The curve has 12 fraction bits, and the sum 10 more than a colour keeps.
     mix = (mix / scale + [0, 0, 0, zero]) * 2 ** (reference.FRACTION + 10) / [4096, 4096, 4096, 1]
     model = Model(

@@ -1,5 +1,6 @@
 """The integer model against the float one."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.testing import assert_array_equal
 from capsulelib import engine
 from capsulelib.engine.calibration import observe
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.nca import stopping, weights
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, NEVER, Level, Stop
 from capsulelib.models.nca.model import NCA
-from capsulelib.tasks.bleeding import shipped
 
 ONE_LEVEL = replace(ENCAPSULATE, levels=(Level(16, 20, 18, 40),))
 CASCADE = replace(MULTISCALE, levels=(Level(8, 3, 35, 48, 0.875), Level(16, 2, 11, 16, 1.0)))
@@ -102,6 +103,68 @@ def test_what_cannot_be_quantised_is_explained(random_weights, frames):
         engine.quantise(random_weights(ONE_LEVEL, 100), frames)
 
 
+def barely_trained(model):
+    """Two small steps of Adam, as a smoke run takes."""
+    torch.manual_seed(0)
+    optimiser = torch.optim.Adam(model.parameters(), 2e-3)
+    for pixels in torch.rand(2, 2, 16, 16, 3) * 255:
+        optimiser.zero_grad()
+        (model(pixels) - pixels[..., 0] / 64).square().mean().backward()
+        optimiser.step()
+    return model
+
+
+def dilate(rule):
+    for bank in rule.banks:
+        bank.dilation = bank.padding = (2, 2)
+
+
+def add_a_bank(rule):
+    rule.banks.append(deepcopy(rule.banks[0]))
+    rule.hidden = torch.nn.Linear(4 * rule.update.out_features, rule.hidden.out_features)
+
+
+def squash(rule):
+    rule.hidden.register_forward_hook(lambda layer, inputs, output: output.tanh() + 0)
+
+
+@pytest.mark.parametrize("config", [ONE_LEVEL, CASCADE])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(dilate, "does something else"), (squash, "does something else"), (add_a_bank, "banks.2")],
+)
+def test_a_rule_that_the_engine_cannot_express_is_refused(config, change, message):
+    torch.manual_seed(0)
+    model = NCA(replace(config, padding="zeros"))
+    engine.quantise(barely_trained(deepcopy(model)).weights())
+    for rule in model.rules:
+        change(rule)
+    with pytest.raises(CapsuleError, match=message):
+        engine.quantise(barely_trained(model).weights())
+
+
+def test_the_refusal_needs_only_the_file(random_weights, tmp_path):
+    model = NCA.from_weights(random_weights(CASCADE))
+    dilate(model.rules[0])
+    model.weights().save(tmp_path / "dilated.safetensors")
+    with pytest.raises(CapsuleError, match="no dilation"):
+        engine.load(tmp_path / "dilated.safetensors")
+
+
+def test_a_model_that_rounds_badly_is_refused(random_weights):
+    """Its answer is a small difference between channels that range widely."""
+    trained = random_weights(replace(ONE_LEVEL, levels=(Level(16, 2, 8, 16, 1.0),)), 0)
+    hidden, bias, update = (
+        trained.tensors[f"rules.0.{name}"]
+        for name in ("hidden.weight", "hidden.bias", "update.weight")
+    )
+    hidden[:], bias[:] = 0, 0
+    hidden[[0, 1, 2, 3], [0, 1, 4, 5]] = 1  # red, green, and two hidden channels
+    update[4, :2], update[5, 0], update[3, 2:4] = (100, 1), 100, (5, -5)
+    with pytest.raises(CapsuleError, match="Eight bits cannot hold"):
+        engine.quantise(NCA.from_weights(trained).weights())
+
+
 def test_the_shipped_model_loses_at_most_a_hundredth_of_dice(default_model, real_frames):
     frames, masks = real_frames
 
@@ -109,5 +172,13 @@ def test_the_shipped_model_loses_at_most_a_hundredth_of_dice(default_model, real
         found = logits > 0
         return np.mean(2 * (found & masks).sum((1, 2)) / (found.sum((1, 2)) + masks.sum((1, 2))))
 
-    expected = dice(in_float(weights.load(shipped.DEFAULT), frames).logits)
+    expected = dice(in_float(weights.load(registry.MODELS["joint"]), frames).logits)
     assert dice(engine.run(default_model, frames).logits) >= expected - 0.01
+
+
+def test_a_file_is_quantised_again_only_when_it_has_changed(random_weights, tmp_path):
+    random_weights(CASCADE).save(path := tmp_path / "mine.safetensors")
+    first = engine.load(path)
+    assert engine.load(path) is first
+    random_weights(CASCADE, 0.05).save(path)
+    assert engine.load(path).fingerprint != first.fingerprint

@@ -1,0 +1,65 @@
+"""Refuse a model that the engine would not run as PyTorch did.
+
+`Weights.probe` holds PyTorch's logits for a few fixed frames. The engine's steps in float must
+give nearly the same, or the design is another. In int8 they must stay close.
+"""
+
+import numpy as np
+
+from capsulelib.engine import calibration, native
+from capsulelib.engine.blob import ONE, Model
+from capsulelib.errors import CapsuleError
+from capsulelib.models.nca import probe
+from capsulelib.models.nca.weights import Weights, shapes
+
+LIMITS = {"levels": 6, "size": 256, "steps": 1024, "channels": 64, "hidden": 256}
+DESIGN = "The engine runs two 3 × 3 filter banks with no dilation, then one hidden layer with ReLU."
+# The root-mean-square difference that is allowed, as a share of the logits' standard deviation.
+IN_FLOAT, IN_INT8 = 0.001, 0.5
+
+
+def check_design(weights: Weights) -> None:
+    config = weights.config
+    for name, limit in LIMITS.items():
+        most = max(getattr(level, name, len(config.levels)) for level in config.levels)
+        if most > limit:
+            raise CapsuleError(f"The engine's limit on {name} is {limit}; this model has {most}.")
+    if config.gain <= 0:
+        raise CapsuleError(f"The engine needs a positive gain, not {config.gain}.")
+    found = {name: tensor.shape for name, tensor in weights.tensors.items()}
+    if odd := sorted({name for name, _ in found.items() ^ shapes(config).items()}):
+        raise CapsuleError(f"{DESIGN} This model differs in {', '.join(odd[:3])}.")
+    if weights.probe is None:  # an older file, or weights that PyTorch never ran
+        return
+    logits = probe.answers(config.size, lambda frames: _in_float(weights, frames))
+    if (error := _distance(logits, weights.probe)) > IN_FLOAT * weights.probe.std() + 1e-4:
+        raise CapsuleError(
+            f"{DESIGN} This model does something else: with the same weights, the engine's "
+            f"logits would differ from PyTorch's by {error:.2g} on average."
+        )
+
+
+def check_rounding(weights: Weights, model: Model) -> None:
+    if weights.probe is None:
+        return
+    logits = probe.answers(model.size, lambda frames: native.run(model, frames, threads=1).logits)
+    step = model.logit_scale / ONE  # a barely trained model's answer is a few of these
+    if (error := _distance(logits, weights.probe)) > IN_INT8 * weights.probe.std() + 8 * step:
+        raise CapsuleError(
+            f"Eight bits cannot hold this model: its logits would differ from PyTorch's by "
+            f"{error:.2g} on average. A bounded state and fewer, larger steps round better."
+        )
+
+
+def _in_float(weights: Weights, frames: np.ndarray) -> np.ndarray:
+    curve, mix = calibration.colours(weights.config)
+    logits = []
+    for image in (curve[frames] @ mix[:, :3].T + mix[:, 3]).clip(-1, 1):
+        sides = [(level.size, len(image) // level.size) for level in weights.config.levels]
+        pyramid = [image.reshape(*side, *side, -1).mean((1, 3)) for side in sides]
+        logits.append(calibration.run(weights, pyramid))
+    return np.stack(logits)
+
+
+def _distance(found: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((found - expected) ** 2)))
