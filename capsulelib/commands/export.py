@@ -5,7 +5,7 @@ from pathlib import Path
 
 from capsulelib import commands
 
-WEIGHTS = "a .safetensors or .nca file, or the shipped bleeding (default), depth, triage, ..."
+WEIGHTS = "a .safetensors or .nca file, or the name of a shipped model (default: joint)"
 NEXT = {
     "c": "In that folder, `cc *.c && ./a.out` builds and runs the example.",
     "arduino": "Put that folder in your sketchbook's libraries/, or in PlatformIO's lib/.",
@@ -16,7 +16,7 @@ NEXT = {
 def register(subparsers: argparse._SubParsersAction) -> None:
     summary = "write a model as C, as an Arduino library, or as ONNX"
     add = commands.command(subparsers, "export", summary, run)
-    add("--weights", default="bleeding", help=WEIGHTS)
+    add("--weights", default="joint", help=WEIGHTS)
     add("--format", choices=NEXT, required=True, help="c and arduino take only automata")
     add("--out", type=Path, required=True, metavar="PATH", help="a file for onnx, else a folder")
     add("--seed", type=int, default=0, help="of the cells' firing and noise")

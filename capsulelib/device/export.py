@@ -5,7 +5,6 @@ from pathlib import Path
 from string import Template
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from capsulelib import engine
 from capsulelib.data.files import write_whole
@@ -15,59 +14,53 @@ from capsulelib.engine.blob import ONE, Model
 from capsulelib.engine.sources import chip_sources
 from capsulelib.errors import CapsuleError
 from capsulelib.models import registry
-from capsulelib.models.nca.weights import FORMAT
+from capsulelib.models.nca.weights import is_automaton
 
 FORMATS = ("c", "arduino", "onnx")
-SHIPPED = registry.MODELS | {"mobilenet": registry.MODELS["mobilenet"].with_suffix(".safetensors")}
 MANIFEST = "capsule-export.json"
 
 
 def export(
     weights: str | Path, format: str, out: str | Path, seed: int = 0, force: bool = False
 ) -> Path:
-    """Write `weights`, a file or one of SHIPPED, to `out`: a file for ONNX, else a folder.
+    """Write `weights`, a file or a shipped model, to `out`: a file for ONNX, else a folder.
 
     `seed` is that of an automaton's firing and noise. Only `force` replaces a user's files.
     """
-    path, out = SHIPPED.get(str(weights), Path(weights)), Path(out)
+    path, out = registry.find(weights), Path(out)
+    if path == registry.MODELS["mobilenet"]:
+        path = path.with_suffix(".safetensors")
+    is_network = path.suffix.lower() == ".safetensors" and not is_automaton(path)
     if format not in FORMATS:
         raise CapsuleError(f"The formats are {', '.join(FORMATS)}, not {format!r}.")
-    if path.is_dir() or str(weights) == "ensemble":
+    if path.is_dir():
         raise CapsuleError(f"{weights} is not a model's file. An ensemble cannot be exported.")
     if out.exists() and out.is_dir() == (format == "onnx"):
         wanted = "a file" if format == "onnx" else "a folder"
         raise CapsuleError(f"The format {format} writes {wanted}, and {out} is not one.")
     if format == "onnx":
-        graph = _onnx(path, seed)
+        graph = _network_graph(path) if is_network else _automaton_graph(path, seed)
         if out.exists() and not force and out.read_bytes() != graph:
             raise CapsuleError(f"{out} exists. Choose another name, or replace it with --force.")
         write_whole(out, graph)
-    elif _is_network(path):
-        raise CapsuleError(f"The C engine runs only automata. For {weights}, use --format onnx.")
+    elif is_network:
+        raise CapsuleError(f"{weights} holds no automaton. For a network, use --format onnx.")
     else:
         files = (_c if format == "c" else _arduino)(engine.load(path), seed % 2**32)
         project.write(out, files, {"format": format}, force, MANIFEST)
     return out
 
 
-def _is_network(path: Path) -> bool:
-    if path.suffix.lower() != ".safetensors":
-        return False
-    try:
-        with safe_open(path, "np") as file:
-            return (file.metadata() or {}).get("format") not in (FORMAT, None)
-    except (OSError, SafetensorError) as error:
-        raise CapsuleError(f"cannot read weights from {path}: {error}") from error
-
-
-def _onnx(path: Path, seed: int) -> bytes:
-    if _is_network(path):
-        from capsulelib.device import export_networks  # which imports torch
-
-        return export_networks.to_onnx(path)
-    from capsulelib.engine import graph
+def _automaton_graph(path: Path, seed: int) -> bytes:
+    from capsulelib.engine import graph  # which imports onnx
 
     return graph.to_onnx(engine.load(path), seed)
+
+
+def _network_graph(path: Path) -> bytes:
+    from capsulelib.device import export_networks  # which imports torch
+
+    return export_networks.to_onnx(path)
 
 
 def _c(model: Model, seed: int) -> dict[str, bytes]:

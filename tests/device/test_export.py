@@ -11,13 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from capsulelib import engine
 from capsulelib.data import phantom, view
 from capsulelib.device import toolchain
-from capsulelib.device.export import SHIPPED, export
-from capsulelib.device.export_networks import Unrounded
-from capsulelib.models import networks
-from capsulelib.tasks.anomaly.patch_classifier import PatchClassifier
+from capsulelib.device.export import export
+from capsulelib.models import networks, registry
+from capsulelib.models.detectors import MobileNet
 from capsulelib.tasks.bleeding import models as segmenters
-from capsulelib.tasks.bleeding import shipped
-from capsulelib.tasks.bleeding.unets import UNet
+from capsulelib.tasks.bleeding.unets import TinyUNet
 
 # As much of Arduino.h as the sketch uses.
 ARDUINO = """#include <iostream>
@@ -47,10 +45,9 @@ def shell(command, folder):
 
 
 def pictures(side):
-    """Two synthetic frames, one of them in a round view, and a black one."""
-    first, second = (view.shrink(phantom.render(i, 0, side, "blood").image, side) for i in (5, 6))
-    line = np.linspace(-1, 1, side)
-    return np.stack([first, second * (np.hypot(line, line[:, None]) < 1)[..., None], 0 * first])
+    """A synthetic frame, and a black one."""
+    frame = view.shrink(phantom.render(5, 0, side, "blood").image, side)
+    return np.stack([frame, 0 * frame])
 
 
 def in_onnx_runtime(path, frames):
@@ -70,7 +67,7 @@ def test_the_c_folder_builds_with_cc_and_gives_the_engines_map(capsule, tmp_path
     assert status == 0 and "equals capsulelib's" in said, said
     frames.tofile(out / "frame.rgb")
     assert shell("./a.out frame.rgb map.i8", out)[0] == 0
-    model = engine.load(SHIPPED["bleeding"])
+    model = engine.load("joint")
     logits = np.fromfile(out / "map.i8", np.int8) * (model.logit_scale / 65536)
     assert_array_equal(logits, engine.run(model, frames, 3).logits.ravel())
     assert "bytes long" in shell("./a.out model.c", out)[1]
@@ -94,30 +91,26 @@ def test_an_esp32_s3_gets_the_vector_kernels(xtensa, weights, tmp_path):
     assert subprocess.run(toolchain.qemu_command(program)).returncode == 0
 
 
-@pytest.mark.parametrize("name", ["bleeding", "depth", "triage"])
+@pytest.mark.parametrize("name", ["joint", "multiscale-depth"])
 def test_a_shipped_automaton_is_exact_in_onnx_runtime(capsule, name, tmp_path):
     out, frames = tmp_path / "model.onnx", pictures(64)
     assert capsule("export", "--weights", name, "--format", "onnx", "--out", out) == 0
-    expected = engine.run(engine.load(SHIPPED[name]), frames).logits
+    expected = engine.run(engine.load(name), frames).logits
     assert_array_equal(in_onnx_runtime(out, frames), expected)
 
 
-def test_the_patch_classifier_matches_in_onnx_runtime(tmp_path):
-    model = networks.load(SHIPPED["patch-classifier"], PatchClassifier)[0]
-    frames, out = pictures(model.side), export("patch-classifier", "onnx", tmp_path / "model.onnx")
-    filled = Unrounded(model.side)(torch.from_numpy(frames)).numpy()
-    assert_array_equal(filled, view.unrounded(frames))
-    assert (filled[1] != frames[1]).any()
-    assert_allclose(in_onnx_runtime(out, frames), model.predict(frames), atol=1e-3)
+def test_the_mobilenet_matches_in_onnx_runtime(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # float32, as it
+    model = networks.load(registry.MODELS["mobilenet"].with_suffix(".safetensors"), MobileNet)[0]
+    frames, out = pictures(model.side), export("mobilenet", "onnx", tmp_path / "model.onnx")
+    assert_allclose(in_onnx_runtime(out, frames), model.predict(frames)[0], atol=1e-3)
 
 
-def test_u_nets_match_in_onnx_runtime(tmp_path, monkeypatch):
-    torch.manual_seed(0)
-    networks.save(UNet("mobilenet-v3-small", frozen=False), own := tmp_path / "u.safetensors", {})
-    paths, frames = (shipped.folds("tiny-unet")[0], own), pictures(64)
-    graphs = [export(path, "onnx", tmp_path / f"{path.stem}.onnx") for path in paths]
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # float32, as they
-    for path, graph in zip(paths, graphs, strict=True):
+def test_a_u_net_is_exported_at_the_size_of_its_training(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    networks.save(TinyUNet(side=320), own := tmp_path / "own.safetensors", {})
+    for path, side in ((registry.MODELS["tiny-unet"], 64), (own, 320)):
+        graph, frames = export(path, "onnx", tmp_path / f"{side}.onnx"), pictures(side)
         expected = segmenters.predict(segmenters.load(path)[0], frames)
         assert_allclose(in_onnx_runtime(graph, frames), expected, atol=1e-3)
 
@@ -134,10 +127,11 @@ def test_a_users_file_is_replaced_only_by_force(capsule, weights, tmp_path, form
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--weights patch-classifier --format c --out new", "use --format onnx"),
+        ("--weights mobilenet --format c --out new", "use --format onnx"),
         ("--weights ensemble --format onnx --out new", "ensemble cannot"),
         ("--weights missing.safetensors --format onnx --out new", "missing.safetensors"),
         ("--weights missing.nca --format arduino --out new", "missing.nca"),
+        ("--weights triage --format c --out new", "none of the models joint"),
         ("--format onnx --out .", "writes a file"),
     ],
 )
