@@ -1,8 +1,15 @@
 """Compile the firmware's engine into the package. All else is in pyproject.toml."""
 
+import sys
 from glob import glob
 
 from setuptools import Extension, setup
+
+if sys.platform == "win32":
+    sys.exit(
+        "capsulelib's engine is written in GNU C, which Microsoft's compiler does not take. "
+        "The supported systems are Linux and macOS. On Windows, install it inside WSL."
+    )
 
 # A file of kernels is empty on another processor. Each function names its own instruction set and
 # is chosen at run time, so a wheel runs on any machine of its architecture.
