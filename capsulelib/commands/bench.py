@@ -1,7 +1,10 @@
 """`capsule bench`: the engine against PyTorch and ONNX Runtime, and `review` against FFmpeg."""
 
 import argparse
+import importlib.util
 import json
+import sys
+from types import ModuleType
 from typing import Any
 
 
@@ -24,12 +27,22 @@ def register(subparsers: Any) -> None:
     parser.set_defaults(run=run)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.engine import bench
-    from capsulelib.review.bench import ratios
+def script(name: str) -> ModuleType:
+    """A file of benchmarks/, which lies beside firmware/, in a checkout and in a wheel."""
+    from capsulelib.engine import firmware_dir
 
-    record = bench.run(repeats=arguments.repeats)
+    path = firmware_dir().with_name("benchmarks") / f"{name}.py"
+    spec = importlib.util.spec_from_file_location(f"capsulelib.benchmarks.{name}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def run(arguments: argparse.Namespace) -> int:
+    record = script("engine_speed").run(repeats=arguments.repeats)
     if arguments.frames > 0:
+        ratios = script("review_speed").ratios
         record["commands"] = ratios(arguments.frames, repeats=arguments.repeats)
     if arguments.json:
         command = f"capsule bench --json --repeats {arguments.repeats} --frames {arguments.frames}"

@@ -9,10 +9,9 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.data import phantom, wcebleedgen
 from capsulelib.data.images import read_image, read_mask
-from capsulelib.engine import blob, joint
+from capsulelib.engine import blob
 from capsulelib.models.nca.config import IMAGE, Stop
 from capsulelib.models.nca.weights import Weights, shapes
-from capsulelib.tasks.bleeding import shipped
 
 
 def random_layer(rng, outputs, live, low, bits=0):
@@ -67,7 +66,7 @@ def make_case(seed):
     frames = rng.integers(0, 256, (2, size, size, 3), np.uint8)
     if seed % 3 == 2 and levels[-1].channels >= IMAGE + 3:  # a joint model, with each map in turn
         model = replace(model, healthy_below=0)
-    model = blob.parse(model.blob).as_task(list(joint.LANES)[seed // 3 % 3])
+    model = blob.parse(model.blob).as_task(list(blob.MAPS)[seed // 3 % 3])
     return model, frames, int(rng.integers(2**32)), stop
 
 
@@ -91,7 +90,7 @@ def random_weights():
 
 @pytest.fixture(scope="session")
 def default_model():
-    return engine.load(shipped.DEFAULT)
+    return engine.load("joint")
 
 
 @pytest.fixture(scope="session")

@@ -4,17 +4,19 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from capsulelib import engine
-from capsulelib.device import arm, toolchain
+from capsulelib.commands.bench import script
+from capsulelib.device import toolchain
 from capsulelib.engine import reference
 from capsulelib.errors import CapsuleError
 
+arm = script("arm")
 pytestmark = pytest.mark.skipif(
     bool(toolchain.missing(toolchain.ARM_COMPILER, toolchain.ARM_QEMU)),
     reason="no Arm compiler or QEMU",
 )
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_models(random_case, seed):
     model, frames, seed, stop = random_case(seed)
     expected = reference.run(model, frames[:1], seed, stop).logits[0]

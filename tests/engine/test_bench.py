@@ -3,9 +3,10 @@
 import pytest
 
 from capsulelib import engine
-from capsulelib.engine import bench
+from capsulelib.commands.bench import script
 from capsulelib.models.nca.config import Level
 
+bench = script("engine_speed")
 SMALL = Level(size=8, steps=4, channels=18, hidden=16)
 
 

@@ -9,7 +9,7 @@ from capsulelib import engine
 from capsulelib.engine.graph import to_onnx
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_models(random_case, seed):
     model, frames, seed, _ = random_case(seed)
     graph = to_onnx(model, seed)

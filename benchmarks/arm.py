@@ -1,4 +1,4 @@
-"""The engine on 64-bit Arm, under QEMU. `python -m capsulelib.device.arm` prints its counts."""
+"""Print the instructions that `joint` takes on 64-bit Arm, under QEMU."""
 
 import struct
 from functools import cache
@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from capsulelib import engine
 from capsulelib.device import counter, toolchain
 from capsulelib.engine import calls
-from capsulelib.engine.calibration import shipped_frames
-from capsulelib.models import registry
+from capsulelib.models.nca import probe
 from capsulelib.models.nca.config import NEVER, Stop
 
 KERNELS = ("portable", "neon")
@@ -42,11 +41,6 @@ def program() -> Path:
 
 
 if __name__ == "__main__":
-    for name, path in [("joint", registry.MODELS["joint"])]:
-        model = engine.load(path)
-        counts = (emulate(model, shipped_frames(model.size)[0], k)[1] for k in KERNELS)
-        print(
-            name,
-            *(f"{k} {count:,}" for k, count in zip(KERNELS, counts, strict=True)),
-            sep="  ",
-        )
+    joint = engine.load("joint")
+    for kernels in KERNELS:
+        print(f"{kernels:<10}{emulate(joint, probe.frames(joint.size)[0], kernels)[1]:>12,}")

@@ -2,21 +2,21 @@
 
 The rivals run in float32. Each tries every formulation below and is given its best time. Their
 starting state and firing cells are made beforehand, while the engine's time includes its own.
+`capsule bench` prints the record. Run as a script, this stores it for the engine's chapter.
 """
 
-import importlib.util
 import io
-import platform
+import json
 import time
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -24,7 +24,9 @@ from tqdm import tqdm
 
 from capsulelib import engine
 from capsulelib.data import phantom
+from capsulelib.data.files import ASSETS, write_whole
 from capsulelib.engine import _native
+from capsulelib.engine.native import processor
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import randomness
 from capsulelib.models.nca.config import IMAGE, OUTPUT, Config, Level
@@ -107,8 +109,6 @@ def run(
     """Seconds of this thread's CPU time a frame, the least of `repeats` interleaved rounds."""
     if repeats < 1:
         raise CapsuleError(f"repeats is 1 or more, not {repeats}.")
-    if "onnxruntime" in rivals and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
-        raise CapsuleError("The benchmark needs ONNX Runtime: pip install onnx onnxruntime")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -190,8 +190,6 @@ def _job(rival: str, step: Dense, start: Tensor, fires: np.ndarray) -> Job:
 
 
 def _onnx(step: Dense, state: Tensor, fire: Tensor) -> Callable[[Any, Any], np.ndarray]:
-    import onnxruntime
-
     graph: Any = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         axes = {} if fire.is_floating_point() else {"fire": {fire.ndim - 1: "cells"}}
@@ -214,10 +212,6 @@ def _time(job: Callable[[], Any]) -> tuple[float, Any]:
     return time.thread_time() - start, result
 
 
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    fields = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-    if "cpu family" not in fields:
-        return platform.processor() or platform.machine()
-    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+if __name__ == "__main__":
+    record = {**run(), "command": "python benchmarks/engine_speed.py"}
+    write_whole(ASSETS / "engine" / "bench.json", f"{json.dumps(record, indent=1)}\n".encode())
