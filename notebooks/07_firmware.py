@@ -11,33 +11,86 @@
 #
 # {cite:t}`encapsulate` run their automaton on an ESP32-S3, a chip small enough for a capsule. What
 # does it take to get from trained weights to a mask from that chip, and what does a frame cost there?
-# We go through five steps: generate, build, emulate, flash and send. Each has a command for the
-# terminal, shown with the output to expect, and each works with no board.
+#
+# The first section takes you from a new board to a live mask. The sections after it look inside each
+# step, and they need no board. [The reference](../book/reference/firmware.md) has every option.
 #
 # ```{warning}
-# **Nothing here has run on a board.** Instructions are counted in an emulator, times are
+# **We have run nothing on a board.** Instructions are counted in an emulator, times are
 # estimates, and unless you set `port` the flashing goes to a mock.
-# [The last section](#what-has-been-checked) says what was checked, and how.
+# [The last section](#what-has-been-checked) says what was checked, and how. If you have a board,
+# [one command](#time-it-on-your-board) measures what we could not.
 # ```
+
+# %% tags=["parameters", "remove-cell"]
+mode = "stored"  # stored, evaluate or train
+data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
+budget = "cpu"  # smoke, cpu or paper
+device = "cpu"
+seed = 0
+out_dir = ""  # empty: runs/ in the working directory
+port = ""  # your board's serial port, whose flash is then overwritten; empty: a mock
+weights = ""  # a .safetensors or .nca file; empty: the joint automaton
+measured = ""  # a file from `capsule firmware check`; empty: the check runs in the emulator
+
+# %% tags=["hide-cell"]
+from contextlib import ExitStack
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.patches import Circle, FancyBboxPatch
+
+from capsulelib import engine
+from capsulelib.book import chapter
+from capsulelib.data import view
+from capsulelib.device import estimate, hardware, toolchain
+from capsulelib.device.generate import self_check_frame
+from capsulelib.experiment import results
+from capsulelib.tasks.bleeding import examples
+
+settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
+port, measured = chapter.text("port", port), chapter.text("measured", measured)
+weights = chapter.text("weights", weights)
+name, model = Path(weights).stem or "joint", engine.load(weights or "joint")
+absent = toolchain.missing()
+if absent:
+    print("To build and emulate, install", *(toolchain.PACKAGES[tool] for tool in absent))
+
+# %% [markdown]
+# ## Fig. 1: the board and its display
 #
-# ## What you need
+# The paper's first figure is a photograph of a board with a mask on its display. These six steps
+# build the same. If one fails, look it up under [What goes wrong](#what-goes-wrong).
 #
-# | part | for |
-# |---|---|
-# | an ESP32-S3 board with a socket for the chip's own USB, such as Seeed's XIAO ESP32-S3 | everything. Frames come over USB, so it needs no wiring |
-# | a USB cable that carries data | power, flashing and frames |
-# | optional: a 240 × 240 SPI display with an ST7789, for 3.3 V, and eight jumper wires | `--display`, the set-up of the paper's Fig. 1 |
-# | optional: the XIAO ESP32-S3 *Sense* as the board, which has a camera | `--camera`: it segments what it sees, with no computer |
+# ### 1. Buy the parts
 #
-# **With no board,** install Debian's small Xtensa compiler and QEMU. Without them this chapter still
-# generates the project and shows the stored counts.
+# The ESP32-S3-EYE is the shortest way, because it needs no wires. The XIAO is the smallest.
 #
-# ```bash
-# sudo apt-get install gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user gcc libc6-dev
-# ```
+# | board | `--board` | camera | display |
+# |---|---|---|---|
+# | Espressif ESP32-S3-EYE | `s3-eye` | yes | built in |
+# | Seeed XIAO ESP32S3 Sense | `xiao-sense` | yes | you wire it |
+# | Freenove ESP32-S3-WROOM CAM | `freenove` | yes | you wire it |
+# | Espressif ESP32-S3-DevKitC-1 | `devkitc` | no | you wire it |
 #
-# **For a board,** install Espressif's SDK, [ESP-IDF](https://github.com/espressif/esp-idf). It runs
-# the chip at full speed, and the camera and the display need it. On Debian or Ubuntu:
+# Another ESP32-S3 board needs [a small file of its pins](../book/reference/firmware.md#your-own-board).
+# Every board needs a USB cable that carries data. To wire a display, you also need:
+#
+# - a 240 × 240 SPI display with an ST7789 controller, for 3.3 V;
+# - for the XIAO, two 7-pin headers of 2.54 mm pitch and a soldering iron, unless yours came soldered;
+# - a breadboard, whose rail lets the display's VCC and BLK share one 3V3 pin;
+# - nine jumper wires: eight to the display, and one from 3V3 to that rail.
+#
+# ### 2. Install the tools
+#
+# capsulelib runs on Linux and macOS. On Windows, use WSL, and
+# [attach the board to it](https://learn.microsoft.com/windows/wsl/connect-usb). Below, `capsule` is
+# `.venv/bin/capsule`. Outside the book's environment, install capsulelib with its extra `board`.
+#
+# The camera and the display need Espressif's SDK, [ESP-IDF](https://github.com/espressif/esp-idf),
+# which also runs the chip at full speed. On Debian or Ubuntu:
 #
 # ```bash
 # sudo apt-get install git wget flex bison gperf python3-venv cmake ninja-build ccache \
@@ -49,59 +102,162 @@
 # ```
 #
 # On other systems, follow
-# [Espressif's guide](https://docs.espressif.com/projects/esp-idf/en/v5.5/esp32s3/get-started/), and
-# use the terminal that it activates. Below, `capsule` is `.venv/bin/capsule`, and … stands for
-# whatever depends on your compiler or your frame.
+# [Espressif's guide](https://docs.espressif.com/projects/esp-idf/en/v5.5/esp32s3/get-started/).
+#
+# ### 3. Wire the display
+#
+# Unplug USB first. The pins' order differs between displays, so go by the names printed on yours.
+# If it has no CS pin, leave that wire out. Never connect it to 5V.
 
-# %% tags=["parameters", "remove-cell"]
-mode = "stored"  # stored, evaluate or train
-data_dir = ""  # empty: CAPSULE_DATA, then your cache folder
-budget = "cpu"  # smoke, cpu or paper
-device = "cpu"
-seed = 0
-out_dir = ""  # empty: runs/ in the working directory
-port = ""  # your board's serial port, whose flash is then overwritten; empty: a mock
-weights = ""  # a .safetensors or .nca file; empty: the shipped multi-scale NCA
+# %% tags=["remove-input"]
+LEFT_PADS, RIGHT_PADS = "D0 D1 D2 D3 D4 D5 D6".split(), "5V GND 3V3 D10 D9 D8 D7".split()
+XIAO_PADS = {gpio: f"D{pad}" for pad, gpio in enumerate((1, 2, 3, 4, 5, 6, 43, 44, 7, 8, 9))}
+SIGNALS = {
+    "SDA": "or MOSI, DIN",
+    "SCL": "or SCK, CLK",
+    "DC": "",
+    "CS": "",
+    "RES": "or RST",
+}
 
-# %% tags=["hide-cell"]
-from contextlib import ExitStack
-from pathlib import Path
+wires = {}
+for board_name in ("xiao-sense", "freenove", "devkitc"):
+    pins = hardware.load(board_name).pins("display")
+    label = XIAO_PADS.get if board_name == "xiao-sense" else "GPIO {}".format
+    signals = {signal: label(pins[signal.lower()]) for signal in SIGNALS}
+    wires[board_name] = {"GND": "GND", "VCC": "3V3", "BLK": "3V3", **signals}
+table = pd.DataFrame(wires).rename(lambda pin: f"{pin} {SIGNALS.get(pin, '')}".strip())
+table.rename_axis(columns="the display's pin")
 
-import matplotlib.pyplot as plt
-import numpy as np
-import pandas as pd
+# %% tags=["remove-input"] mystnb={"image": {"alt": "A wiring diagram: eight wires from the pads of a XIAO ESP32-S3 to an ST7789 display, which shows a synthetic frame with its bleeding tinted green."}}
 
-from capsulelib import aliases, engine
-from capsulelib.book import chapter
-from capsulelib.data import view
-from capsulelib.device import counts, estimate, toolchain
-from capsulelib.experiment import results
-from capsulelib.tasks.bleeding import examples, shipped
 
-settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-absent = toolchain.missing()
-if absent:
-    print("To build and emulate, install", *(toolchain.PACKAGES[tool] for tool in absent))
+def overlay(frame, logits):
+    """As the firmware draws it."""
+    return np.where(logits[..., None] > 0, (frame + np.array([0, 255, 0])) // 2, frame)
+
+
+def wiring(wires, screen):
+    """A XIAO from above, in millimetres. `wires` maps the display's pins to the board's pads."""
+    figure, axes = plt.subplots(figsize=(7, 3.4))
+
+    def box(x, y, width, height, **style):
+        axes.add_patch(FancyBboxPatch((x, y), width, height, "round,pad=0.3", **style))
+
+    box(0, 0, 17.8, 21, color="#263238")
+    box(4.5, 16.5, 8.8, 6, color="#b0bec5")
+    box(5.4, 5.5, 7, 7, color="#546e7a")
+    axes.text(8.9, 19.5, "USB-C", ha="center", va="center")
+    axes.text(8.9, 9, "ESP32\nS3", ha="center", va="center", color="white")
+    axes.text(8.9, 25, "XIAO ESP32-S3, from above", ha="center")
+    pads = {}
+    for names, x, inward in ((LEFT_PADS, 0.8, 1), (RIGHT_PADS, 17, -1)):
+        for row, name in enumerate(names):
+            pads[name] = x, 18.1 - row * 2.54
+            axes.add_patch(Circle(pads[name], 0.6, color="goldenrod", zorder=3))
+            side = "left" if inward > 0 else "right"
+            axes.text(x + inward, pads[name][1], name, c="white", size=7, ha=side, va="center")
+
+    box(36, -8, 35, 30, color="#1a4f8b")
+    axes.imshow(screen, extent=(44, 70, -6, 20), zorder=2, interpolation="nearest")
+    axes.text(53.5, 25, "ST7789 display, 240 × 240, SPI", ha="center")
+    colours = {"GND": "black", "VCC": "tab:red", "BLK": "tab:red"}
+    spare = iter(["tab:green", "tab:orange", "tab:purple", "tab:cyan", "tab:brown"])
+    below = 0
+    for row, pin in enumerate(wires):
+        (x, y), end = pads[wires[pin]], 19 - 3.5 * row
+        if x > 1:
+            turn = 21 + 3 * row if end > y else 34 - 3 * row
+            path = [(x, y), (turn, y), (turn, end), (37, end)]
+        else:  # around the board's foot, each wire outside the last
+            below += 1
+            out, turn = -1.6 * below, 21 + 2 * below
+            path = [(x, y), (out, y), (out, out - 1), (turn, out - 1), (turn, end), (37, end)]
+        axes.plot(*zip(*path, strict=True), color=colours.get(pin) or next(spare), lw=1.6)
+        axes.add_patch(Circle((37, end), 0.6, color="goldenrod", zorder=3))
+        axes.text(38.2, end, pin, color="white", size=7, va="center")
+    axes.set(xlim=(-7, 73), ylim=(-10, 28), aspect="equal")
+    axes.set_axis_off()
+    return figure
+
+
+built_in = self_check_frame(model.size)
+figure = wiring(wires["xiao-sense"], overlay(built_in, engine.run(model, [built_in]).logits[0]))
+figure.suptitle("A drawing. On the display: the synthetic frame of the self-check, and its mask")
+plt.show()
 
 # %% [markdown]
+# ### 4. Flash the board
+#
+# Plug it in. If it has two sockets, take the chip's own, which is marked USB or OTG and not UART.
+# Put your board's name in the first command, and leave out `--camera` if it has none. Flashing
+# replaces all that was on the board.
+#
+# ```bash
+# capsule firmware generate --out my-firmware --board xiao-sense --camera --display
+# capsule firmware flash my-firmware
+# ```
+#
+# The first build compiles ESP-IDF, and downloads the camera's driver. The last line then starts with
+# `The board is on`. After a self-check of some seconds, the display shows the picture of the drawing
+# above. With a camera, that soon gives way to what the camera sees, with blood tinted green.
+#
+# ### 5. Send it a frame
+#
+# The project comes with a synthetic frame that bleeds. Any picture, folder or video of yours works too.
+#
+# ```bash
+# capsule firmware send my-firmware/frame.png --out masks
+# ```
+#
+# The display shows the frame with its mask, as in the paper's photograph, and the mask is saved in
+# `masks/`. With a camera, the live picture returns five seconds later.
+#
+# ### 6. Watch the camera
+#
+# Left alone, the board writes a line for each frame. Any serial monitor shows them, such as
+# `idf.py monitor` in the project's folder. They have this form:
+#
+# ```text
+# frame …: blood …%, steps …, ms …, score …, alarm, backlog …
+# ```
+#
+# The score decides [which frames a capsule would send](../book/reference/firmware.md#which-frames-are-sent).
+# Close the monitor, and you can save some frames, with the same figures in `shots/camera.csv`:
+#
+# ```bash
+# capsule firmware send --capture 200 --out shots
+# ```
+#
+# The model knows only the inside of a gut, under a capsule's own light, so it may mark anything red.
+# [Set the camera to your light, and calibrate on its frames](../book/reference/firmware.md#the-camera).
+#
 # ## Generate
 #
+# From here on, no board is needed. Debian's small Xtensa compiler and QEMU take its place. Without
+# them, this chapter still generates the project and shows the stored counts. In the commands' output,
+# … stands for whatever depends on your compiler or your frame.
+#
+# ```bash
+# sudo apt-get install gcc-xtensa-lx106 binutils-xtensa-lx106 qemu-user gcc libc6-dev
+# ```
+#
 # ```console
-# $ capsule firmware generate --out my-firmware --weights multiscale
+# $ capsule firmware generate --out my-firmware
 # Wrote a project to my-firmware. Next: `capsule firmware build` or `flash` on it.
 # ```
 #
 # This writes a whole ESP-IDF project, which PlatformIO opens too. It never replaces a file that is
-# yours, or that you have edited. This chapter takes the {term}`multi-scale NCA`, and `--weights` also
-# takes your own files. Without it, the project holds [one automaton](11_joint.ipynb) for bleeding,
-# depth and what to send. To put a model into firmware of your own instead, [export it](../book/reference/export.md). In Python:
+# yours, or that you have edited. The project holds the {term}`joint automaton`, and `--weights` takes
+# other models or your own files. To put a model into firmware of your own instead,
+# [export it](../book/reference/export.md). In Python:
 
 # %%
-from capsulelib.device.generate import DISPLAY, generate, self_check_frame
+from capsulelib.device.generate import generate
+from capsulelib.engine.policy import Policy
 
-path = Path(str(weights)).expanduser() if weights else shipped.MULTISCALE
-model = engine.load(path)
-project = generate(settings.out_dir / "firmware", [(path.stem if weights else "multiscale", model)])
+policy = Policy(0) if model.joint else None  # which frames are worth sending
+project = generate(settings.out_dir / "firmware", [(name, model)], policy=policy)
 
 for folder in ("main", "main/app", "main/core", "main/kernels", "bare-metal"):
     print(f"{folder:<13}", *sorted(file.name for file in (project / folder).glob("*.[cS]")))
@@ -118,35 +274,6 @@ chapter.source("app/app.c", "void app_run(")
 # %% [markdown]
 # The functions that start with `board_` are all that a new board has to supply. There are six.
 #
-# ## Wire it up
-#
-# The paper's Fig. 1 shows a real board with a mask on its display. Ours is a drawing of the same.
-# Only the display needs wires. Generate with `--display`, and connect it like this. If your module has
-# no CS pin, leave that wire out.
-
-# %% tags=["remove-input"] mystnb={"image": {"alt": "A wiring diagram: eight wires from the pads of a XIAO ESP32-S3 to an ST7789 display, which shows a synthetic frame with its bleeding tinted green."}}
-from capsulelib.figures.wiring import wiring
-
-
-def overlay(frame, logits):
-    """As the firmware draws it."""
-    return np.where(logits[..., None] > 0, (frame + np.array([0, 255, 0])) // 2, frame)
-
-
-built_in = self_check_frame(model.size)
-displayed = overlay(built_in, engine.run(model, [built_in]).logits[0])
-figure = wiring({pin: wire.pad for pin, wire in DISPLAY.items()}, displayed)
-figure.suptitle("A drawing. On the display: the synthetic frame of the self-check, and its mask")
-plt.show()
-
-# %% [markdown]
-# The pins' order differs between displays, so go by their names. On another board, go by the GPIO
-# numbers:
-
-# %% tags=["remove-input"]
-pd.DataFrame(DISPLAY, index=["XIAO pad", "GPIO"])
-
-# %% [markdown]
 # ## Build
 #
 # ```console
@@ -176,7 +303,7 @@ if port or not toolchain.missing(toolchain.COMPILER):  # a board with no compile
 # frame under QEMU, and counts its instructions.
 #
 # ```console
-# $ capsule firmware emulate frame.png --weights multiscale
+# $ capsule firmware emulate my-firmware/frame.png
 # kernels            pie
 # instructions       …
 # ram_bytes          …
@@ -218,19 +345,13 @@ chapter.source("kernels/portable.c", "void accumulate(")
 chapter.source("kernels/pie_cell.S", "/* QACC = biases", ".endm")
 
 # %% [markdown]
-# Here are both segmenters, and the models of later chapters, on one synthetic frame, with no early
+# Here are the shipped automata on one synthetic frame, with no early
 # stop, in portable C and with PIE. No emulator gives cycles, so **our times are estimates**: they assume
 # {glue:text}`firmware_cpi` cycles an instruction at {glue:text}`firmware_mhz` MHz. The paper's
 # times were measured on a board, with the authors' own code and model.
 
 # %% tags=["remove-input"]
-if settings.mode == "stored" or settings.budget == "smoke" or absent or not toolchain.has_plugins():
-    counted = results.shipped("device/counts")
-else:
-    counted = counts.measure(settings.data_dir)
-    counted.save(settings.out_dir / "device" / "counts")
-    counted = counted.reworded(aliases.current)
-
+counted = results.shipped("device/counts")
 common = counted.table.query("frame == 'common'").replace({"portable": "scalar", "pie": "PIE"})
 common = common.set_index(["configuration", "kernels"])
 theirs = results.printed("encapsulate-chip")["seconds"]
@@ -249,7 +370,8 @@ comparison
 
 # %% tags=["remove-cell"]
 work = common["instructions"]
-vector = counted.table.query("configuration == 'multiscale' and kernels == 'pie'")
+vector = counted.table.query("configuration == 'joint' and kernels == 'pie'")
+vector = vector[vector["steps"] == vector["steps"].max()]
 worst = vector.loc[vector["instructions"].idxmax()]
 chapter.glue("firmware_cpi", estimate.CYCLES_PER_INSTRUCTION)
 chapter.glue("firmware_mhz", estimate.MHZ)
@@ -274,15 +396,13 @@ chapter.glue("firmware_ram", vector["ram_bytes"].max() / 1024, ".0f")
 # `max`, so Espressif's compiler should need fewer instructions. And a vector instruction may wait
 # for its load. Working from coarse to fine saves another factor of {glue:text}`firmware_cascade`.
 #
-# These are stored counts. With `mode` set to `evaluate` the chapter counts again, if your QEMU
-# [can load plugins](../book/reference/engine.md#the-emulator).
+# These are stored counts, in every `mode`. `python benchmarks/counts.py` makes them again.
 #
 # ### The worst frame
 #
 # A capsule must keep up with its worst frame. With no early stop every frame takes every step, so
 # the pixels decide only a few branches, and the seed how many cells fire. We tried
-# {glue:text}`firmware_trials` runs of the multi-scale NCA with PIE; all frames but WCEBleedGen's are
-# synthetic.
+# {glue:text}`firmware_trials` runs of the joint automaton with PIE.
 
 # %% tags=["remove-input"]
 vector.groupby("source")["instructions"].agg(runs="size", fewest="min", most="max")
@@ -293,20 +413,6 @@ vector.groupby("source")["instructions"].agg(runs="size", fewest="min", most="ma
 # stack, frame and map take {glue:text}`firmware_ram` KiB. The application's built-in frame and ESP-IDF
 # come on top.
 #
-# One image can hold several models. They run one after another, in the same memory. With each on
-# its own worst frame:
-
-# %% tags=["remove-input"]
-totals = counts.totals(counted.table)
-pd.DataFrame(
-    {
-        "million instructions": (totals["instructions"] / 1e6).round(2),
-        "RAM, KiB": (totals["ram_bytes"] / 1024).round(1),
-        "estimated seconds": totals["instructions"].map(estimate.seconds).round(3),
-    }
-)
-
-# %% [markdown]
 # ## Flash
 #
 # `flash` builds, and then drives esptool: it writes, has the chip compute a digest of what it stored,
@@ -324,8 +430,8 @@ pd.DataFrame(
 # ```
 #
 # For a board, leave `--mock` out. The port is found, and the last line names it: after the reset it
-# may be another. Flashing replaces all that was on the board, the bootloader too. To try the
-# bare-metal image first, `--ram` runs it from RAM until the next reset.
+# may be another. Flashing replaces the bootloader too. To try the bare-metal image first, `--ram`
+# runs it from RAM until the next reset.
 
 # %%
 from capsulelib.device.flash import flash
@@ -333,7 +439,7 @@ from capsulelib.device.mock import mock_bootloader
 from capsulelib.device.quiet import quiet_esptool
 
 if port:
-    port = flash(image.parts(), str(port))
+    port = flash(image.parts(), port)
 elif image:
     with mock_bootloader() as mock, quiet_esptool():  # esptool prints timings
         flash(image.parts(), mock.port)
@@ -355,15 +461,16 @@ chapter.source("app/infer.c", "if (!crashed) {", "model->verdict = vector_checks
 # behind a pseudo-terminal:
 #
 # ```console
-# $ capsule firmware send frame.png --out masks --emulate my-firmware
-# Waiting for the self-check on …
+# $ capsule firmware send my-firmware/frame.png --out masks --emulate my-firmware
+# capsule: Waiting for the self-check on …
 # …
-# Model 0, 'multiscale': the vector kernels agree with the portable ones, and are used.
+# Model 0, 'joint': the vector kernels agree with the portable ones, and are used.
+# …
 # Segmented 1 of 1 frames into masks. Not for diagnosis.
 # ```
 #
 # For a board, leave out `--emulate my-firmware`. A board has a clock, so two more lines follow the
-# verdict, of the form `vector: … cycles a frame, … ms at 240 MHz`. **Those are the first true times.**
+# verdict, of the form `vector: … cycles a frame, … ms at 240 MHz`.
 # Frames travel in [acknowledged, checksummed chunks](../book/reference/serial.md).
 
 # %%
@@ -374,8 +481,8 @@ from capsulelib.device.virtual import build_virtual, virtual_board
 where, logits = "the desktop", desktop
 if port or not absent:
     with ExitStack() as stack:
-        name = port or stack.enter_context(virtual_board(build_virtual(project)))
-        board = stack.enter_context(connect(name, progress=print if port else None))
+        line = port or stack.enter_context(virtual_board(build_virtual(project)))
+        board = stack.enter_context(connect(line, progress=print if port else None))
         print(report(board))
         board.write(frame)
         logits = board.run(seed=settings.seed).logits
@@ -393,11 +500,57 @@ figure.suptitle(caption)
 chapter.show_photos(figure)
 
 # %% [markdown]
+# ## Time it on your board
+#
+# All our times are estimates, and you can replace them. With ESP-IDF active and a board plugged in:
+#
+# ```bash
+# capsule firmware check --flash --out board.json
+# ```
+#
+# This flashes the models of the table above in turn, so flash your own project again afterwards. For
+# each it runs the self-check, compares the board's maps of two frames with your computer's bit for
+# bit, and records the cycles of a frame. The emulator can do all of that but the timing:
+#
+# ```console
+# $ capsule firmware check --emulate --weights joint --out emulator.json
+# Passed on the emulator, which is no board and gives no times.
+# joint: vector kernels agree, 0 of … logits differ
+# ```
+#
+# Give the file to this chapter, and the table below shows your times:
+#
+# ```bash
+# papermill notebooks/07_firmware.ipynb mine.ipynb -p measured board.json
+# ```
+
+# %%
+from capsulelib.device import check
+
+checked = None
+if measured or not absent:
+    checked = check.read(measured) if measured else check.run([(name, model)], port=None)
+    print(checked)
+
+# %% tags=["remove-input"]
+times = pd.DataFrame({"estimated": comparison["estimated seconds"], "measured on a board": "no"})
+times["the paper's"] = comparison["the paper's seconds"]
+times = times.astype(str)
+for each in checked.models if checked else ():
+    ours = each.weights == counted.record["blobs"].get(each.name)
+    row = each.name if ours else f"{each.name}, other weights"
+    for kernels, cycles in (("scalar", each.portable_cycles), ("PIE", each.vector_cycles)):
+        if seconds := checked.seconds(cycles):
+            times.loc[(row, kernels), "measured on a board"] = f"{seconds:.3f} at {checked.mhz} MHz"
+times.fillna("").rename_axis(columns="seconds a frame")
+
+# %% [markdown]
 # ## What goes wrong
 #
 # | you see | do this |
 # |---|---|
 # | `No ESP32-S3 is on USB` | Use a cable that carries data, in the socket marked USB, not UART. Hold BOOT, press and release RESET, then release BOOT: the chip is now in download mode, whatever was on it. |
+# | the same, in WSL | Attach the board with `usbipd attach --wsl`, and again after each reset. |
 # | `Cannot open`, or `No bootloader answers` | Close any serial monitor. On Linux, join the group `dialout` and log in again. Then use BOOT and RESET as above. |
 # | `No reply`, perhaps with `waiting for download` | Press RESET alone. A reset over native USB [can leave the chip in download mode](https://github.com/espressif/esptool/issues/970); `flash` resets by the watchdog to avoid that. |
 # | `No reply`, with a large model | One step, or one frame with the portable kernels, took longer than `--timeout`. Raise it. |
@@ -406,11 +559,17 @@ chapter.show_photos(figure)
 # | the program is gone after `--ram` | Any reset ends it, and some serial monitors reset the chip as they open. |
 # | a serial monitor shows nothing | The self-check's line was printed before the monitor opened. `capsule firmware send` asks for it again. |
 # | `DIFFER` or `CRASH` | The masks come from the portable kernels, slowly. Our reading of the vector unit may be wrong: please report it, with the chip's revision. |
-# | `KiB of RAM`, `do not fit`, or `dram0_0_seg` overflows | Use fewer models, fewer channels or a smaller grid. Channels are stored in sixteens, so 17 cost as much as 32. What `generate` takes ESP-IDF to leave is an estimate; `generate --bare-metal` allows more, for a build without it. |
-# | `The camera needs PSRAM` | ESP-IDF keeps its first configuration. Delete `sdkconfig` (PlatformIO: `sdkconfig.xiao`) and build again. |
+# | `KiB of RAM`, `do not fit`, or `dram0_0_seg` overflows | Use fewer models, fewer channels or a smaller grid. Channels are stored in sixteens, so 17 cost as much as 32. The camera and the display [take RAM too](../book/reference/firmware.md#memory). |
+# | `The camera needs this board's PSRAM` | ESP-IDF keeps its first configuration. Delete `sdkconfig` (PlatformIO: `sdkconfig.capsule`) and build again. Do so whenever you change `--board` or add `--camera`. |
+# | `GPIO … is used by` | Two signals of your board's file share a pin. Move the display's wire to a free one. |
+# | the board restarts for ever, and its monitor speaks of PSRAM or of the flash's size | `--board` names another board, or your variant has other memory. Copy its file, and correct `psram` or `flash_mb`. |
+# | `The board has no camera` | Generate with `--camera`, and build with ESP-IDF. Check `--board`. With USB unplugged, push the camera's ribbon cable home; on the XIAO, also the upper board. |
 # | PlatformIO finds `a whitespace character` | Generate into a path with no spaces. |
-# | a dark display, or inverted colours | Check BLK and RES. Panels differ: try `false` in `esp_lcd_panel_invert_color`, in `main/display.c`. |
-# | nonsense from the camera | The model knows only the inside of a gut, under a capsule's own light. It may mark anything red. |
+# | a dark display | Generate with `--display`, and build with ESP-IDF. Check that both VCC and BLK reach 3V3. |
+# | a lit display with no picture | Check SCL, SDA, DC, CS and RES against the table. Then try `spi_mode = 0` in a copy of the board's file. |
+# | inverted colours | Panels differ: try `false` in `esp_lcd_panel_invert_color`, in `main/display.c`. |
+# | the camera's picture is upside down | Change `flip` in a copy of the board's file. |
+# | the picture is orange or blue all over, or all is marked | The white balance is fixed, by default for daylight. Try `--white-balance office` or `home`, and then calibrate. |
 #
 # (what-has-been-checked)=
 # ## What has been checked
@@ -418,13 +577,11 @@ chapter.show_photos(figure)
 # | part | how | what that leaves open |
 # |---|---|---|
 # | engine, application, protocol | cross-compiled and run under QEMU, with lost and damaged bytes, a wrong bit in the vector kernels' result, and a cut blob | whether our model of PIE is the chip's; all timing |
-# | bare-metal image | booted in Renode 1.16.1 with `firmware/boards/renode/boot.resc`. It wrote the watchdogs' registers, trapped on its first vector instruction, which Renode lacks, fell back, ran the built-in frame, printed its line and answered `HELLO` | the ROM's loader, and the real USB, clocks and watchdogs: the script's are stand-ins. Renode's cycle counter means nothing |
-# | ESP-IDF layer | read against the source, and compiled for syntax and types against the headers, of ESP-IDF v5.5.5 and esp32-camera v2.1.5 | it has never been linked or run, and the display's SPI mode and the UART's copy of the text were only read against that source. The workflow `firmware.yml` is written to build it with ESP-IDF and PlatformIO and to boot it under `idf.py qemu`. The workflows pass actionlint, and have not run |
-# | camera and display | their pixel arithmetic is tested on a desktop | everything electrical |
+# | bare-metal start-up code | booted in Renode 1.16.1 with `firmware/boards/renode/boot.resc`. It wrote the watchdogs' registers, trapped on its first vector instruction, which Renode lacks, fell back, ran the built-in frame, printed its line and answered `HELLO` | the ROM's loader, and the real USB, clocks and watchdogs: the script's are stand-ins. Renode's cycle counter means nothing |
+# | ESP-IDF layer | read against the source, and compiled for syntax and types against the headers, of ESP-IDF v5.5.5 and esp32-camera v2.1.5 | Espressif's compiler has never built it, and it has never run. The workflow `firmware.yml` is written to build it for each board with ESP-IDF and PlatformIO, and to boot it under `idf.py qemu`. It has not run |
+# | boards | each file's pins and memory were read against its maker's documents, which it names | other revisions of those boards |
+# | camera and display | their pixel arithmetic is tested on a desktop, and the log with a stand-in camera under QEMU | everything electrical, and the colours that a sensor really gives |
 # | flashing | esptool against a mock bootloader, also with a bit stored wrongly | the resets, and the port's return after one |
-#
-# `python -m capsulelib.device.counts` stores the counts anew, and a test fails when they are not
-# those of the shipped weights and the present engine.
 
 # %% [markdown]
 # ## Exercises

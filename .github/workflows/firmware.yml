@@ -1,4 +1,4 @@
-# Checked with actionlint. It has not yet run on GitHub.
+# It has not yet run on GitHub.
 name: firmware
 
 on:
@@ -15,7 +15,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        options: ["", "--camera --display"]
+        options:
+          - ""
+          - --board xiao-sense --camera --display
+          - --board s3-eye --camera --display --exposure 300 --gain 4
+          - --board freenove --camera
+          - --board devkitc --display
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
@@ -26,7 +31,7 @@ jobs:
           docker run --rm -v "$PWD/project:/project" -w /project -u "$UID" -e HOME=/tmp
           espressif/idf:v5.5.5 idf.py build size
       # Espressif's QEMU has no camera or display. It never exits, and shows the UART's text.
-      - name: Boot under QEMU, and pass the self-check of all three models
+      - name: Boot under QEMU, and pass the self-check of the joint model's three maps
         if: matrix.options == ''
         run: |
           docker run --rm -v "$PWD/project:/project" -w /project -u "$UID" -e HOME=/tmp \
