@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +13,9 @@ from scipy.spatial.transform import Rotation
 
 from capsulelib.data import phantom, ply
 from capsulelib.data.tube import Squeezed, Tube
+from capsulelib.experiment import results
 from capsulelib.pipeline import folder
-from capsulelib.tasks.depth import shipped
-from capsulelib.tasks.motion import fusion, metrics, poses, tracker, views, warps
+from capsulelib.tasks.motion import fusion, matching, poses, tracker, views
 from capsulelib.tasks.motion.track import Tracking
 
 SEED = 19_005
@@ -65,6 +66,7 @@ def test_a_flight_gives_its_path_and_cloud_and_a_cut_is_not_bridged(
     assert len(cloud) > 2000 and (cloud["rgb"][:, 0] > cloud["rgb"][:, 2]).mean() > 0.9
 
     video = write_video(tmp_path / "flight.avi", images[:3])
+    assert capsule("track", video, "--out", out) == 2 and (out / "clouds/0.ply").exists()
     assert capsule("track", video, "--out", out, "--overwrite") == 0
     assert [path.name for path in out.glob("*/*")] == ["000000.tum"]
     assert np.loadtxt(out / "paths" / "000000.tum")[:, 0].tolist() == [0, 0.2, 0.4]
@@ -78,8 +80,10 @@ def test_a_picture_that_turns_anticlockwise_has_a_positive_roll(flight, degrees)
 
 
 @pytest.mark.parametrize("zoom", [0.85, 1.1])
-def test_advance_is_a_share_of_the_distance_to_the_wall(flight, zoom):
-    pair = warps.pair(flight[0].image, np.random.default_rng(0), zoom=zoom)
+def test_advance_is_a_share_of_the_distance_to_the_wall(zoom):
+    zooms = (cv2.getRotationMatrix2D((63.5, 63.5), 0, max(1, z)) for z in (1 / zoom, zoom))
+    square = phantom.render(SEED, 0, 128, "healthy", square=True).image
+    pair = [cv2.warpAffine(square, matrix, (128, 128)) for matrix in zooms]
     ((step, _),) = tracker.track(pair, None)
     assert step.pose[2, 3] == pytest.approx(1 - 1 / zoom, abs=0.01)
     assert step.wall == pytest.approx(1 / zoom, abs=0.01)
@@ -131,20 +135,34 @@ def test_bad_options_are_refused(capsule, flight, tmp_path, capsys):
         assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_it_has_the_default_depth_model_and_no_torch():
-    assert tracker.DEPTH == shipped.DEFAULT
-    code = "import sys, capsulelib.tasks.motion.track; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_it_needs_only_the_light_install(flight, tmp_path):
+    frames = saved(tmp_path / "in", [view.image for view in flight[:2]])
+    heavy = "torch", "scipy", "sklearn", "matplotlib", "dask", "open3d"
+    code = f"import sys; sys.modules.update(dict.fromkeys({heavy}))\n"
+    code += "from capsulelib.commands import cli; sys.exit(cli.main())"
+    options = "track", frames, "--out", tmp_path / "out", "--ply"
+    subprocess.run([sys.executable, "-c", code, *options], check=True)
+    assert (tmp_path / "out/clouds/0.ply").stat().st_size > 10_000
 
 
-def test_drift_forgives_a_scale_and_nothing_else(flight):
-    true = np.stack([view.pose for view in flight])
-    steps = [poses.Step(pose, 1) for pose in np.linalg.inv(true[:-1]) @ true[1:]]
-    for step in steps:
-        step.pose[:3, 3] /= 7
-    assert metrics.drift(steps, true) < 1e-9
-    assert metrics.drift([step._replace(wall=0.5) for step in steps], true) > 0.05
-    assert metrics.drift([None] * len(steps), true) > 0.9
+def test_the_stored_results_are_of_todays_depth_model():
+    for name in ("flights", "stills", "recordings"):
+        record = results.shipped(f"motion/{name}").record
+        assert record["depth_weights"] == tracker.Automaton.load().model.fingerprint
+
+
+def test_the_default_drifts_least_of_the_measured_methods():
+    flights = results.shipped("motion/flights").table.query("depth != 'true'")
+    assert flights.groupby(["method", "depth"])["drift"].mean().idxmin() == ("both", "automaton")
+
+
+def test_corners_carry_a_pair_that_the_flow_loses(flight):
+    seen = views.of([flight[0].image, flight[2].image])
+    flow, corners = matching.flow(*seen), matching.corners(*seen)
+    fit = poses.estimate(flow.only(slice(3)), corners, *views.nearness(seen, None))
+    true = np.linalg.inv(flight[0].pose) @ flight[2].pose
+    assert poses.degrees(fit.step.pose)[2] == pytest.approx(poses.degrees(true)[2], abs=1)
+    assert fit.step.pose[2, 3] > 0.05
 
 
 def test_a_squeezed_wall_moves_and_its_texture_with_it():

@@ -14,6 +14,7 @@ THUMB, RADIUS, SHIFT = 32, 11, 8  # the search's picture, its disc, and how far 
 TURNS, ZOOMS = np.radians(np.arange(-180, 180, 10)), (0.84, 1, 1.19)
 SPACING, WINDOW = 7, 11  # pixels: between followed points, and around each
 RETURN = 0.7  # pixels: how near to its start a point must come, when it is followed back
+FEWEST, LEAST = 12, 0.15  # points, and the share of those tried, that must agree on a motion
 PIXELS = np.stack(np.meshgrid(*[np.arange(SIDE, dtype=np.float32)] * 2), -1)
 GRID = PIXELS[SPACING + 1 : -SPACING : SPACING, SPACING + 1 : -SPACING : SPACING].reshape(-1, 2)
 
@@ -21,30 +22,34 @@ GRID = PIXELS[SPACING + 1 : -SPACING : SPACING, SPACING + 1 : -SPACING : SPACING
 class Matches(NamedTuple):
     start: np.ndarray  # (n, 2) pixels of the earlier view, as x and y
     end: np.ndarray  # of the later one
-    tried: int
+    needed: float  # so many must agree on a motion
     focal: float
+
+    def only(self, chosen: np.ndarray) -> "Matches":
+        return self._replace(start=self.start[chosen], end=self.end[chosen])
+
+    def joined(self, more: "Matches") -> "Matches":
+        return self._replace(start=np.r_[self.start, more.start], end=np.r_[self.end, more.end])
 
 
 def flow(one: View, other: View) -> Matches:
     """Lucas and Kanade's flow of a grid of points, after `coarse` has undone most of the motion."""
     start = GRID[views.at(one.clear, GRID)]
     if not len(start):
-        return Matches(start, start, 0, one.focal)
+        return Matches(start, start, FEWEST, one.focal)
     field = coarse(one, other)
     undone = _sampled(other.texture, field)
     there, found = _follow(one.texture, undone, start)
     back, returned = _follow(undone, one.texture, there)
     end = _sampled(field, there[None])[0]
     good = found & returned & (np.hypot(*(back - start).T) < RETURN) & views.at(other.clear, end)
-    return Matches(start[good], end[good], len(start), one.focal)
+    return Matches(start, end, max(FEWEST, LEAST * len(start)), one.focal).only(good)
 
 
 def coarse(one: View, other: View) -> np.ndarray:
     """Roughly where each pixel goes: by `search`, and then by Kroeger et al.'s dense flow."""
-    guess, dense = (
-        search(one, other),
-        cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST),
-    )
+    guess = search(one, other)
+    dense = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     dense.setFinestScale(1)
     undone = _sampled(other.texture, cv2.transform(PIXELS, guess))
     rest = dense.calc(one.texture, undone, None)  # type: ignore[call-overload]
@@ -67,8 +72,8 @@ def search(one: View, other: View) -> np.ndarray:
     return np.c_[matrices[best], centre + shift - matrices[best] @ centre]
 
 
-def features(one: View, other: View) -> Matches:
-    """The plain baseline: ORB's corners (Rublee et al.), paired with Lowe's ratio test."""
+def corners(one: View, other: View) -> Matches:
+    """ORB's corners (Rublee et al.), paired with Lowe's ratio test."""
     orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
     (first, a), (second, b) = (
         orb.detectAndCompute(v.texture, v.clear.view(np.uint8)) for v in (one, other)
@@ -76,10 +81,8 @@ def features(one: View, other: View) -> Matches:
     enough = min(len(first), len(second)) > 1
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(a, b, 2) if enough else []
     kept = [m for m, rival in nearest if m.distance < 0.8 * rival.distance]
-    pairs = np.array([(first[m.queryIdx].pt, second[m.trainIdx].pt) for m in kept]).reshape(
-        -1, 2, 2
-    )
-    return Matches(pairs[:, 0], pairs[:, 1], len(first), one.focal)
+    pairs = np.reshape([(first[m.queryIdx].pt, second[m.trainIdx].pt) for m in kept], (-1, 2, 2))
+    return Matches(pairs[:, 0], pairs[:, 1], FEWEST, one.focal)
 
 
 def _sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -10,13 +10,11 @@ import cv2
 import numpy as np
 
 from capsulelib.tasks.motion import views
-from capsulelib.tasks.motion.matching import SPACING, Matches
+from capsulelib.tasks.motion.matching import FEWEST, SPACING, Matches
 
 SPREAD = 0.3  # how far a guessed disparity may be off, as a share of itself
 NOISE = 0.1  # pixels: no match is taken to be more exact than this
-AGREES = 1.0  # pixels from where the motion puts a point
-LEAST = 0.15  # the share of the tried points that must agree
-FEWEST = 12  # points, likewise
+ROUGHLY, EXACTLY = 3.0, 1.0  # pixels from where a motion puts a point: for `ransac`, and `refine`
 ROUNDS = 8
 
 
@@ -32,20 +30,50 @@ STILL = Step(np.eye(4), 1.0)
 
 class Fit(NamedTuple):
     step: Step
+    agree: np.ndarray  # bool, for each match
     points: np.ndarray  # (2, n, 2): those that agree, in both views
     disparity: np.ndarray  # (2, n): theirs in both views, as their parallax corrects it
 
 
-def fit(
-    matches: Matches, before: np.ndarray, after: np.ndarray, spread: float = SPREAD
+def estimate(
+    flow: Matches, corners: Matches, before: np.ndarray, after: np.ndarray, spread: float = SPREAD
 ) -> Fit | None:
     """The motion that explains the matches, or None if too few agree on one.
 
-    `before` and `after` are the views' `nearness`. This is a bundle adjustment of two views, with
-    a prior on each point's disparity: a wrong one moves a point only along its epipolar line, so
-    an error in that direction counts for less.
+    `before` and `after` are the views' `nearness`. All matches vote on a rough motion. The flow is
+    the more exact, so its points among the winners refine that, if they are enough.
     """
-    if len(matches.start) < (needed := max(FEWEST, LEAST * matches.tried)):
+    if not (rough := ransac(flow.joined(corners), before, after)):
+        return None
+    return refine(flow.only(rough.agree[: len(flow.start)]), before, after, spread) or rough
+
+
+def ransac(matches: Matches, before: np.ndarray, after: np.ndarray) -> Fit | None:
+    """OpenCV's perspective-n-point, which takes the depth as it is."""
+    if len(matches.start) < matches.needed:
+        return None
+    disparity = views.at(before, matches.start)
+    first, seen = (views.rays(points, matches.focal) for points in matches[:2])
+    points, limit = first / disparity[:, None], ROUGHLY / matches.focal
+    found, turn, shift, inliers = cv2.solvePnPRansac(
+        points, seen[:, :2].copy(), np.eye(3), np.zeros(4), reprojectionError=limit
+    )
+    if not found or len(inliers) < matches.needed or not np.isfinite(shift).all():
+        return None
+    rotation, shift = cv2.Rodrigues(turn)[0], shift.ravel()
+    both = np.stack([disparity, 1 / (points @ rotation[2] + shift[2]).clip(1e-3)])
+    return _fit(rotation, shift, matches, after, both, np.isin(np.arange(len(points)), inliers))
+
+
+def refine(
+    matches: Matches, before: np.ndarray, after: np.ndarray, spread: float = SPREAD
+) -> Fit | None:
+    """A bundle adjustment of two views, with a prior on each point's disparity.
+
+    A wrong disparity moves a point only along its epipolar line, so an error in that direction
+    counts for less.
+    """
+    if len(matches.start) < matches.needed:
         return None
     first, seen = (views.rays(points, matches.focal) for points in matches[:2])
     guess, seen = views.at(before, matches.start).astype(float), seen[:, :2]
@@ -68,27 +96,10 @@ def fit(
             break
     moved = first @ rotation.T + disparity[:, None] * shift
     ahead = moved[:, 2].clip(1e-3)
-    agree = np.hypot(*(seen - moved[:, :2] / ahead[:, None]).T) * matches.focal < AGREES
-    if agree.sum() < needed:
+    agree = np.hypot(*(seen - moved[:, :2] / ahead[:, None]).T) * matches.focal < EXACTLY
+    if agree.sum() < matches.needed:
         return None
     return _fit(rotation, shift, matches, after, np.stack([disparity, disparity / ahead]), agree)
-
-
-def ransac(matches: Matches, before: np.ndarray, after: np.ndarray) -> Fit | None:
-    """The plain baseline: OpenCV's perspective-n-point, which takes the depth as it is."""
-    if len(matches.start) < FEWEST:
-        return None
-    disparity = views.at(before, matches.start)
-    first, seen = (views.rays(points, matches.focal) for points in matches[:2])
-    points = first / disparity[:, None]
-    found, turn, shift, agree = cv2.solvePnPRansac(
-        points, seen[:, :2].copy(), np.eye(3), np.zeros(4), reprojectionError=3 / matches.focal
-    )
-    if not found or len(agree) < FEWEST or not np.isfinite(shift).all():
-        return None
-    rotation, shift = cv2.Rodrigues(turn)[0], shift.ravel()
-    both = np.stack([disparity, 1 / (points @ rotation[2] + shift[2]).clip(1e-3)])
-    return _fit(rotation, shift, matches, after, both, agree.ravel())
 
 
 def linked(fits: Sequence[Fit | None]) -> list[Step | None]:
@@ -137,7 +148,7 @@ def _fit(
     pose = np.eye(4)
     pose[:3] = rotation.T @ np.c_[np.eye(3), -shift]
     wall = np.median((views.at(after, matches.end) / disparity[1])[agree])
-    return Fit(Step(pose, float(wall)), np.stack(matches[:2])[:, agree], disparity[:, agree])
+    return Fit(Step(pose, float(wall)), agree, np.stack(matches[:2])[:, agree], disparity[:, agree])
 
 
 def _roll(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import cv2
@@ -13,11 +13,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from capsulelib.data import ply
-from capsulelib.data.files import write_whole
-from capsulelib.data.frames import batches, iter_frames
+from capsulelib.data.frames import Recording, batches
 from capsulelib.data.view import FIELD_OF_VIEW
-from capsulelib.pipeline import manifest
 from capsulelib.pipeline.analysis import Analysis
+from capsulelib.pipeline.outputs import Folder
 from capsulelib.tasks.motion import fusion, poses, tracker, views
 from capsulelib.tasks.motion.poses import Step
 
@@ -49,14 +48,14 @@ class Tracking(Analysis):
         return [self.depth.model.fingerprint]
 
     def options(self) -> dict[str, Any]:
-        return {"field_of_view": self.field_of_view}
+        return {"field_of_view": self.field_of_view, "method": "flow and corners"}
 
     def side(self) -> int:
         return 3 * views.SIDE
 
-    def folders(self) -> dict[str, str]:
-        """Only the first frame of a stretch gets these files."""
-        return {"paths": ".tum", "clouds": ".ply"} if self.ply else {"paths": ".tum"}
+    @property
+    def FILES(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("paths", "clouds") if self.ply else ("paths",)
 
     def cells(self, images: list[np.ndarray]) -> list[list[object]]:
         rows: list[dict[str, Any]] = [{"tracked": 0}]
@@ -65,23 +64,26 @@ class Tracking(Analysis):
             rows.append({k: f"{v:z.5f}" for k, v in numbers.items()} | {"tracked": int(bool(step))})
         return [[row.get(name, "") for name in self.COLUMNS] for row in rows]
 
-    def finish(self, input: Path, out: Path) -> None:
-        rows = read(out)
-        found = list(stretches(rows))
-        wanted = {number for stretch, _ in found for number in stretch.index}
-        lifted = self._lifted(input, wanted)
+    def finish(self, recording: Recording, folder: Folder) -> None:
+        found = list(stretches(read(folder.path)))
+        lifted = self._lifted(recording, {n for stretch, _ in found for n in stretch.index})
+        names: set[str] = set()
         for stretch, path in found:
-            files = manifest.files(out, self.folders(), stretch["frame"].iloc[0])
+            first = stretch["frame"].iloc[0]
+            stem = str(PurePosixPath(first).with_suffix(""))
+            names.add(name := first if stem in names else stem)  # of a.jpg and a.png
             times = stretch["seconds"] if stretch["seconds"].notna().all() else stretch.index
-            write_whole(files[0], tum(np.array(times, float), path).encode())
+            folder.write(f"paths/{name}.tum", tum(np.array(times, float), path).encode())
             if self.ply:
                 frames = zip(islice(lifted, len(path)), path, strict=True)
                 unit = float(np.median([step.wall for step in path]))
                 points, colours = fusion.fuse(((*frame, step) for frame, step in frames), unit)
-                write_whole(files[1], ply.encode(points, np.rint(255 * colours)))
+                folder.write(f"clouds/{name}.ply", ply.encode(points, np.rint(255 * colours)))
 
-    def _lifted(self, input: Path, wanted: set[int]) -> Iterator[tuple[views.View, np.ndarray]]:
-        frames = iter_frames(input, wanted.__contains__, self.side())
+    def _lifted(
+        self, recording: Recording, wanted: set[int]
+    ) -> Iterator[tuple[views.View, np.ndarray]]:
+        frames = recording.frames(wanted.__contains__, self.side())
         for batch in batches(tqdm(frames, "Fusing", len(wanted), leave=False, disable=None)):
             for _, run in groupby((f.image for f in batch if f.image is not None), np.shape):
                 seen = views.of(list(run), self.field_of_view)

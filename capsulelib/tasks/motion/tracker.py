@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from capsulelib import engine
 from capsulelib.data import change
-from capsulelib.data.images import as_rgb
+from capsulelib.data.pixels import as_rgb
 from capsulelib.data.view import FIELD_OF_VIEW
 from capsulelib.tasks.motion import matching, poses, views
 from capsulelib.tasks.motion.poses import Step
@@ -52,7 +52,8 @@ def track(
     for _, run in groupby(map(as_rgb, images), np.shape):
         seen = views.of(list(run), field_of_view)
         near = views.nearness(seen, depth)
-        fits = list(map(poses.fit, map(matching.flow, seen, seen[1:]), near, near[1:]))
+        flows, corners = (map(match, seen, seen[1:]) for match in (matching.flow, matching.corners))
+        fits = list(map(poses.estimate, flows, corners, near, near[1:]))
         layouts = np.stack([change.layout(each.square) for each in seen])
         changes = change.between(layouts[1:], layouts[:-1]).clip(max=1).tolist()
         found += [Motion(None, 1.0), *map(Motion, poses.linked(fits), changes)]
