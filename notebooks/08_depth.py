@@ -22,37 +22,50 @@ device = "cpu"
 seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # kvasir-capsule, kid2, phantom, or your folder of frames; it needs no labels
-teacher = "auto"  # dinov2-phantom, or a Depth Anything model on the hub or in a folder
+teacher = "auto"  # dinov2-phantom, or Depth Anything's -hf model on the hub or in a folder; no .pth
 
 # %% tags=["hide-cell"]
 import numpy as np
 import pandas as pd
+import torch
+import torch.nn.functional as F
 from IPython.display import HTML
+from torchmetrics.functional.image import structural_similarity_index_measure as ssim
 
 from capsulelib import engine
 from capsulelib.book import chapter
-from capsulelib.data import phantom, view
+from capsulelib.data import depth_benchmark, phantom, view
+from capsulelib.data.images import read_image
 from capsulelib.figures import clouds as cloud_figures
 from capsulelib.figures import colours, panels
-from capsulelib.tasks.depth import clouds, losses, maps, metrics, scenes, scoring
+from capsulelib.models.nca.config import Config, Level
+from capsulelib.models.nca.model import NCA
+from capsulelib.tasks.depth import automata, clouds, losses, maps, metrics, scenes, scoring
 from capsulelib.tasks.depth.study import Study
-from capsulelib.tasks.transfer.tables import cell
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study, finding = Study(settings, dataset, teacher), chapter.findings(settings)
+study = Study(settings, chapter.text("dataset", dataset), chapter.text("teacher", teacher))
+finding = chapter.findings(settings)
 
 # %% tags=["remove-input"]
 chapter.announce(study)
+result = study.result("scores")
+chapter.report(settings, "depth", {"scores": result})
 
 # %% [markdown]
 # ## The teacher
 #
 # The paper's teacher is Depth Anything V2 {cite:p}`depthanything`. With `mode=train` you get it
-# too, if its weights download or `teacher` names a folder that holds them. **We could not download
+# too, if its weights download. **We could not download
 # them**, so that path is tested only with random weights, and the shipped models had a
 # **substitute teacher**, `dinov2-phantom`. It is a frozen DINOv2-small under a small head. The head
 # learned the {term}`phantom`'s true depth, on frames whose light, colour and crop were changed at
 # random.
+#
+# The parameter `teacher` takes Depth Anything in the format of the `transformers` library. That is a
+# name on the Hugging Face hub that ends in `-hf`, such as `depth-anything/Depth-Anything-V2-Small-hf`,
+# or a folder with that model's `config.json`, `preprocessor_config.json` and `model.safetensors`. The
+# `.pth` files that its authors also publish are pickles, which can run code, and are refused.
 #
 # Teachers and students give *disparity*, the inverse of depth: large where the wall is near. We
 # turn it into depth only at the end, and that depth has no unit.
@@ -73,26 +86,35 @@ verdicts = labelled.table["kept"].map({True: "kept", False: "dropped"}).rename(N
 pd.crosstab(labelled.table["part"].rename(None), verdicts).rename_axis(index=None, columns=None)
 
 # %% [markdown]
-# These are frames of {glue:text}`depth_data`, {term}`model-labelled` by {glue:text}`depth_teacher`.
+# The students learned from these frames of {glue:text}`depth_data`, {term}`model-labelled` by
+# {glue:text}`depth_teacher`.
 # The filter cannot tell a lost teacher from a wall that is truly flat, so the students see few such
 # real walls. Here are the flattest and the roughest of the frames that we show in this chapter.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "The three flattest and the three roughest frames, each above its depth map, and titled with its score and whether the filter keeps it."}}
-frames, caption = study.benchmark()
-if "disparity" in frames:
-    reference, taught = "true depth", list(frames["disparity"])
+# %% tags=["hide-input"] mystnb={"image": {"alt": "The three flattest and the three roughest frames, each above its depth map, and titled with its score and whether the filter keeps it."}}
+frames = depth_benchmark.read(settings.data_dir).reset_index(drop=True)
+caption = "The paper's benchmark: Kvasir-Capsule (Smedsrud et al., CC BY 4.0)"
+frames["image"] = [view.shrink(read_image(path), 128) for path in frames["image"]]
+if frames.empty:  # five scenes of each of the paper's categories, on which nothing trained
+    frames, caption = depth_benchmark.listed()[["category"]], "Synthetic frames: the phantom"
+    kinds = enumerate(frames["category"], 3_000_000 + settings.seed)
+    drawn = [phantom.render(number, 0, 128, kind) for number, kind in kinds]
+    frames["image"], reference = [each.image for each in drawn], "true depth"
+    references = [np.where(view.inside(each.image), 1 / each.depth, np.nan) for each in drawn]
 elif study.teacher[1]:
     reference, label = f"teacher:\n{study.teacher[0].split('/')[-1]}", study.teacher[1]
-    taught = [scoring.at_frame_size(label, scoring.TEACHER_SIDE)(x) for x in frames["image"]]
+    references = [scoring.at_frame_size(label, scoring.TEACHER_SIDE)(x) for x in frames["image"]]
 else:
-    reference, taught = "", []
+    reference, references = "", []
     print("The teacher's weights do not download, so the pictures do without it.")
 
 columns = {}
-for i in np.argsort([maps.roughness(x) for x in taught])[[0, 1, 2, -3, -2, -1]] if taught else ():
-    rough = maps.roughness(taught[i])
+for i in (
+    np.argsort([maps.roughness(x) for x in references])[[0, 1, 2, -3, -2, -1]] if references else ()
+):
+    rough = maps.roughness(references[i])
     title = f"{rough:.3f}: {'kept' if rough > maps.FLAT else 'dropped'}"
-    columns[title] = [frames["image"][i], colours.nearness(maps.depth(taught[i]))]
+    columns[title] = [frames["image"][i], colours.nearness(maps.depth(references[i]))]
 if columns:
     chapter.show_photos(panels.grid(columns, f"{caption}. Below, {' '.join(reference.split())}."))
 
@@ -100,12 +122,51 @@ if columns:
 # ## Two students
 #
 # **eNCApsulate's design** is [the same automaton](02_automaton.ipynb) with 22 channels, and its
-# output channel now holds disparity. It trains as [the segmenter does](03_segmenter.ipynb#a-training-run).
-# Only the loss is new: the squared error, the structural similarity (SSIM) of small windows, and the
-# error of the slopes.
+# output channel now holds disparity.
 
-# %% tags=["remove-input"]
-chapter.source(losses.as_printed)
+# %%
+torch.manual_seed(0)
+model = NCA(Config(levels=(Level(size=64, steps=80, channels=22, hidden=128),)))
+assert model.config == automata.ENCAPSULATE  # the one that `capsule train-depth` trains
+print(f"{sum(weights.numel() for weights in model.parameters()):,} parameters")
+
+# %% [markdown]
+# Only its loss is new: the squared error, the structural similarity (SSIM) of small windows, and a
+# tenth of the error of the slopes.
+
+
+# %%
+def loss(predicted, true):  # disparity maps, (n, rows, columns)
+    similarity = ssim(predicted[:, None], true[:, None], data_range=1.0)
+    slopes = sum((predicted - true).diff(dim=axis).abs().mean() for axis in (1, 2))
+    return F.mse_loss(predicted, true) + (1 - similarity) + 0.1 * slopes
+
+
+# %% [markdown]
+# Here is one training step. A frame goes in twice, and its twins fire apart. To be quick we take one
+# synthetic frame of 32 pixels, let its true depth stand in for a teacher's, and run ten steps.
+
+# %%
+sample = phantom.render(seed=108, size=32, square=True)
+twins, seeds = torch.tensor(np.stack([sample.image] * 2)), np.array([1, 2])
+true = torch.tensor(np.stack([maps.relative(1 / sample.depth)] * 2))
+
+
+def predict():
+    state = model.enter(0, twins, None, seeds)
+    for step in range(10):
+        state = model.step(0, state, step, seeds)
+    return model.read(state)
+
+
+optimiser = torch.optim.Adam(model.parameters(), 1.6e-3, betas=(0.9, 0.99))
+before = loss(predict(), true)
+before.backward()
+optimiser.step()
+
+predicted = predict().detach()
+assert torch.isclose(loss(predicted, true), losses.as_printed(predicted, true))
+print(f"The loss goes from {before:.3f} to {loss(predicted, true):.3f}.")
 
 # %% [markdown]
 # | | the paper | `budget=paper` | `budget=cpu`: our results |
@@ -126,15 +187,25 @@ chapter.source(losses.as_printed)
 # Its loss is on the logarithm, so that far walls count. And a quarter of its frames get synthetic
 # blood *after* they were labelled, which teaches it that a dark stain is no hole.
 #
-# The shipped weights learned in two runs: 5,000 batches with no walls or off-centre views, which gave
-# the first release's `capsule.safetensors`, and 1,250 with them, by `capsule train-depth --from` that file.
+# Its shipped weights learned for 5,000 batches with no walls or off-centre views, and then for 1,250
+# with them. `budget=cpu` trains 5,000 batches with them from the start, so its figures will differ.
 #
 # ## How do we score a map with no unit?
 #
-# We first give it the scale and shift that fit the true disparity best.
+# We first give it the scale and shift that fit the true disparity best. *AbsRel* is then the mean
+# relative error of the depth.
 
-# %% tags=["remove-input"]
-chapter.source(metrics.aligned)
+
+# %%
+def aligned(disparity, depth):
+    basis = np.c_[disparity, np.ones_like(disparity)]
+    fitted = basis @ np.linalg.lstsq(basis.astype(float), 1 / depth)[0]
+    return 1 / fitted.clip(min=1 / depth.max())
+
+
+def absrel(disparity, depth):
+    return np.abs(aligned(disparity, depth) / depth - 1).mean()
+
 
 # %% [markdown]
 # Near walls are bright, so a rule that knows nothing gets far. Let us try it and our student on one
@@ -148,7 +219,8 @@ guesses = {
     "multi-scale NCA": engine.run(student, [scene.image]).logits[0],
 }
 seen = view.inside(scene.image)
-fitted = {name: metrics.aligned(guess[seen], scene.depth[seen]) for name, guess in guesses.items()}
+fitted = {name: aligned(guess[seen], scene.depth[seen]) for name, guess in guesses.items()}
+errors = {name: absrel(guess[seen], scene.depth[seen]) for name, guess in guesses.items()}
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "A synthetic frame with blood, its true depth, and the depth from brightness and from the automaton, each with its mean relative error."}}
 truth = scene.depth[seen]
@@ -157,11 +229,11 @@ for name, values in ({"true depth": truth} | fitted).items():
     whole = np.full(seen.shape, np.nan)
     whole[seen] = values / truth.min()
     columns[name] = [colours.nearness(whole)]
-    notes[name] = [f"AbsRel {np.abs(values / truth - 1).mean():.2f}"] if name in fitted else []
+    notes[name] = [f"AbsRel {errors[name]:.2f}"] if name in errors else []
 chapter.show_photos(panels.grid(columns, "Synthetic: the phantom. Bright is near.", notes))
 
 # %% [markdown]
-# AbsRel is the mean relative error of the depth, and δ1 the share of pixels within a factor of 1.25.
+# The table below has three more figures. δ1 is the share of pixels within a factor of 1.25.
 # The {term}`rank correlation` needs no fit. *Holes* are counted on the phantom's dark blood: pixels
 # on the nearer half of the wall that are darker than the far half. The figure is the share of them
 # that a model puts over 1.5 times too far.
@@ -169,12 +241,12 @@ chapter.show_photos(panels.grid(columns, "Synthetic: the phantom. Bright is near
 # ## How good are they?
 
 # %% tags=["remove-input"]
-result = study.result("scores")
 figures = metrics.summarise(result.table)
 DATA = {
     "phantom": "phantom: synthetic, unseen scenes",
     "simcol3d": "SimCol3D: synthetic, by others",
-    "teacher": f"{result.record['data']}: unseen videos, against the teacher",
+    "teacher": f"{result.record['data']}: unseen sources, against the teacher",
+    "teacher, seen sources": f"{result.record['data']}: seen sources, against the teacher",
 }
 MODELS = {
     "darker": "darker is farther",
@@ -189,7 +261,7 @@ titles = ["AbsRel", "δ1", "rank correlation", "holes", "correlation with float"
 shown = figures.set_axis(titles, axis=1)
 shown = shown.rename(index=DATA, level=0).rename(index=MODELS, level=1).rename_axis([None, None])
 chapter.glue("depth_bytes", len(student.blob), ",")
-shown.map(cell)
+shown.map(lambda value: "–" if pd.isna(value) else f"{value:.3f}")
 
 # %% tags=["remove-input"]
 finding("""
@@ -245,7 +317,7 @@ finding(f"""
 The multi-scale NCA puts the middle of the plain picture {on_plain:.2f} times as far as the corners,
 and that of the lit wall {on_lit:.2f} times. eNCApsulate's design, which saw no flat wall, has
 {theirs:.2f} on the plain picture. **Ours trained on walls like these**, so this shows that
-the lesson took, and not that it is right on a patient's flat wall.
+the training took, and not that it is right on a patient's flat wall.
 
 The table above hardly punishes a funnel: on the phantom, "the centre is farther" alone has a rank
 correlation of {centre:.2f}. And the substitute teacher knows only tubes. It draws a funnel
@@ -257,9 +329,8 @@ frames' labels.
 # ## Fig. 5
 #
 # The paper's figure sets its automaton beside foundation models on five kinds of hard frames. It
-# finds the automaton's maps convincing, at times more so than theirs. We can check only that the
-# students follow their teacher, as the table shows; our teacher is another, and no real frame has a true
-# depth.
+# finds the automaton's maps convincing, at times more so than theirs. We can check only how well the
+# students follow their teacher, which the table above does: no real frame has a true depth.
 #
 # Here are five frames of each kind. Bright is near. The students run on the int8 engine, as they
 # would [on the chip](07_firmware.ipynb), where ours takes {glue:text}`depth_bytes` bytes.
@@ -267,7 +338,7 @@ frames' labels.
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Five frames of one of the paper's categories, each beside its depth by two trivial rules, by the teacher or the truth, and by both automata."}}
 models = {k: scoring.at_frame_size(engine.predictor(m), m.size) for k, m in rounded.items()}
 answers = {MODELS[name]: list(map(f, frames["image"])) for name, f in scoring.BASELINES.items()}
-answers |= {reference: taught} if taught else {}
+answers |= {reference: references} if references else {}
 answers |= {MODELS[name]: list(map(f, frames["image"])) for name, f in models.items()}
 lit = [np.where(view.inside(image), 1, np.nan) for image in frames["image"]]
 depths = {k: [maps.depth(x * lit[i]) for i, x in enumerate(found)] for k, found in answers.items()}
@@ -317,6 +388,11 @@ HTML(cloud_figures.viewer(turning, caption, dict(zip(names, first["image"], stri
 # .venv/bin/papermill notebooks/08_depth.ipynb mine.ipynb -p mode train -p dataset my-frames/
 # ```
 #
+# `capsule depth` runs [the joint automaton](11_joint.ipynb), which also finds blood and anomalies.
+# `--weights encapsulate-depth` or `--weights multiscale-depth` runs one of this chapter's students
+# instead. The second command trains both on your frames, which need no labels. If `CAPSULE_DATA`
+# holds KID2, `make reproduce OUT=my-run` trains them on that, as the paper does.
+#
 # ## Exercises
 #
 # **1.** Light falls with the square of the distance, so the square root of the brightness may be a
@@ -327,6 +403,7 @@ light, blood = guesses["darker is farther"][seen], scene.mask[seen]
 plain, rooted = (metrics.compare(guess, truth, blood) for guess in (light, np.sqrt(light)))
 assert np.isclose(plain["spearman"], rooted["spearman"], atol=1e-4)  # the order is the same
 assert not np.isclose(plain["absrel"], rooted["absrel"], atol=1e-4)
+assert np.isclose(plain["absrel"], errors["darker is farther"])  # the table's metric is ours above
 
 # %% [markdown]
 # **2.** Does the flatness filter keep a plane that tilts from the nearest wall to infinity? And a

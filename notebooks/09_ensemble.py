@@ -27,29 +27,48 @@ my_rows = ""  # named paths, with commas: your CSV files of scores, or weights
 my_sizes = ""  # their numbers of parameters, with commas
 
 # %% tags=["hide-cell"]
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from IPython.display import display
+from matplotlib.ticker import PercentFormatter
+from sklearn.ensemble import RandomForestClassifier
+from torch import nn
 
 from capsulelib.book import chapter
-from capsulelib.data import samples, view
+from capsulelib.data import paths, phantom, samples, view
+from capsulelib.errors import CapsuleError
 from capsulelib.evaluation import beside
-from capsulelib.experiment import results
+from capsulelib.experiment import intervals, results
 from capsulelib.figures import detection, diagrams, panels
-from capsulelib.tasks.anomaly import base_models, ensemble, metrics, sets, shipped, tables
+from capsulelib.figures.labels import named_points, plain
+from capsulelib.models import registry
+from capsulelib.tasks.anomaly import base_models, batches, ensemble, metrics, sets, tables
+from capsulelib.tasks.anomaly.base_models import Decoder, Encoder
+from capsulelib.tasks.anomaly.ensemble_recipe import META_FRAMES
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study = Study(settings, dataset, [unlabelled] if unlabelled != "" else [], normal)
+dataset, normal = chapter.text("dataset", dataset), chapter.text("normal", normal)
+unlabelled, my_rows = chapter.text("unlabelled", unlabelled), chapter.text("my_rows", my_rows)
+if my_sizes != "" and not my_rows:
+    raise CapsuleError("my_sizes are those of my_rows, which is empty.")
+study = Study(settings, dataset, [unlabelled] if unlabelled else [], normal)
 finding = chapter.findings(settings)
+NORMAL, ANOMALY = "#2166ac", "#c8452f"
 
 # %% tags=["remove-input"]
-# The book has two data sets. A rerun on one `dataset` has that alone.
-sets_run = ["kvasir-capsule", "see-ai"][: 2 if mode == "stored" or dataset == "auto" else 1]
-chapter.announce(study, sets_run[0], ["ensemble"])
-runs = [study.result("ensemble", name) for name in sets_run]
-runs[0] = beside.detectors(study, sets_run[0], runs[0], my_rows, my_sizes)
+name = dataset if mode != "stored" and dataset in sets.PUBLIC else "kvasir-capsule"
+chapter.announce(study, name, ["ensemble"])
+runs = [study.result("ensemble", name)]
+# Table II is on Galar, or else on SEE-AI. A rerun on one `dataset` has that alone.
+present = [each for each in ("galar", "see-ai") if paths.has_files(settings.data_dir / each)]
+for second in ["see-ai"] if mode == "stored" else present[: dataset == "auto"]:
+    runs.append(Study(settings).result("ensemble", second))
+chapter.report(settings, "ensemble", dict(zip(("table1", "table2"), runs, strict=False)))
+runs[0] = beside.detectors(study, name, runs[0], my_rows, my_sizes)
 first, data, mine = runs[0], runs[0].record["data"], runs[0].record.get("mine", {})
 
 # %% [markdown]
@@ -59,27 +78,109 @@ first, data, mine = runs[0], runs[0].record["data"], runs[0].record.get("mine", 
 # {term}`base models <base model>`, and a {term}`meta-model` on their outputs. This is called
 # stacking.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "A frame goes into three MobileNetV3 networks: unsupervised, supervised and semi-supervised. A random forest or an SVM joins their three outputs into normal or anomaly."}}
-figure = diagrams.ensemble()
+# %% tags=["hide-input"] mystnb={"image": {"alt": "A frame goes into three MobileNetV3 networks: unsupervised, supervised and semi-supervised. A random forest or an SVM joins their three outputs into normal or anomaly."}}
+boxes = {
+    "frame": (0, 1, "frame\n224 × 224", "#dbe9f6"),
+    "a": (2, 2, "MobileNetV3\nand a decoder", "#fdebd0"),
+    "b": (2, 1, "MobileNetV3\nclassifier", "#fdebd0"),
+    "c": (2, 0, "MobileNetV3, a\ndecoder and a head", "#fdebd0"),
+    "A": (4, 2, "unsupervised:\nlog MSE", "#eeeeee"),
+    "B": (4, 1, "supervised:\nlogit distance", "#eeeeee"),
+    "C": (4, 0, "semi-supervised:\nthe head's output", "#eeeeee"),
+    "meta": (6, 1, "random forest\nor SVM", "#dff0d8"),
+    "answer": (8, 1, "normal or\nanomaly", "#dbe9f6"),
+}
+links = [link for n in "abc" for link in (("frame", n), (n, n.upper()), (n.upper(), "meta"))]
+axis = diagrams.draw(boxes, [*links, ("meta", "answer")], {2, 4}, (9, 2.6))
 
 # %% [markdown]
-# The **classifier** is an ImageNet MobileNetV3-Small with two outputs. It learns by cross-entropy,
-# from batches that hold as many anomalies as normal frames. Its score is the difference of its two
-# {term}`logits <logit>`.
+# ## The three networks
+#
+# Each has its own MobileNetV3-Small as an *encoder*, which turns a frame into 7×7 cells of 576
+# features. A *head* turns their mean into two {term}`logits <logit>`, for normal and for anomaly. A
+# *decoder* redraws the frame from the cells, in five stages that each double the side.
+
+# %%
+torch.manual_seed(0)
+wide_head = nn.Sequential(nn.Linear(576, 1024), nn.Hardswish(), nn.Dropout(0.2), nn.Linear(1024, 2))
+networks = {
+    "classifier": nn.ModuleDict({"encoder": Encoder(), "head": wide_head}),
+    "autoencoder": nn.ModuleDict({"encoder": Encoder(), "decoder": Decoder()}),
+    "semi-supervised": nn.ModuleDict(
+        {"encoder": Encoder(), "head": nn.Sequential(nn.Linear(576, 2)), "decoder": Decoder()}
+    ),
+}
+
+# %% [markdown]
+# A head learns by cross-entropy, and a decoder by the mean squared error (MSE) of its copy. The
+# semi-supervised network has both, and adds the two losses.
+
+
+# %%
+def loss(network, frames, anomaly):
+    cells, total = network.encoder(frames), 0  # (n, 576, 7, 7)
+    if "head" in network:
+        total += F.cross_entropy(network.head(cells.mean((2, 3))), anomaly)
+    if "decoder" in network:
+        total += F.mse_loss(network.decoder(cells), frames.permute(0, 3, 1, 2) / 127.5 - 1)
+    return total
+
+
+# %% [markdown]
+# ## One training step
+#
+# The networks with a head draw as many anomalies as normal frames. The autoencoder sees only normal
+# and unlabelled frames, so that it should redraw an anomaly badly. Here each takes one step of Adam,
+# from random weights, on four frames of the {term}`phantom`.
+
+# %%
+kinds = ["healthy", "healthy", "blood", "lesion"]
+batch = torch.tensor(np.stack([phantom.render(i, 0, 224, k).image for i, k in enumerate(kinds)]))
+anomaly = torch.tensor([0, 0, 1, 1])
+
+for title, network in networks.items():
+    rate, n = (1e-3, 2) if title == "autoencoder" else (5e-4, 4)
+    optimiser = torch.optim.Adam(network.parameters(), rate)
+    before = loss(network, batch[:n], anomaly[:n])
+    before.backward()
+    optimiser.step()
+    with torch.no_grad():
+        print(f"{title}: from {before:.2f} to {loss(network, batch[:n], anomaly[:n]):.2f}")
+
+# %% tags=["hide-cell"]
+# The networks that `capsule train-anomaly ensemble` trains have the same weights and losses.
+twins = base_models.Classifier(), base_models.Autoencoder(), base_models.SemiSupervised()
+for network, twin in zip(networks.values(), twins, strict=True):
+    weights = network.state_dict()
+    twin.load_state_dict({k: weights[k.removeprefix("classifier.")] for k in twin.state_dict()})
+    with torch.no_grad():
+        one = batch[:1], anomaly[:1]
+        assert torch.isclose(twin.eval().loss(*one), loss(network.eval(), *one), rtol=1e-4)
+
+# %% [markdown]
+# A whole run starts from ImageNet's weights, and repeats that step on batches of 16 augmented frames.
+# It keeps the weights that did best on the validation frames.
 
 # %% tags=["remove-input"]
-chapter.source(base_models.Classifier)
+chapter.source(batches.as_printed, "change = ")
 
 # %% [markdown]
-# The **autoencoder** learns to redraw normal and unlabelled frames, with the mean squared error
-# (MSE) as its loss. An anomaly should then come out badly, so the error is its score.
+# ## The meta-model
+#
+# Each trained network gives one number a frame: the difference of its head's logits, or, for the
+# autoencoder, the logarithm of its MSE. The meta-model learns to call a frame from those three. With
+# the shipped networks and our four frames, that is:
 
-# %% tags=["remove-input"]
-chapter.source(base_models.Autoencoder)
+# %%
+whole = ensemble.load(registry.find("ensemble"))
+with torch.no_grad():
+    three = torch.stack([network(batch) for network in whole.base_models], dim=1)  # (4, 3)
+
+forest = RandomForestClassifier(50, class_weight="balanced", random_state=0).fit(three, anomaly)
+forest.predict(three).tolist()
 
 # %% [markdown]
-# The **semi-supervised** network has one encoder under both a decoder and a linear head, and the sum
-# of the two losses. The meta-model then sees three numbers a frame, and a random search tunes it:
+# A whole run fits it on many frames, and a random search chooses its settings:
 
 # %% tags=["remove-input"]
 chapter.source(ensemble.search, 'if name == "forest"')
@@ -91,7 +192,6 @@ chapter.source(ensemble.search, 'if name == "forest"')
 images, caption = samples.of_each_class(settings.data_dir, settings.seed)
 frames = np.stack([view.shrink(image, 224) for image in images.values()])
 
-whole = ensemble.load(shipped.ENSEMBLE)
 outputs = ensemble.outputs(whole.base_models, frames)  # (frames, 3)
 votes = whole.meta_models["forest"].predict_proba(outputs)[:, 1]
 
@@ -110,7 +210,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Over 0.5 is an anomaly.", 
 
 # %% [markdown]
 # The copies are blurred, so the error measures detail of any kind, not only disease. (The ensemble
-# never saw the {term}`phantom`, so its scores there mean little.)
+# never saw the phantom, so its scores there mean little.)
 #
 # ## Our departures
 #
@@ -121,23 +221,32 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Over 0.5 is an anomaly.", 
 # | length | 15 epochs | the same | up to six for the classifier, and three for the others |
 # | the decoders learn on | the whole frame | the same | a 96×96 window |
 # | Adam's rate and batch | not stated | 0.0005, and 0.001 for the autoencoder, falling; 16 | the same |
-# | meta-models learn on | a random subset of the training and validation frames | the same | validation frames only |
+# | meta-models learn on | a random subset of the training and validation frames, of no stated size | such a subset | validation frames only |
 # | test frames | their own size | 224×224 | 224×224 |
 #
 # The start from ImageNet, the weighted sampler and the augmentation (turns, flips and erasing) are
-# the paper's.
+# the paper's. **At every budget the meta-models learn from at most {glue:text}`meta_frames` frames**,
+# and at most half that many of either class, because an SVM's time grows with the square of their
+# number. A run that leaves frames out says how many it took.
 #
 # ## Fig. 2: the frames
 #
 # The paper's figure shows how uneven Kvasir-Capsule is: 4.7 million unlabelled frames, 47,000
 # labelled ones, and about 9% of those anomalies.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for each data set. Normal is blue, and anomalies are red."}}
-counts = {f"{r.record['data']}, as we used it": pd.Series(r.record["labels"]) for r in runs}
-healthy = [*sets.NORMAL, *sets.KVASIR_NORMAL]
-if mode != "stored" and dataset != "auto":
-    healthy = list(study.data(sets_run[0]).table.query("not anomaly")["label"].unique())
-figure = detection.class_counts(counts, healthy)
+# %% tags=["hide-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for each data set. Normal is blue, and anomalies are red."}}
+chapter.glue("meta_frames", META_FRAMES, ",")
+healthy = ["normal", *sets.KVASIR_NORMAL]
+if mode != "stored":
+    healthy += list(study.data(name).table.query("not anomaly")["label"].unique())
+figure, axes = plt.subplots(len(runs), figsize=(6, 2.2 * len(runs)), squeeze=False)
+for axis, result in zip(axes.flat, runs, strict=True):
+    counts = pd.Series(result.record["labels"]).sort_values()
+    colours = np.where(counts.index.isin(healthy), NORMAL, ANOMALY)
+    bars = axis.barh(list(map(plain, counts.index)), counts, color=colours, log=True)
+    axis.bar_label(bars, fmt="{:,.0f}", padding=2)
+    title = plain(f"{result.record['data']}, as we used it")
+    axis.set(title=title, xlabel="frames", xlim=(1, 8 * counts.max()))
 
 # %% tags=["remove-input"]
 finding("""
@@ -156,8 +265,19 @@ normal classes, so **our test is easier than theirs**.
 #
 # What the paper calls AUC is the mean of {term}`recall` and {term}`specificity` at one threshold:
 # {term}`balanced accuracy`. [The scoreboard](15_scoreboard.ipynb#auc-is-balanced-accuracy) has the
-# arithmetic. We print it beside the true {term}`AUROC`. All is in percent; in brackets are 95%
-# intervals from resampling {term}`sources <source>`.
+# arithmetic. A result has a row for each test frame, and a model says "anomaly" where its column is
+# above zero. So this is the forest's figure:
+
+# %%
+rows = first.table
+true, said, weight = rows["anomaly"], rows["forest"] > 0, rows["weight"]
+recall = np.average(said[true], weights=weight[true])
+specificity = np.average(~said[~true], weights=weight[~true])
+print(f"({recall:.1%} + {specificity:.1%}) / 2 = {(recall + specificity) / 2:.1%}")
+
+# %% [markdown]
+# The table has it beside the true {term}`AUROC`. All is in percent; in brackets are 95% intervals
+# from resampling {term}`sources <source>`. The row with a *tuned threshold* is a control of ours.
 
 # %% tags=["remove-input"]
 ours, total = tables.heading(first), sum(first.record["labels"].values())
@@ -190,26 +310,31 @@ figure = detection.curves(scores, first.table, data)
 #
 # The paper's second table is on Galar {cite:p}`galar`: the small intestine only, seven anomalies,
 # patients 1 to 60 split 80:20, and 61 to 80 to test. Galar is 562 GB, and **we have no frame of it**.
-# Its reader follows published descriptions, and has met only a miniature in our tests. This command
-# streams the frames from disk, and fills our cells the next time the chapter runs with
-# `-p out_dir runs`:
+# Its reader follows published descriptions, and has met only a miniature in our tests. If
+# `CAPSULE_DATA` holds `galar/`, this command streams the frames from disk, and fills the table:
 #
 # ```bash
-# .venv/bin/capsule train-anomaly ensemble --dataset galar --budget paper --device cuda
+# make reproduce OUT=my-run BUDGET=paper DEVICE=cuda
 # ```
+#
+# With `MODE=evaluate`, the shipped ensemble is scored there. It trained on Kvasir-Capsule alone.
 
 # %% tags=["remove-input"]
-theirs, galar = tables.printed("table2", "the paper's: galar"), study.galar()
+theirs = tables.printed("table2", "the paper's: galar")
+galar = {tables.heading(result): result for result in runs if result.record["data"] == "galar"}
 not_run = theirs.rename(index={"the paper's: galar": "ours: galar"}).map(lambda _: "not run")
-pd.concat([theirs, tables.scores({tables.heading(galar): galar}) if galar else not_run])
+pd.concat([theirs, tables.scores(galar) if galar else not_run])
 
 # %% tags=["remove-input"]
 finding("""
-So that the book has a second hospital, the same code trains and tests on SEE-AI
-{cite:p}`seeai`. It names no patients, so we split by blocks of a thousand file numbers, and
-resample those. Most of our sample of it is abnormal, which flatters precision.
+So that the book has a second hospital, the same code trained **another ensemble on SEE-AI**
+{cite:p}`seeai`. That set names no patients, so the book splits it by blocks of a thousand file
+numbers, and resamples those. This run has the files whose number divides by four. Most of them are
+abnormal, which flatters precision.
 """)
-for second in runs[1:]:
+for second in [] if galar else runs[1:]:
+    total = sum(second.record["labels"].values())
+    print(f"The test part of see-ai has {len(second.table):,} of its {total:,} frames.")
     display(tables.scores({tables.heading(second): second}))
     balanced = 100 * tables.figures(second)["balanced"]
     finding(f"""
@@ -225,15 +350,17 @@ is at chance. The paper's Table II has much the same on Galar, where only its SV
 # pylorus the hardest normal class. Its Fig. 4, on Galar, finds blood and angiectasia well, and misses
 # most polyps and erosions.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of the share of each class that is called rightly, by the forest on Kvasir-Capsule and by the SVM on the second data set."}}
-by_class = {
-    f"{result.record['data']}: {tables.TITLES[model]}": metrics.correct_by_class(
-        result.table, model
-    )
-    for result, model in ((first, "forest"), (galar or runs[-1], "svm"))
-}
-by_class |= {f"{data}: {name}": metrics.correct_by_class(first.table, name) for name in mine}
-figure = detection.correct_by_class(by_class)
+# %% tags=["hide-input"] mystnb={"image": {"alt": "Bars of the share of each class that is called rightly, by the forest on Kvasir-Capsule and by the SVM on the second data set."}}
+shown = [(first, "forest"), (runs[-1], "svm"), *((first, model) for model in mine)]
+figure, axes = plt.subplots(len(shown), figsize=(6, 2.2 * len(shown)))
+for axis, (result, model) in zip(axes, shown, strict=True):
+    classes = metrics.correct_by_class(result.table, model)
+    classes = classes.sort_values(["anomaly", "correct"], ascending=[False, True])
+    names = [plain(f"{label} ({n:,})") for label, n in classes["frames"].items()]
+    axis.barh(names, classes["correct"], color=np.where(classes["anomaly"], ANOMALY, NORMAL))
+    title = plain(f"{result.record['data']}: {tables.TITLES.get(model, model)}")
+    axis.set(title=title, xlabel="correct", xlim=(0, 1))
+    axis.xaxis.set_major_formatter(PercentFormatter(1))
 
 # %% tags=["remove-input"]
 finding("""
@@ -249,8 +376,26 @@ angiectasia is found less often than erosion.
 # the forest makes use of that. The edge of the blue region leans if the error counts. (For the
 # region, the third input is the semi-supervised output of the same rank as the classifier's.)
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "Test frames as points, the classifier's score against the autoencoder's error, coloured by true and false positives and negatives, over the region in which the forest says anomaly."}}
-figure = detection.plane(first.table, first.record)
+# %% tags=["hide-input"] mystnb={"image": {"alt": "Test frames as points, the classifier's score against the autoencoder's error, coloured by true and false positives and negatives, over the region in which the forest says anomaly."}}
+figure, axis = plt.subplots(figsize=(7, 4.2))
+region = first.record["region"]
+inside = np.array([list(row) for row in region["rows"]]) == "#"
+axis.imshow(inside, "Blues", vmin=0, vmax=4, origin="lower", aspect="auto", extent=region["extent"])
+log_mse = rows["autoencoder"] + first.record["thresholds"]["autoencoder"]
+for title, some, colour in (
+    ("true negative", ~true & ~said, "0.55"),
+    ("false positive", ~true & said, "#e6a100"),
+    ("true positive", true & said, "#1b7837"),
+    ("false negative", true & ~said, ANOMALY),
+):
+    axis.scatter(log_mse[some], rows["classifier"][some], 4, colour, linewidths=0, label=title)
+# A few huge logits would flatten the region's edge, which is what the figure is for.
+ends = rows["classifier"].quantile([0.005, 0.995], interpolation="nearest").tolist()
+beyond = f"{(~rows['classifier'].between(*ends)).sum()} of {len(rows):,} frames lie off this axis"
+axis.set(xlabel="log MSE of the autoencoder", ylim=ends)
+axis.set_ylabel(f"logit distance of the classifier\n({beyond})")
+axis.set_title(plain(f"Test frames of {data}. Blue: the forest says anomaly"))
+legend = figure.legend(loc="outside right center", markerscale=3)
 
 # %% tags=["remove-input"]
 finding("""
@@ -262,11 +407,11 @@ not agree with the second. The edge is level: our forest all but ignores the aut
 # ## Fig. 6: score against size
 #
 # The paper's figure shows its models with a higher score than the baselines, at a fraction of their
-# size. Its text gives a size only for its ensembles and for some baselines. Our sizes agree; we did
-# not retrain the baselines. Our ensembles count all three networks, without the semi-supervised one's
-# decoder, which only training needs.
+# size. Its text gives a size only for its ensembles and for some baselines, which we did not retrain.
+# Our ensembles count all three networks, without the semi-supervised one's decoder, which only
+# training needs. A marker means the same model in every panel.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "Four panels of balanced accuracy against parameters on a log axis: the paper's on Kvasir-Capsule and Galar, and ours on Kvasir-Capsule and SEE-AI."}}
+# %% tags=["hide-input"] mystnb={"image": {"alt": "Four panels of balanced accuracy against parameters on a log axis: the paper's on Kvasir-Capsule and Galar, and ours on Kvasir-Capsule and SEE-AI."}}
 points = {
     f"the paper's: {name}": results.printed(f"ensemble-{table}")
     for table, name in (("table1", "kvasir-capsule"), ("table2", "galar"))
@@ -274,10 +419,25 @@ points = {
 for result in runs:
     sizes = pd.Series(tables.parameters(result))
     points[tables.heading(result)] = tables.figures(result).mul(100).assign(parameters=sizes)
-points = pd.concat(points, names=["group", "model"]).rename(index=tables.TITLES, level="model")
-if sizeless := [name for name, size in mine.items() if not size]:
+points = {title: each[["parameters", "balanced"]].dropna() for title, each in points.items()}
+models = pd.concat(points.values()).index.unique()  # a row's place chooses its marker
+if sizeless := [model for model, size in mine.items() if not size]:
     print(f"Left out, since my_sizes is empty: {', '.join(sizeless)}.")
-figure = detection.against_parameters(points[["balanced", "parameters"]].dropna().reset_index())
+figure, axes = plt.subplots(len(points), figsize=(6, 1.7 * len(points)), sharex=True)
+for axis, (title, each) in zip(axes, points.items(), strict=True):
+    each = each.reindex(models).set_axis(["x", "y"], axis=1)
+    names = [plain(f"{tables.TITLES.get(model, model)}: {y:.1f}") for model, y in each["y"].items()]
+    named_points(axis, each.assign(name=names, colour=NORMAL))
+    axis.set(title=plain(title), xscale="log")
+axis.set_xlabel("parameters")
+label = figure.supylabel('balanced accuracy ("AUC"), %', fontsize=9)
+
+# %% tags=["remove-input"]
+sizes = {n: results.printed(f"ensemble-table{n}")["parameters"]["forest"] / 1e6 for n in (1, 2)}
+finding(f"""
+Our ensemble has {tables.parameters(first)["forest"] / 1e6:.1f} million parameters. The paper gives
+{sizes[1]:.0f} million on Kvasir-Capsule, and {sizes[2]:.0f} million on Galar.
+""")
 
 # %% [markdown]
 # ## Does the ensemble beat a tuned threshold?
@@ -287,13 +447,17 @@ figure = detection.against_parameters(points[["balanced", "parameters"]].dropna(
 # the classifier with its threshold tuned where the meta-models were. This is the ensembles' lead over
 # it, in points of balanced accuracy, with its interval:
 
-# %% tags=["remove-input"]
-leads = {
-    (result.record["data"], tables.TITLES[model]): metrics.lead(result.table, model, "tuned")
-    for result in runs
-    for model in ("svm", "forest")
-}
-leads = 100 * pd.DataFrame(leads).T
+
+# %% tags=["hide-input"]
+def lead(result, model):
+    """Both are scored on the same resamplings of the sources."""
+    rows, balanced = result.table, tables.figures(result)["balanced"]
+    ours, theirs = (intervals.resampled(rows, 1.0 * (rows[m] > 0)) for m in (model, "tuned"))
+    return balanced[model] - balanced["tuned"], *intervals.interval(ours - theirs)
+
+
+leads = {(r.record["data"], tables.TITLES[m]): lead(r, m) for r in runs for m in ("svm", "forest")}
+leads = 100 * pd.DataFrame(leads, ["lead", "low", "high"]).T
 verdict = (
     pd.Series("cannot tell", leads.index)
     .mask(leads["low"] > 0, "yes")
@@ -304,21 +468,19 @@ leads.round(1).assign(**{"beats it": verdict})
 # %% [markdown]
 # `capsule score --weights ensemble` runs the Kvasir-Capsule ensemble on your frames.
 # `-p my_rows mine=scores.csv -p my_sizes 2500000` puts [your own model](../book/reference/evaluate.md)
-# into Table I and the figures.
+# into Table I and the figures, and [a later chapter](14_your_model.ipynb) adds a fourth base model.
 # [The next chapter](10_mobilenet.ipynb) tries another design.
 #
 # ## Exercises
 #
-# **1.** In the table `first.table`, the forest says "anomaly" where its column is above zero. Compute
-# its balanced accuracy from that. Then give the same yes-or-no answers to scikit-learn's
-# `roc_auc_score`.
+# **1.** Give the forest's yes-or-no answers, `said`, to scikit-learn's `roc_auc_score` in place of its
+# scores. Which of the table's figures do you get?
 
 # %% tags=["solution", "hide-cell"]
 from sklearn.metrics import roc_auc_score
 
-true, said = first.table["anomaly"], first.table["forest"] > 0
-balanced = (said[true].mean() + (~said[~true]).mean()) / 2
-assert np.isclose(balanced, roc_auc_score(true, said))  # how an "AUC" comes to be this
+area = roc_auc_score(true, said, sample_weight=weight)
+assert np.isclose(area, (recall + specificity) / 2)  # how an "AUC" comes to be balanced accuracy
 
 # %% [markdown]
 # **2.** On the stored Kvasir-Capsule test, what accuracy does always answering "normal" get? Use the

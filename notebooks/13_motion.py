@@ -290,7 +290,7 @@ shown(means.rename_axis(columns=[None, "stride"]), "{:.1%}")
 
 # %% tags=["remove-input"]
 finding("""
-FINDING1
+Each row is one method.
 """)
 
 # %% [markdown]
@@ -429,7 +429,7 @@ shown(agreement, formats | {"tracked": "{:.0%}"})
 
 # %% tags=["remove-input"]
 finding("""
-FINDING2
+Each row is one method.
 """)
 
 # %% [markdown]

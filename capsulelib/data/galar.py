@@ -11,8 +11,9 @@ from capsulelib.errors import CapsuleError
 
 HOW = "Download its 562 GB from Figshare+ (item 25304616), and unpack Labels/ and 1/ to 80/ there."
 ANOMALIES = ["active bleeding", "blood", "angiectasia", "polyp", "ulcer", "erosion", "erythema"]
-OTHERS = [
-    *("ibd", "foreign body", "esophagitis", "varices", "hematin", "celiac", "cancer"),
+NEEDED = ["frame", "small intestine", *ANOMALIES]
+OTHERS = [  # a table may lack any of these; "ced" is the German name of "ibd"
+    *("ibd", "ced", "foreign body", "esophagitis", "varices", "hematin", "celiac", "cancer"),
     "lymphangioectasis",
 ]
 
@@ -40,10 +41,12 @@ def read(root: Path) -> pd.DataFrame:
 
 
 def _patient(number: int, table: Path, folder: Path) -> pd.DataFrame:
-    names = ["frame", "small intestine", *ANOMALIES, *OTHERS]
-    text = read_table(table, [name.replace(" ", "_") for name in names]).set_axis(names, axis=1)
-    rows = text.apply(integers, path=table).astype(int)
-    findings = rows[ANOMALIES + OTHERS] > 0
+    needed, others = ([n.replace(" ", "_") for n in names] for names in (NEEDED, OTHERS))
+    text = read_table(table, needed, if_present=others).rename(
+        columns=lambda n: n.replace("_", " ")
+    )
+    rows = text.apply(integers, path=table).fillna(0).astype(int)
+    findings = rows.drop(columns=["frame", "small intestine"]) > 0
     label = findings.idxmax(axis=1).where(findings.any(axis=1), "normal")
     kept = (rows["small intestine"] > 0) & ~label.isin(OTHERS)
     # `frame` names the file. `index` does not: some videos keep every fifth frame.

@@ -1,8 +1,10 @@
+import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib.data import depth_benchmark, galar
+from capsulelib.data import depth_benchmark, galar, seeai
 from capsulelib.errors import CapsuleError
+from capsulelib.experiment import results
 from capsulelib.tasks.anomaly import sets
 
 
@@ -33,22 +35,37 @@ def test_a_frame_that_was_not_unpacked_is_left_out(galar_folder):
     assert len(galar.read(galar_folder)) == before - 4
 
 
+def test_galar_needs_only_the_columns_of_the_protocol(galar_folder):
+    clean, path = galar.read(galar_folder), galar_folder / "Labels" / "1.csv"
+    table = pd.read_csv(path).rename(columns={"IBD": "CED"})
+    table.loc[3, ["foreign body", "CED"]] = 0, 1  # still neither normal nor an anomaly
+    table[[*galar.NEEDED, "CED"]].to_csv(path, index=False)
+    assert galar.read(galar_folder).equals(clean)
+    table.drop(columns="ulcer").to_csv(path, index=False)
+    with pytest.raises(CapsuleError, match="ulcer"):
+        galar.read(galar_folder)
+
+
 def test_kvasir_is_weighted_up_to_the_papers_test_set(real_data, tmp_path):
-    dataset = sets.load("kvasir-capsule+see-ai", real_data, tmp_path)
-    test = dataset.test.query("set == 'kvasir-capsule'")
+    dataset = sets.load("kvasir-capsule", real_data, tmp_path)
+    test = dataset.test
     assert test.query("anomaly")["weight"].sum() == pytest.approx(1807, rel=0.01)
     assert test.query("not anomaly")["weight"].mean() == pytest.approx(5, rel=0.01)
     assert "erythema" not in set(test["label"])
     learned = dataset.part("training", "validation")
     assert set(learned["frame"]).isdisjoint(depth_benchmark.listed()["frame"])
-    assert (learned.groupby("source")["held"].nunique() == 1).all()
-    assert dataset.test.query("set == 'see-ai'")["unseen"].all()
     assert "7ad22d50ebaf4596" in set(test.query("not unseen")["source"])
+
+
+def test_the_stored_run_on_see_ai_has_the_books_one_split(real_data):
+    stored = results.frames(results.ASSETS / "anomaly/see-ai/ensemble/scores")
+    parts = seeai.read(real_data / "see-ai").set_index("frame")["part"]
+    assert parts[stored["frame"]].tolist() == stored["part"].tolist()
 
 
 def test_a_users_folder(tmp_path):
     for name in ("Ulcer", "Normal"):
-        with pytest.raises(CapsuleError, match="or a folder|needs a folder normal/"):
+        with pytest.raises(CapsuleError, match="no public set|normal"):
             sets.load(str(tmp_path / "mine"), tmp_path, tmp_path)
         for patient in range(5):
             (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)

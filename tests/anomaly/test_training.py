@@ -9,12 +9,11 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from capsulelib.book import chapter
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment import augment, results
+from capsulelib.experiment import results
 from capsulelib.models import networks
-from capsulelib.tasks.anomaly import batches, ensemble, sets
-from capsulelib.tasks.anomaly.base_models import Classifier
+from capsulelib.tasks.anomaly import batches, ensemble, ensemble_recipe, sets, tables
+from capsulelib.tasks.anomaly.base_models import BaseModel, Classifier
 from capsulelib.tasks.anomaly.detector import Detector
-from capsulelib.tasks.anomaly.patch_classifier import box
 from capsulelib.tasks.anomaly.study import Study
 
 # Each process leaves its weights where the test finds them.
@@ -53,11 +52,11 @@ def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
     for name in ensemble.BASE_MODELS:
         first, second = ((tmp_path / f"{name}-{rank}.txt").read_text().split() for rank in (0, 1))
         assert first[0] == second[0] and first[1] != second[1]  # the same weights from other frames
-    result = Study(chapter.start(out_dir=tmp_path / "runs")).galar()
+    (folder,) = tmp_path.glob("runs/anomaly/galar-*/ensemble")
+    result = results.load(folder / "scores")
     assert set(result.table["source"]) == {"patient 61"} and len(result.table) == 4
     assert 0 < result.record["unlabelled_frames"] <= 8
     assert done.stdout.count("ensemble, forest") == 1
-    (folder,) = tmp_path.glob("runs/anomaly/galar-*/ensemble*")
     assert results.sha256(ensemble.files(folder)) == result.record["sha256"]
     frames = batches.read(sorted(galar_folder.glob("61/*10[5].PNG")), 224)
     assert Detector(folder).many(frames) - 0.5 == pytest.approx(result.table["forest"][0], abs=1e-4)
@@ -67,7 +66,10 @@ def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
         Detector(folder)
 
 
-def test_the_meta_models_learn_from_frames_that_no_network_did(galar_folder, tmp_path, monkeypatch):
+def test_the_meta_models_learn_from_a_told_number_of_new_frames(
+    galar_folder, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(ensemble_recipe, "META_FRAMES", 6)
     dataset, learned, judged = sets.load("galar", galar_folder.parent, tmp_path), set(), []
     as_printed, search = batches.as_printed, ensemble.search
     monkeypatch.setattr(batches, "as_printed", lambda p, s: learned.update(p) or as_printed(p, s))
@@ -75,7 +77,7 @@ def test_the_meta_models_learn_from_frames_that_no_network_did(galar_folder, tmp
     given = chapter.start("train", galar_folder.parent, "smoke", out_dir=tmp_path)
     Study(given, "galar").run("ensemble").weights("judges.skops")
     assert learned and learned <= set(dataset.part("training")["image"])
-    assert judged == [len(dataset.part("validation"))] * 2
+    assert judged == [6, 6] and "6 of 8 validation frames" in capsys.readouterr().err
 
 
 def test_an_encoder_that_does_not_download_is_named(galar_folder, tmp_path, monkeypatch):
@@ -95,24 +97,40 @@ def test_the_weighted_sampler_draws_as_many_anomalies_as_normal_frames(galar_fol
     assert batches.by_class(rows)(4000)["anomaly"].mean() == pytest.approx(0.5, abs=0.03)
 
 
-def test_a_graft_takes_the_hosts_light_and_keeps_the_lesions_contrast():
-    host, donor = torch.zeros(2, 4, 64, 64)
-    host[:3], donor[:3] = 0.4, 0.8
-    donor[:, 24:40, 24:40] = torch.tensor([0.8, 0.4, 0.4, 1])[:, None, None]
-    grafted = augment.graft(host, donor)
-    assert grafted[:, 32, 32].tolist() == pytest.approx([0.4, 0.2, 0.2, 1], abs=0.02)
-    assert torch.equal(grafted[:, :10], host[:, :10]) and torch.equal(grafted[3], donor[3])
+class Redness(BaseModel):
+    def forward(self, frames):
+        return frames[..., 0].float().mean((1, 2)) - frames[..., 1].float().mean((1, 2))
 
 
-def test_a_box_is_drawn_around_the_surest_spot_alone():
-    spots = np.full((10, 10), -3.0)
-    spots[1, 1], spots[5:7, 6:9] = 4, 6
-    assert box(spots).tolist() == [0.5, 0.4, 1.0, 0.8]
-    assert np.isnan(box(spots.clip(max=0.5))).all()
+class Colours(BaseModel):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(3, 1)
+        torch.nn.init.zeros_(self.linear.weight)
+
+    def forward(self, frames):
+        return self.linear(frames.float().mean((1, 2)) / 255)[:, 0]
 
 
-def test_an_ensemble_is_scored_on_frames_that_a_calibration_can_count(tmp_path):
-    study = Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), "phantom")
-    table = study.result("ensemble-elsewhere").table
-    assert table["unseen"].all() and table["forest"].notna().all()
-    assert table["distinct"].any() and not table.loc[table["anomaly"], "distinct"].any()
+def test_more_base_models_join_the_shipped_three(tmp_path, monkeypatch):
+    more = ensemble_recipe.extended({"redness": Redness, "colours": Colours})
+    monkeypatch.setitem(Study.RECIPES, "five", more)
+    inputs, search = [], ensemble.search
+    monkeypatch.setattr(ensemble, "search", lambda *a: inputs.append(a[1].shape[1]) or search(*a))
+    study = Study(chapter.start("evaluate", tmp_path, "smoke", out_dir=tmp_path), "phantom")
+    result = study.result("five")
+    assert inputs == [5, 5] and list(tables.figures(result).index[-2:]) == ["redness", "colours"]
+    assert result.record["encoder"] == "ImageNet"  # the shipped ones
+    assert tables.parameters(result)["forest"] == 1_519_906 + 2_806_967 + 928_162 + 4
+    trained, _ = networks.load(study.run("five").weights("colours.safetensors"), Colours)
+    assert trained.linear.weight.abs().min() > 0
+    with pytest.raises(CapsuleError, match="none of .*forest"):
+        ensemble_recipe.extended({"forest": Redness})
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"), [("evaluate", {"unlabelled": ["x"]}), ("stored", {"normal": "clear"})]
+)
+def test_an_option_that_would_do_nothing_is_refused(mode, options):
+    with pytest.raises(CapsuleError, match="mode"):
+        Study(chapter.start(mode), **options)

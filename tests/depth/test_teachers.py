@@ -45,12 +45,11 @@ def test_a_student_learns_from_depth_anything_in_a_folder(depth_anything, tmp_pa
     frames = phantom.write(tmp_path / "frames", 5, 2, size=64)
     given = chapter.start("train", budget="smoke", out_dir=tmp_path)
     study = Study(given, frames, depth_anything)
-    model, record = networks.load(study.run("scores").weights("paper.safetensors"), NCA)
+    model, record = networks.load(study.run("scores").weights("encapsulate.safetensors"), NCA)
     assert model.config == ENCAPSULATE and 4 * networks.parameters(model) == 47_152
     assert record["teacher"] == str(depth_anything)
-    assert recipes.labels(study.run("scores"))[0]["roughness"].min() > 0 and not list(
-        tmp_path.rglob("teacher.*")
-    )
+    assert recipes.labels(study.run("scores"))[0]["roughness"].min() > 0
+    assert not list(tmp_path.rglob("teacher.*"))
 
 
 def test_a_metric_model_is_turned_into_disparity(depth_anything):
@@ -62,8 +61,12 @@ def test_a_metric_model_is_turned_into_disparity(depth_anything):
 
 def test_a_teacher_that_does_not_load_is_named(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({}))
-    with pytest.raises(CapsuleError, match="cannot load"):
-        teachers.DepthAnything(str(tmp_path))
+    (pickled := tmp_path / "depth_anything_v2_vits.pth").write_bytes(b"")
+    for path, cause in ((tmp_path, "cannot load"), (pickled, "is a pickle")):
+        with pytest.raises(CapsuleError, match=f"(?s){cause}.*Small-hf.*model.safetensors"):
+            teachers.DepthAnything(str(path))
+    with pytest.raises(CapsuleError, match="mode=train"):
+        Study(chapter.start(), teacher=str(tmp_path))
 
 
 def test_no_video_of_the_benchmark_is_trained_on(real_data, tmp_path):

@@ -15,7 +15,6 @@ class Encoder(nn.Module):
 
     def __init__(self, download: bool = False) -> None:
         super().__init__()
-        self.arguments: dict[str, object] = {}
         whole = timm_model(MOBILENET, download)
         self.layers = quick_on_cpu(nn.Sequential(whole.conv_stem, whole.bn1, whole.blocks))
 
@@ -48,7 +47,21 @@ class Decoder(nn.Sequential):
         return F.mse_loss(self(code).float(), true, reduction="none").mean((1, 2, 3))
 
 
-class Classifier(nn.Module):
+class BaseModel(nn.Module):
+    """Maps frames (n, SIDE, SIDE, 3) from 0 to 255 to (n,) scores. An anomaly's should be large."""
+
+    RATE = 5e-4  # Adam's
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arguments: dict[str, object] = {}  # of the constructor, for the model's file
+
+    def loss(self, frames: Tensor, anomaly: Tensor) -> Tensor:
+        """`anomaly` is 0 or 1 for each frame."""
+        return F.binary_cross_entropy_with_logits(self(frames).float(), anomaly.float())
+
+
+class Classifier(BaseModel):
     """The anomaly's logit less the normal one. `hidden=0` is the semi-supervised one's head."""
 
     def __init__(self, hidden: int = 1024) -> None:
@@ -63,14 +76,38 @@ class Classifier(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         return self.logits(self.encoder(frames)).diff()[:, 0]
 
+    def loss(self, frames: Tensor, anomaly: Tensor) -> Tensor:
+        return F.cross_entropy(self.logits(self.encoder(frames)), anomaly)
 
-class Autoencoder(nn.Module):
-    """The logarithm of the reconstruction's MSE."""
 
-    def __init__(self) -> None:
+class Autoencoder(BaseModel):
+    """The logarithm of the reconstruction's MSE. It learns on `cells`, as in `Decoder.error`."""
+
+    RATE = 1e-3
+
+    def __init__(self, cells: int = 7) -> None:
         super().__init__()
-        self.arguments: dict[str, object] = {}
-        self.encoder, self.decoder = Encoder(), Decoder()
+        self.encoder, self.decoder, self.cells = Encoder(), Decoder(), cells
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.decoder.error(self.encoder(frames), frames).log()
+
+    def loss(self, frames: Tensor, anomaly: Tensor) -> Tensor:
+        return self.decoder.error(self.encoder(frames), frames, self.cells).mean()
+
+
+class SemiSupervised(BaseModel):
+    """A classifier whose encoder also feeds a decoder. Only the `classifier` is saved."""
+
+    def __init__(self, cells: int = 7) -> None:
+        super().__init__()
+        self.classifier, self.decoder, self.cells = Classifier(0), Decoder(), cells
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.classifier(frames)
+
+    def loss(self, frames: Tensor, anomaly: Tensor) -> Tensor:
+        """The frames beyond those of `anomaly` have no label."""
+        code = self.classifier.encoder(frames)
+        error = self.decoder.error(code, frames, self.cells).mean()
+        return error + F.cross_entropy(self.classifier.logits(code[: len(anomaly)]), anomaly)

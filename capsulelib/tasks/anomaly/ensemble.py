@@ -4,10 +4,17 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED
 
 import numpy as np
 import torch
 from scipy.special import expit
+from scipy.stats import loguniform, randint
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import RandomizedSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from torch import nn
 
 from capsulelib.data.files import write_whole
@@ -18,19 +25,11 @@ from capsulelib.tasks.anomaly.base_models import Autoencoder, Classifier
 BASE_MODELS = ("classifier", "autoencoder", "semi")
 META_MODELS = ("forest", "svm")
 VERSION = 1
-MOST = 4000  # frames for a search: an SVM's time grows with their square
 TRUSTED = ["sklearn.tree._tree.Tree"]  # beyond what skops trusts by itself
 
 
 def search(name: str, outputs: np.ndarray, anomaly: np.ndarray, tries: int, seed: int) -> Any:
     """The forest or SVM with the best balanced accuracy in a random search."""
-    from scipy.stats import loguniform, randint
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.model_selection import RandomizedSearchCV, StratifiedKFold
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-    from sklearn.svm import SVC
-
     if name == "forest":
         meta_model = RandomForestClassifier(50, class_weight="balanced", random_state=seed)
         space = {"max_depth": randint(2, 10), "min_samples_leaf": randint(1, 40)}
@@ -69,18 +68,16 @@ class Ensemble:
         """The forest's score: the paper's best on Kvasir-Capsule."""
         return decide(self.meta_models["forest"], outputs(self.base_models, frames, device))
 
+    def save(self, folder: Path) -> None:
+        """The meta-models. The base models' files are in `folder` already."""
+        from skops.io import dumps
+
+        content = {"format_version": VERSION, "record": json.dumps(self.record), **self.meta_models}
+        write_whole(files(folder)[-1], dumps(content, compression=ZIP_DEFLATED))
+
 
 def files(folder: Path) -> list[Path]:
     return [folder / f"{name}.safetensors" for name in BASE_MODELS] + [folder / "judges.skops"]
-
-
-def save_meta_models(folder: Path, meta_models: dict[str, Any], record: dict[str, Any]) -> None:
-    from zipfile import ZIP_DEFLATED
-
-    from skops.io import dumps
-
-    content = {"format_version": VERSION, "record": json.dumps(record), **meta_models}
-    write_whole(files(folder)[-1], dumps(content, compression=ZIP_DEFLATED))
 
 
 def load(folder: Path) -> Ensemble:

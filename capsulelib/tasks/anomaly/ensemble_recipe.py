@@ -1,5 +1,6 @@
 """How the paper's ensemble is trained and scored."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -8,21 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from capsulelib.data.images import read_image
+from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import ranks
 from capsulelib.experiment.learner import SMOKE, Schedule, adam
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Recipe, Run
 from capsulelib.models import networks
 from capsulelib.models.precision import half_precision
-from capsulelib.pipeline.conformal import Neighbours
-from capsulelib.tasks.anomaly import batches, ensemble, metrics, sets
-from capsulelib.tasks.anomaly.base_models import SIDE, Autoencoder, Classifier, Decoder, Encoder
-from capsulelib.tasks.anomaly.ensemble import BASE_MODELS, META_MODELS
-from capsulelib.tasks.anomaly.sets import KEPT
+from capsulelib.tasks.anomaly import batches, ensemble, metrics
+from capsulelib.tasks.anomaly.base_models import (
+    SIDE,
+    Autoencoder,
+    BaseModel,
+    Classifier,
+    Encoder,
+    SemiSupervised,
+)
+from capsulelib.tasks.anomaly.ensemble import BASE_MODELS, META_MODELS, Ensemble
 
 BATCH = 16
 # Passes over the training frames, and the most batches that they may come to.
@@ -33,21 +38,60 @@ EPOCHS = {
 CELLS = {"smoke": 1, "cpu": 3, "paper": 7}  # of 7: the side of the window that a decoder learns on
 SEARCHES = {"smoke": 1, "cpu": 20, "paper": 100}
 UNLABELLED = {"smoke": 8, "cpu": 5000, "paper": 500_000}
+META_FRAMES = 4000  # at most, and half of each class: an SVM's time grows with their square
 CHECKED = 320  # validation frames behind a learning curve
+SETTINGS = [BATCH, EPOCHS, CELLS, SEARCHES, UNLABELLED, META_FRAMES, CHECKED]
 FILES = tuple(path.name for path in ensemble.files(Path()))
+SCORED = ["frame", "source", "label", "anomaly", "weight", "unseen"]  # columns of a result
 
 
 def _train(run: Run, path: Path) -> None:
-    if path.stem in BASE_MODELS:
-        return _train_base_model(run, path)
-    loaded = [networks.load(run.weights(file), Classifier, Autoencoder) for file in FILES[:-1]]
-    ranks.first_only(lambda: _train_meta_models(run, loaded))
+    if path.stem not in BASE_MODELS:
+        loaded = _base_models(run)
+        return ranks.first_only(lambda: _train_meta_models(run, loaded).save(run.folder))
+    s = run.settings
+    imagenet = Encoder(download=s.budget != "smoke" and not run.study.start)
+    torch.manual_seed(s.seed)
+    kind = {"autoencoder": Autoencoder, "semi": SemiSupervised}.get(path.stem)
+    model = kind(CELLS[s.budget]) if kind else Classifier()
+    saved: Any = getattr(model, "classifier", model)
+    if s.budget != "smoke":
+        saved.encoder.load_state_dict(imagenet.state_dict())
+    facts = {"encoder": "random" if s.budget == "smoke" else "ImageNet"}
+    run.save(saved, path, facts | _fit(run, path, model, saved), half=True)
+
+
+def _fit(run: Run, path: Path, model: BaseModel, saved: nn.Module) -> dict[str, Any]:
+    """Train a base model, and return the facts for its record. It keeps its best weights."""
+    s, rows, extra = run.settings, run.data.part("training"), _unlabelled(run)
+    supervised = not isinstance(model, Autoencoder)
+    normal = pd.concat([rows.loc[~rows["anomaly"], ["image"]], extra]).assign(anomaly=False)
+    sample = batches.by_class(rows) if supervised else batches.Sampler(normal)
+    more = batches.Sampler(extra) if len(extra) and isinstance(model, SemiSupervised) else None
+    checked, schedule = _sample(run, CHECKED, "validation"), _schedule(run, path.stem)
+
+    def draw(n: int) -> list[Tensor]:
+        drawn = sample(n)
+        paths = [*drawn["image"], *(more(n)["image"] if more else ())]
+        return [batches.as_printed(paths, SIDE), torch.tensor(drawn["anomaly"].to_numpy(np.int64))]
+
+    def loss(frames: Tensor, anomaly: Tensor) -> Tensor:
+        with half_precision(frames.device):
+            return model.loss(frames, anomaly)
+
+    def validate(candidate: nn.Module) -> float:
+        found, true = _outputs(run, [candidate], checked)[:, 0], checked["anomaly"]
+        return metrics.auroc(true, found) if supervised else -float(found[~true].mean())
+
+    learner = adam(model.to(s.device), loss, model.RATE, schedule)
+    learner = run.tuned(replace(learner, patience=schedule.checks), path.name, saved)
+    return asdict(schedule) | {"validation": learner.fit(draw, validate, schedule, path, s.seed)}
 
 
 def _schedule(run: Run, name: str) -> Schedule:
     if run.settings.budget == "smoke":
         return SMOKE
-    epochs, most = EPOCHS[run.settings.budget][name]
+    epochs, most = EPOCHS[run.settings.budget][name if name in BASE_MODELS else "classifier"]
     count = int(np.clip(epochs * len(run.data.part("training")) // BATCH, 100, most))
     return Schedule(count, BATCH, checks=max(4, count // 2000))
 
@@ -59,68 +103,38 @@ def _unlabelled(run: Run) -> pd.DataFrame:
     return extract()
 
 
-def _train_base_model(run: Run, path: Path) -> None:
-    s, name, rows, extra = run.settings, path.stem, run.data.part("training"), _unlabelled(run)
-    encoder, schedule = Encoder(s.budget != "smoke" and not run.study.start), _schedule(run, name)
-    torch.manual_seed(s.seed)
-    model = Autoencoder() if name == "autoencoder" else Classifier(1024 * (name != "semi"))
-    if s.budget != "smoke":
-        model.encoder.load_state_dict(encoder.state_dict())
-    # The semi-supervised network's decoder only shapes its training, and is not kept.
-    decoder = {"autoencoder": getattr(model, "decoder", None), "semi": Decoder()}.get(name)
-    parts = nn.ModuleDict({"model": model} | ({"decoder": decoder} if name == "semi" else {}))  # type: ignore[arg-type]
-    labelled = batches.by_class(rows)
-    unlabelled = batches.Sampler(extra) if len(extra) and name == "semi" else None
-    plain = batches.Sampler(pd.concat([rows.loc[~rows["anomaly"], ["image"]], extra]))
-
-    def draw(n: int) -> list[Tensor]:
-        drawn = plain(n).assign(anomaly=False) if name == "autoencoder" else labelled(n)
-        paths = [*drawn["image"], *(unlabelled(n)["image"] if unlabelled else ())]
-        return [batches.as_printed(paths, SIDE), torch.tensor(drawn["anomaly"].to_numpy(np.int64))]
-
-    def loss(frames: Tensor, classes: Tensor) -> Tensor:
-        with half_precision(frames.device):
-            code = model.encoder(frames)
-            terms = [decoder.error(code, frames, CELLS[s.budget]).mean()] if decoder else []
-            if isinstance(model, Classifier):
-                terms.append(F.cross_entropy(model.logits(code[: len(classes)]), classes))
-        return torch.stack(terms).sum()
-
-    checked = _sample(run, CHECKED, "validation")
-
-    def validate(candidate: Any) -> float:
-        found = _outputs(run, [candidate["model"]], checked)[:, 0]
-        if name == "autoencoder":
-            return -float(found[~checked["anomaly"]].mean())
-        return metrics.auroc(checked["anomaly"], found)
-
-    learner = adam(parts.to(s.device), loss, 1e-3 if name == "autoencoder" else 5e-4, schedule)
-    learner = replace(learner, patience=schedule.checks)  # runs to the end, and keeps the best
-    curve = run.tuned(learner, path.name, model).fit(draw, validate, schedule, path, s.seed)
-    origin = "random" if s.budget == "smoke" else "ImageNet"
-    run.save(model, path, asdict(schedule) | {"encoder": origin, "validation": curve}, half=True)
+Loaded = dict[str, tuple[nn.Module, dict[str, Any]]]  # each base model, with its record
 
 
-def _train_meta_models(run: Run, loaded: list[tuple[Any, dict[str, Any]]]) -> None:
+def _base_models(run: Run) -> Loaded:
+    paths = (run.weights(file) for file in FILES[:-1])
+    return {path.stem: networks.load(path, Classifier, Autoencoder) for path in paths}
+
+
+def _train_meta_models(run: Run, loaded: Loaded) -> Ensemble:
     """On validation frames: the networks are too sure of those that they trained on.
 
     `budget=paper` follows the paper, and takes a random subset of both kinds.
     """
-    s, rows = run.settings, _sample(run, ensemble.MOST, "validation")
-    outputs, true = _outputs(run, [model for model, _ in loaded], rows), rows["anomaly"]
-    tries = SEARCHES[s.budget]
-    thresholds = [metrics.best_threshold(true, column) for column in outputs.T]
+    s, rows = run.settings, _sample(run, META_FRAMES, "validation")
+    models, parts = [model for model, _ in loaded.values()], ["validation"]
+    outputs = _outputs(run, models, rows)
+    thresholds = [metrics.best_threshold(rows["anomaly"], column) for column in outputs.T]
     if s.budget == "paper":
-        rows = _sample(run, ensemble.MOST, "training", "validation")
-        outputs, true = _outputs(run, [model for model, _ in loaded], rows), rows["anomaly"]
-    found = {n: ensemble.search(n, outputs, true.to_numpy(), tries, s.seed) for n in META_MODELS}
+        rows = _sample(run, META_FRAMES, *(parts := ["training", "validation"]))
+        outputs = _outputs(run, models, rows)
+    if len(rows) < (total := len(run.data.part(*parts))):
+        note(f"The meta-models learn from {len(rows):,} of {total:,} {' and '.join(parts)} frames.")
+    true, tries = rows["anomaly"].to_numpy(), SEARCHES[s.budget]
+    found = {name: ensemble.search(name, outputs, true, tries, s.seed) for name in META_MODELS}
     record = run.record() | {
-        "encoder": loaded[0][1]["encoder"],
+        "encoder": loaded["classifier"][1]["encoder"],
         "unlabelled_frames": len(list(run.folder.glob("unlabelled/*.png"))),
-        "thresholds": dict(zip(BASE_MODELS, thresholds, strict=True)),
-        "batches": {n: one["batches"] for n, (_, one) in zip(BASE_MODELS, loaded, strict=True)},
+        "meta_frames": len(rows),
+        "thresholds": dict(zip(loaded, thresholds, strict=True)),
+        "batches": {name: each.get("batches", 0) for name, (_, each) in loaded.items()},
     }
-    ensemble.save_meta_models(run.folder, found, record)
+    return Ensemble(models, found, record)
 
 
 def _sample(run: Run, most: int, *parts: str) -> pd.DataFrame:
@@ -132,41 +146,28 @@ def _outputs(run: Run, models: list[nn.Module], rows: pd.DataFrame) -> np.ndarra
     return batches.apply(partial(ensemble.outputs, models, device=run.settings.device), rows, SIDE)
 
 
-def _score_elsewhere(run: Run) -> Result:
-    """On the unseen test sources of the other hospital."""
-    s, other = run.settings, "kvasir-capsule" if run.data.name == "see-ai" else "see-ai"
-    rows = sets.load("phantom" if run.data.name == "phantom" else other, s.data_dir, s.out_dir).test
-    rows, is_new = rows[rows["unseen"]], Neighbours().is_new
-    found = _score(run.of("ensemble"), rows)
-    normal = rows.loc[~rows["anomaly"], "image"]
-    distinct = normal.map(lambda path: is_new(read_image(path))).reindex(
-        rows.index, fill_value=False
-    )
-    return Result(found.table.assign(distinct=distinct), found.record)
-
-
-def _score(run: Run, rows: pd.DataFrame | None = None) -> Result:
-    whole, rows = (
-        ensemble.load(run.weights(FILES[-1]).parent),
-        run.data.test if rows is None else rows,
-    )
+def _score(run: Run, whole: Ensemble) -> Result:
+    """A column for each model, which says "anomaly" above 0."""
+    rows, thresholds = run.data.test, whole.record["thresholds"]
     outputs = _outputs(run, whole.base_models, rows)
-    thresholds = whole.record["thresholds"]
-    table = rows[KEPT].assign(
-        classifier=outputs[:, 0],
-        tuned=outputs[:, 0] - thresholds["classifier"],
-        autoencoder=outputs[:, 1] - thresholds["autoencoder"],
-        semi=outputs[:, 2],
-        **{name: ensemble.decide(whole.meta_models[name], outputs) - 0.5 for name in META_MODELS},
-    )
-    facts = {
-        "parameters": dict(
-            zip(BASE_MODELS, map(networks.parameters, whole.base_models), strict=True)
-        ),
-        "labels": run.data.table["label"].value_counts().to_dict(),
-        "region": _region(whole.meta_models["forest"], outputs),
+    raw = dict(zip(thresholds, outputs.T, strict=True))
+    columns = {name: raw[name] - thresholds[name] for name in raw}
+    # The paper's classifiers decide at a logit of 0. Our control has a tuned threshold.
+    columns |= {
+        "tuned": columns["classifier"],
+        "classifier": raw["classifier"],
+        "semi": raw["semi"],
     }
-    return Result(table, whole.record | facts)
+    columns |= {
+        name: ensemble.decide(meta, outputs) - 0.5 for name, meta in whole.meta_models.items()
+    }
+    facts: dict[str, Any] = {
+        "parameters": dict(zip(raw, map(networks.parameters, whole.base_models), strict=True)),
+        "labels": run.data.table["label"].value_counts().to_dict(),
+    }
+    if tuple(raw) == BASE_MODELS:
+        facts["region"] = _region(whole.meta_models["forest"], outputs)
+    return Result(rows[SCORED].assign(**columns), whole.record | facts)
 
 
 def _region(forest: Any, outputs: np.ndarray, cells: int = 48) -> dict[str, Any]:
@@ -179,5 +180,35 @@ def _region(forest: Any, outputs: np.ndarray, cells: int = 48) -> dict[str, Any]
     return {"extent": extent, "rows": ["".join(np.where(row, "#", ".")) for row in inside]}
 
 
-RECIPE = Recipe(_score, _train, FILES, starts=FILES[:-1])
-ELSEWHERE = Recipe(_score_elsewhere, needs=("ensemble",))
+RECIPE = Recipe(
+    lambda run: _score(run, ensemble.load(run.weights(FILES[-1]).parent)),
+    _train,
+    FILES,
+    starts=FILES[:-1],
+    settings=SETTINGS,
+)
+
+
+def extended(more: Mapping[str, type[BaseModel]], version: int = 1) -> Recipe:
+    """The paper's three base models and `more`, by name, under a new forest and SVM.
+
+    Each learns as long as the classifier does, and from the same batches. The three are those of
+    the recipe "ensemble". Raise `version` to train again after a change to `forward` or `loss`.
+    """
+    taken = (*SCORED, *BASE_MODELS, *META_MODELS, "tuned")
+    for name in more:
+        if name in taken or not name.isidentifier():
+            raise CapsuleError(f"A base model's name is one word, and none of {', '.join(taken)}.")
+
+    def train(run: Run, path: Path) -> None:
+        torch.manual_seed(run.settings.seed)
+        model = more[path.stem]()
+        run.save(model, path, _fit(run, path, model, model) if networks.parameters(model) else {})
+
+    def score(run: Run) -> Result:
+        added = {n: networks.load(run.weights(f"{n}.safetensors"), more[n]) for n in more}
+        return _score(run, _train_meta_models(run, _base_models(run.of("ensemble")) | added))
+
+    files = tuple(f"{name}.safetensors" for name in more)
+    designs = {name: [repr(kind()), kind.RATE] for name, kind in more.items()}
+    return Recipe(score, train, files, ("ensemble",), settings=designs, version=version)

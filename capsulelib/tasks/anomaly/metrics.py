@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from capsulelib.experiment.intervals import RESAMPLINGS, interval, resampled  # noqa: F401
+from capsulelib.experiment.intervals import interval, resampled
 
 
 def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
@@ -29,21 +29,8 @@ def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
     return found
 
 
-def lead(rows: pd.DataFrame, model: str, rival: str) -> dict[str, float]:
-    """How far a model's balanced accuracy is above a rival's, on the same resamplings."""
-    ours, theirs = (resampled(rows, (rows[name] > 0).astype(float)) for name in (model, rival))
-    gap = figures(rows, model)["balanced"] - figures(rows, rival)["balanced"]
-    return dict(zip(("lead", "low", "high"), (gap, *interval(ours - theirs)), strict=True))
-
-
 def auroc(anomaly: pd.Series, scores: np.ndarray) -> float:
     return float(metrics.roc_auc_score(anomaly, scores))
-
-
-def mean_auroc(rows: pd.DataFrame, scores: np.ndarray) -> float:
-    """The mean of each data set's AUROC, so that telling the cameras apart earns nothing."""
-    sets = rows.assign(score=scores).groupby("set")
-    return float(np.mean([auroc(one["anomaly"], one["score"]) for _, one in sets]))
 
 
 def best_threshold(anomaly: pd.Series, scores: np.ndarray) -> float:

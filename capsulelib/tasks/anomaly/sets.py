@@ -1,6 +1,6 @@
 """Each data set's protocol. Tables name frames by path, so that none has to fit in memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,44 +8,34 @@ import pandas as pd
 from PIL import Image
 
 from capsulelib.data import (
+    datasets,
     depth_benchmark,
     galar,
     kvasir,
     leaks,
     phantom,
     seeai,
-    sources,
     split_file,
 )
-from capsulelib.data.frames import stills
-from capsulelib.data.paths import folded, has_files, name_of
-from capsulelib.data.splits import assign_parts, thin
-from capsulelib.errors import CapsuleError, note, some
+from capsulelib.data.splits import assign_parts
+from capsulelib.errors import CapsuleError
 
 KVASIR_NORMAL = [kvasir.NORMAL, "pylorus", "ileocecal valve", "reduced mucosal view"]
 KVASIR_ANOMALIES = [
     *("angiectasia", kvasir.BLOOD, "erosion", "foreign body", "lymphangiectasia", "ulcer")
 ]
-KVASIR_HELD = kvasir.VALIDATION
-NORMAL = ("normal", "healthy")
-NO_BOXES = pd.DataFrame(columns=["frame", "left", "top", "right", "bottom"])
-KEPT = ["set", "frame", "source", "label", "anomaly", "weight", "unseen"]  # of a scored row
-PUBLIC = ("kvasir-capsule", "see-ai", "kvasir-capsule+see-ai", "galar")
-NAMES = "kvasir-capsule, see-ai, kvasir-capsule+see-ai, galar, phantom or a folder"
+PUBLIC = ("kvasir-capsule", "see-ai", "galar")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`table` has `set`, `frame`, `image`, `source`, `label`, `anomaly`, and:
+    """`table` has `frame`, `image`, `source`, `label`, `anomaly`, `part` and `weight`.
 
-    `part`: "training", "validation" or "test", as the paper splits.
-    `held`: among the rows that are not test, whole sources that validate our own models.
-    `weight`: how many of the publisher's test frames a row stands for.
+    A row stands for `weight` of the publisher's test frames.
     """
 
     name: str
     table: pd.DataFrame
-    boxes: pd.DataFrame = field(default_factory=NO_BOXES.copy)
 
     @property
     def frames(self) -> pd.DataFrame:
@@ -55,21 +45,11 @@ class Dataset:
         return self.table[self.table["part"].isin(names)]
 
     @property
-    def held_sample(self) -> pd.DataFrame:
-        """The held rows, where no lesion and no video has many."""
-        held = self.table[self.table["held"]]
-        return thin(held.assign(source=held["source"] + held["label"]), 40)
-
-    @property
     def test(self) -> pd.DataFrame:
         """The test rows, with whether their source is `unseen` in training."""
         rows = self.part("test")
         known = self.part("training", "validation")["source"].unique()
         return rows.assign(unseen=~rows["source"].isin(known))
-
-
-def present(name: str, data_dir: Path) -> bool:
-    return all(has_files(data_dir / part) for part in name.split("+"))
 
 
 def load(
@@ -80,68 +60,46 @@ def load(
     normal: str = "",
     split: str | Path | None = None,
 ) -> Dataset:
-    """A public set, the phantom, or class folders. `only` lists the frames to keep, by `part`.
+    """A public set, the phantom, or a user's set. `only` lists the frames to keep, by `part`.
 
-    `normal` names the class folders that are normal, with commas. `split` is a CSV file that
-    replaces our split.
+    `normal` names the normal classes, with commas. `split` is a CSV file that replaces our split.
     """
-    public, own = name in PUBLIC, name not in (*PUBLIC, "phantom")
-    name, table = read(name, data_dir, out_dir, normal)
+    title, table = read(name, data_dir, out_dir, normal)
     if split:
-        table = _resplit(table, split)
-    elif not public:
+        ours, table = list(table.get("part", ())), split_file.parts(table, split, "anomaly")
+        if list(table["part"]) != ours:  # the weights belong to our split
+            table["weight"] = 1.0
+    elif name not in PUBLIC:
         table = with_parts(table)
-    if own:
+    if name not in (*PUBLIC, "phantom"):
         leaks.report(table, table["part"])
     if only is not None:
         table = table.drop(columns="part").merge(only[["frame", "part"]])
     for part in ("training", "validation", "test"):
         if table.loc[table["part"] == part, "anomaly"].nunique() < 2:
-            raise CapsuleError(f"The {part} part of {name} needs normal and abnormal frames.")
-    if public and "kvasir-capsule" in name:
-        return Dataset(name, table, kvasir.boxes(data_dir / "kvasir-capsule"))
-    return Dataset(name, table)
+            raise CapsuleError(f"The {part} part of {title} needs normal and abnormal frames.")
+    return Dataset(title, table)
 
 
 def read(name: str, data_dir: Path, out_dir: Path, normal: str = "") -> tuple[str, pd.DataFrame]:
-    """A set's name and its frames. Only a public set's have their `part` yet."""
+    """A set's name and its frames. Only a public set's are sure to have their `part` yet."""
     if normal and name in (*PUBLIC, "phantom"):
         raise CapsuleError(f"--normal is for class folders of your own, and not for {name}.")
-    readers = {"kvasir-capsule": _kvasir, "see-ai": _seeai, "galar": _galar}
+    if name == "kvasir-capsule":
+        return name, _kvasir(data_dir / name)
     if name in PUBLIC:
-        tables = {part: readers[part](data_dir / part) for part in name.split("+")}
+        rows = (_galar if name == "galar" else seeai.read)(data_dir / name)
+        rows["anomaly"] = rows["label"] != "normal"
     elif name == "phantom":
-        tables = {name: _folder(_write_phantom(out_dir / "phantom-classes"))}
-    elif (root := Path(name).expanduser().resolve()).is_dir():
-        name, rows = name_of(root.name), _folder(root, normal)
-        tables, classes = {name: rows}, rows.groupby("anomaly")["label"].unique()
-        note(f"Normal: {some(list(classes[False]))}. Anomalies: {some(list(classes[True]), 20)}.")
+        rows = datasets.read(_write_phantom(out_dir / "phantom-classes"), "classes", quiet=True)
     else:
-        raise CapsuleError(f"dataset is {NAMES}, not {name!r}")
-    return name, pd.concat(map(_complete, tables.values(), tables), ignore_index=True)
+        name, rows = datasets.name(name), datasets.read(name, "classes", normal=normal)
+    return name, rows.assign(weight=1.0)
 
 
 def with_parts(rows: pd.DataFrame) -> pd.DataFrame:
     """Our split of class folders. Sources with anomalies are dealt first, so each part has some."""
-    part = assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"})
-    return rows.assign(part=part, held=part == "validation")
-
-
-def _resplit(ours: pd.DataFrame, split: str | Path) -> pd.DataFrame:
-    """The weights and the held sources belong to our split, and go with it."""
-    rows = split_file.parts(ours, split, "anomaly")
-    same = "part" in ours and list(rows["part"]) == list(ours["part"])
-    return rows if same else rows.assign(held=rows["part"] == "validation", weight=1.0)
-
-
-def _complete(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-    defaults = {
-        "set": name,
-        "anomaly": ~rows["label"].isin([*NORMAL, *KVASIR_NORMAL]),
-        "held": rows.get("part") == "validation",
-        "weight": 1.0,
-    }
-    return rows.assign(**{key: value for key, value in defaults.items() if key not in rows})
+    return rows.assign(part=assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"}))
 
 
 def _kvasir(root: Path) -> pd.DataFrame:
@@ -153,16 +111,10 @@ def _kvasir(root: Path) -> pd.DataFrame:
     published = kvasir.labels(root).query("split == 1")["label"].value_counts()
     weights = (published / rows.loc[test, "label"].value_counts()).dropna()
     return rows.assign(
+        anomaly=rows["label"].isin(KVASIR_ANOMALIES),
         part=np.select([test, quarter], ["test", "validation"], "training"),
-        held=~test & rows["source"].isin(KVASIR_HELD),
         weight=rows["label"].map(weights).where(test, 1.0),
-    )
-
-
-def _seeai(root: Path) -> pd.DataFrame:
-    rows = seeai.read(root)
-    part = (rows["block"] % 4).map({1: "test", 2: "validation"}).fillna("training")
-    return rows.assign(source="block " + rows["block"].astype(str), part=part)
+    ).reset_index(drop=True)
 
 
 def _galar(root: Path) -> pd.DataFrame:
@@ -171,23 +123,6 @@ def _galar(root: Path) -> pd.DataFrame:
     choices = [rows["patient"] > 60, rows["patient"] % 5 == 0]
     part = np.select(choices, ["test", "validation"], "training")
     return rows.assign(source="patient " + rows["patient"].astype(str), part=part)
-
-
-def _folder(root: Path, normal: str = "") -> pd.DataFrame:
-    """<class>/<source>/<frame>, perhaps within train/ and test/."""
-    paths = stills(root)
-    if loose := {path for path in paths if not sources.place(path.relative_to(root))[1]}:
-        note(f"Skipped what is in no class folder: {some(sorted(path.name for path in loose))}.")
-    how = f"{root} needs a folder normal/, or those of --normal, beside a folder for each anomaly."
-    if len(loose) == len(paths):
-        raise CapsuleError(how)
-    rows = sources.describe(root, [path for path in paths if path not in loose], classes=True)
-    classes = sorted(set(rows["label"]))
-    named = [folded(each) for each in normal.split(",") if each.strip()]
-    rows["anomaly"] = ~rows["label"].isin(named or NORMAL)
-    if rows["anomaly"].nunique() < 2 or set(named) - set(classes):
-        raise CapsuleError(f"{how} Its classes are: {some(classes, 20)}.")
-    return rows
 
 
 def _write_phantom(root: Path) -> Path:

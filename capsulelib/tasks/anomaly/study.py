@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from capsulelib.data import combined
-from capsulelib.data.paths import typed
-from capsulelib.experiment import results
+from capsulelib.data.paths import has_files, typed
+from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
@@ -23,11 +23,7 @@ class Study(Runner):
     """
 
     TASK, COMMAND = "anomaly", "train-anomaly"
-    RECIPES = {
-        "ensemble": ensemble_recipe.RECIPE,
-        "ensemble-elsewhere": ensemble_recipe.ELSEWHERE,
-        **mobilenet.RECIPES,
-    }
+    RECIPES = {"ensemble": ensemble_recipe.RECIPE, **mobilenet.RECIPES}
 
     def __init__(
         self,
@@ -39,13 +35,19 @@ class Study(Runner):
         super().__init__(settings, dataset)
         self.unlabelled = tuple(str(Path(typed(input)).resolve()) for input in unlabelled)
         self.normal = "" if normal is None else str(normal)
+        if self.unlabelled and self.mode != "train":
+            raise CapsuleError(f"Unlabelled frames are for training, and the mode is {self.mode}.")
+        if self.normal and self.mode == "stored":
+            raise CapsuleError("normal is for your own frames: pass mode=evaluate or mode=train.")
 
     def load(self, stored: str, only: pd.DataFrame | None) -> Any:
         s, name = self.settings, self.dataset
         if stored == "all":
+            if given := list(self.options()):
+                raise CapsuleError(f"--{given[0]} is for the ensemble alone.")
             return combined.load(name, s.data_dir, s.out_dir, only, self.split)
         if name == "auto":
-            name = stored if sets.present(stored, s.data_dir) else "phantom"
+            name = stored if has_files(s.data_dir / stored) else "phantom"
         return sets.load(name, s.data_dir, s.out_dir, only, self.normal, self.split)
 
     def options(self) -> dict[str, Any]:
@@ -62,9 +64,3 @@ class Study(Runner):
         if name in mobilenet.RECIPES:
             return mobilenet.summary(result)
         return tables.scores({"": result}).to_string()
-
-    def galar(self) -> Result | None:
-        """Table II's result, once the reader has made it: the latest in `out_dir`."""
-        found = self.settings.out_dir.glob("anomaly/galar-*/ensemble*/scores.json")
-        latest = max(found, key=lambda path: path.stat().st_mtime, default=None)
-        return results.load(latest.with_suffix("")) if latest else None

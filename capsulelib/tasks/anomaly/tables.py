@@ -31,8 +31,10 @@ BLANK = "–"
 def figures(result: Result, where: str | None = None) -> pd.DataFrame:
     """Numbers, a row for each model in a result, on the test rows that match the query `where`."""
     rows = result.table.query(where) if where else result.table
-    models = [*TITLES, *result.record.get("mine", ())]  # a reader's rows come last
-    found = {model: metrics.figures(rows, model) for model in models if model in rows}
+    models = [*TITLES, *result.record.get("thresholds", ()), *result.record.get("mine", ())]
+    found = {
+        model: metrics.figures(rows, model) for model in dict.fromkeys(models) if model in rows
+    }
     names = [
         *COLUMNS,
         *(f"{name}_{end}" for name in ("balanced", "auroc") for end in ("low", "high")),
@@ -59,10 +61,8 @@ def heading(result: Result) -> str:
 
 
 def parameters(result: Result) -> dict[str, int]:
-    """Of each model in a result. An ensemble needs all three networks."""
+    """Of each model in a result. An ensemble needs all of its base models."""
     sizes = result.record["parameters"]
-    if isinstance(sizes, int):
-        return {name: sizes for name in TITLES if name in result.table}
     mine = {name: size for name, size in result.record.get("mine", {}).items() if size}
     return sizes | dict.fromkeys(("svm", "forest"), sum(sizes.values())) | mine
 

@@ -23,7 +23,7 @@ from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
 from capsulelib.models.pretrained import Dino
 from capsulelib.tasks.depth import losses, maps, scenes, scoring, teachers
-from capsulelib.tasks.depth.automata import SCHEDULES, STUDENTS
+from capsulelib.tasks.depth.automata import ENCAPSULATE, MULTISCALE, SCHEDULES, STUDENTS
 from capsulelib.tasks.depth.teachers import DepthHead, Teacher
 
 SCENES = {"smoke": (8, 4), "cpu": (2400, 96), "paper": (20_000, 256)}  # training, validation
@@ -175,7 +175,8 @@ def _validator(checks: list[tuple[Tensor, Tensor]], device: str) -> Callable[[nn
     return validate
 
 
+_FILES, _SETTINGS = tuple(FILES.values()), [ENCAPSULATE, MULTISCALE, SCHEDULES, SCENES, TEST_SCENES]
 RECIPES = {
-    "scores": Recipe(_score, _train, (*FILES.values(),), starts=(*FILES.values(),)),
+    "scores": Recipe(_score, _train, _FILES, starts=_FILES, settings=_SETTINGS),
     "flatness": Recipe(_score_flatness, needs=("scores",)),
 }

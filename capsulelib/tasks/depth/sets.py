@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.data import (
+    datasets,
     depth_benchmark,
-    folder,
+    kid2,
     kvasir,
     leaks,
     phantom,
     seeai,
-    sources,
     split_file,
 )
-from capsulelib.data.frames import stills
-from capsulelib.data.paths import has_files, name_of
+from capsulelib.data.paths import has_files
 from capsulelib.data.splits import assign_parts, thin
 from capsulelib.errors import CapsuleError
 
@@ -48,13 +47,13 @@ def load(
         return Dataset(*_public(data_dir, only, split))
     if name == "phantom":
         root = phantom.write(out_dir / name, 10, 5, size=96)
-        return Dataset(name, _folder(root, sorted(root.glob("*/images/*.png")), split))
-    root = data_dir / name if name == "kid2" else Path(name).expanduser().resolve()
-    if not root.is_dir():
-        raise CapsuleError(f"dataset is auto, phantom, kvasir-capsule, kid2 or a folder: no {root}")
-    rows = _folder(root, stills(root, _is_mask), split)
+        return Dataset(name, _with_parts(datasets.read(root, "frames", quiet=True), split))
+    path = data_dir / name if name == "kid2" else name
+    if name == "kid2" and not has_files(data_dir / name):
+        raise CapsuleError(f"KID2 is not in {path}. {kid2.HOW}")
+    rows = _with_parts(datasets.read(path, "frames"), split)
     leaks.report(rows, rows["part"].replace({"seen": "test", "unseen": "test"}))
-    return Dataset(name_of(root.name), rows)
+    return Dataset(datasets.name(path), rows)
 
 
 def _public(
@@ -65,6 +64,7 @@ def _public(
     rows["source"] = rows["video"]
     if has_files(data_dir / "see-ai"):
         more = seeai.read(data_dir / "see-ai")
+        # These sort after the videos, and their order deals out the parts below.
         more["source"] = "see-ai/" + more["block"].astype(str)
         name, rows = f"{name}+see-ai", pd.concat([rows, more], ignore_index=True)
     if split:
@@ -77,13 +77,12 @@ def _public(
     return name, pd.concat(parts, ignore_index=True)[["frame", "image", "source", "part"]]
 
 
-def _folder(root: Path, paths: list[Path], split: str | Path | None) -> pd.DataFrame:
-    """A sub-folder is a source."""
-    if len(paths) < 10:
-        raise CapsuleError(f"Training needs 10 frames, and {root} has {len(paths)}.")
+def _with_parts(rows: pd.DataFrame, split: str | Path | None) -> pd.DataFrame:
+    if len(rows) < 10:
+        raise CapsuleError(f"Training needs 10 frames, and there are {len(rows)}.")
     if split:
-        return _by_sources(split_file.parts(sources.describe(root, paths), split))
-    rows = sources.describe(root, paths[:: 1 + len(paths) // MOST])
+        return _by_sources(split_file.parts(rows, split))
+    rows = rows[:: 1 + len(rows) // MOST]
     part = assign_parts(rows, pd.Series(0, rows.index), {3: "validation", 4: "test"})
     return _by_sources(rows.assign(part=part))
 
@@ -95,8 +94,3 @@ def _by_sources(rows: pd.DataFrame) -> pd.DataFrame:
     seen = rows["source"].isin(rows["source"][part != "test"])
     part = part.where(part != "test", seen.map({True: "seen", False: "unseen"}))
     return rows[["frame", "image", "source"]].assign(part=part)
-
-
-def _is_mask(name: Path) -> bool:
-    """A segmentation set may be given as it is. KID2's masks are in <class>-annotations."""
-    return folder.is_mask(name) or name.parent.name.lower().endswith("annotations")

@@ -1,15 +1,12 @@
 """The depth task, as its chapter and `capsule train-depth` use it."""
 
-import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from capsulelib.data import depth_benchmark, phantom, view
-from capsulelib.data.images import read_image
+from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Runner
@@ -26,6 +23,10 @@ class Study(Runner):
     def __init__(self, settings: Settings, dataset: str = "auto", teacher: str = "auto") -> None:
         super().__init__(settings, dataset)
         self.teacher_name = str(teacher)
+        if self.teacher_name != "auto" and self.mode == "stored":
+            raise CapsuleError(
+                "The stored results have their teacher: pass mode=train or evaluate."
+            )
 
     def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
         s = self.settings
@@ -35,9 +36,8 @@ class Study(Runner):
         return {"teacher": Path(self.chosen) if Path(self.chosen).is_dir() else self.chosen}
 
     def summary(self, name: str, result: Result) -> str:
-        counts = self.flatness().table.groupby(["part", "kept"]).size().to_string()
         if name == "flatness":
-            return counts
+            return result.table.groupby(["part", "kept"]).size().to_string()
         return metrics.summarise(result.table).round(3).to_string(na_rep="")
 
     @cached_property
@@ -50,7 +50,7 @@ class Study(Runner):
                 teachers.DepthAnything()
                 return teachers.DEPTH_ANYTHING
             except Unavailable:
-                warnings.warn(f"no Depth Anything V2: using {teachers.PHANTOM}", stacklevel=2)
+                note(f"Depth Anything V2 does not download, so {teachers.PHANTOM} teaches.")
         return teachers.PHANTOM
 
     @cached_property
@@ -73,17 +73,3 @@ class Study(Runner):
         return (
             self.result("flatness") if self.mode == "train" else results.shipped("depth/flatness")
         )
-
-    def benchmark(self, side: int = 128) -> tuple[pd.DataFrame, str]:
-        """Five frames of each category: `category`, `image`, and the phantom's true `disparity`."""
-        rows = depth_benchmark.read(self.settings.data_dir)
-        if len(rows):
-            images = [view.shrink(read_image(path), side) for path in rows["image"]]
-            caption = "The paper's benchmark: Kvasir-Capsule (Smedsrud et al., CC BY 4.0)"
-            return rows.assign(image=images).reset_index(drop=True), caption
-        rows = depth_benchmark.listed()[["category"]]
-        first = 3_000_000 + self.settings.seed  # past every scene of `scenes`
-        views = [phantom.render(first + i, 0, side, kind) for i, kind in rows["category"].items()]
-        true = [np.where(view.inside(each.image), 1 / each.depth, np.nan) for each in views]
-        rows = rows.assign(image=[each.image for each in views], disparity=true)
-        return rows, "Synthetic frames: the phantom"

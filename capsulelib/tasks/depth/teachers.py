@@ -7,12 +7,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from capsulelib.errors import CapsuleError
 from capsulelib.models import pretrained
 from capsulelib.models.precision import half_precision, quick_on_cpu
-from capsulelib.models.pretrained import Dino
+from capsulelib.models.pretrained import Dino, Unavailable
 
 Teacher = Callable[[np.ndarray], np.ndarray]
 DEPTH_ANYTHING, PHANTOM = "depth-anything/Depth-Anything-V2-Small-hf", "dinov2-phantom"
+FILES = (
+    "A teacher is in the format of transformers, and no .pth file: a hub name such as "
+    f"{DEPTH_ANYTHING}, or a folder with its config.json, "
+    "preprocessor_config.json and model.safetensors."
+)
 SIDE = 224  # of the frames that a teacher is given
 GRID, SIZE = 14, 56  # of DINOv2's patches, and of the head's map
 
@@ -21,8 +27,14 @@ class DepthAnything:
     """Depth Anything V2, or a like model of transformers, from the hub or a folder."""
 
     def __init__(self, name: str = DEPTH_ANYTHING, device: str = "cpu") -> None:
-        model = pretrained.transformer("AutoModelForDepthEstimation", name, use_safetensors=True)
-        self.processor = pretrained.transformer("AutoImageProcessor", name)
+        if name.lower().endswith((".pth", ".pt")):
+            raise CapsuleError(f"{name} is a pickle, which could run code when it loads. {FILES}")
+        try:
+            kind = "AutoModelForDepthEstimation"
+            model = pretrained.transformer(kind, name, use_safetensors=True)
+            self.processor = pretrained.transformer("AutoImageProcessor", name)
+        except Unavailable as error:
+            raise Unavailable(f"{error}\n{FILES}") from error
         self.model = model.eval().to(device)
 
     @torch.no_grad()
