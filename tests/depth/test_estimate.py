@@ -33,14 +33,20 @@ def test_the_command_writes_16_bits_in_which_larger_is_farther(capsule, estimato
     levels = np.asarray(Image.open(tmp_path / "out/depth/sub/a.b.png"))
     assert levels.dtype == np.uint16 and ((levels > 0) == view.inside(image)).all()
     lit = view.inside(SCENE.image)
-    assert spearmanr(levels[:, 20:-10][lit], SCENE.depth[lit]).statistic > 0.7
-    assert spearmanr(levels[levels > 0], estimator(image)[levels > 0]).statistic > 0.9999
+    depth = levels[:, 20:-10][lit] * (20 / 65535)  # as the manual says to read it
+    np.testing.assert_allclose(depth, estimator(SCENE.image)[lit], atol=2e-4)
+    assert np.quantile(depth, 0.01) == pytest.approx(1, abs=0.01)  # the nearest wall
 
     read = open3d.io.read_point_cloud(str(tmp_path / "out/clouds/sub/a.b.ply"))
     built = clouds.cloud(image, estimator(image))
     assert len(read.points) == lit.sum()
     np.testing.assert_allclose(read.points, built.points, atol=1e-3)
     np.testing.assert_allclose(read.colors, built.colors, atol=1e-3)
+
+
+def test_the_default_model_ranks_a_scenes_depths(estimator):
+    lit = view.inside(SCENE.image)
+    assert spearmanr(estimator(SCENE.image)[lit], SCENE.depth[lit]).statistic > 0.8
 
 
 def test_the_intrinsics_are_the_phantoms():
