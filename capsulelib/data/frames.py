@@ -142,24 +142,6 @@ def _listed(root: Path, quiet: bool) -> dict[str, Path]:
     return {name_of(below(root, path)): path for path in read}
 
 
-def stills(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
-    """The images of a user's training folder. It tells what else is there, or is to `skip`."""
-    files = find_files(root)
-    found = [path for path in files if _has_pages(path) and not skip(path.relative_to(root))]
-    check_single(found)
-    left = set(files) - set(found)
-    if names := [name_of(p.relative_to(root)) for p in files if p in left and p.suffix != ".csv"]:
-        note(f"Skipped what is no single frame in {root}: {some(names)}.")
-    return found
-
-
-def check_single(paths: Iterable[Path]) -> None:
-    """Refuse a file of several frames, where each file is to be one."""
-    for path in paths:
-        if _count(path) != 1:
-            raise CapsuleError(f"{path} holds several frames. To train, save one frame a file.")
-
-
 def _is_video(path: Path) -> bool:
     suffix = path.suffix.lower()
     return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and dicom.is_video(path))

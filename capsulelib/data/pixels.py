@@ -1,10 +1,11 @@
 """Arrays of any depth and colour type as 8-bit RGB, and the size limit."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-import av
 import numpy as np
+import simplejpeg
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
@@ -40,15 +41,14 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def check_jpeg(content: bytes) -> None:
-    """Raise if the decoder finds the data corrupt. Pillow paints over that, and does not tell."""
-    decoder = av.CodecContext.create("mjpeg", "r")
-    decoder.options, decoder.thread_count = {"err_detect": "explode"}, 1
+    """Raise if libjpeg finds the data corrupt. Pillow paints over that, and does not tell."""
     try:
-        decoder.decode(av.Packet(content))
-    except av.InvalidDataError as error:
-        raise ValueError("its JPEG data is corrupt") from error
-    except av.FFmpegError:  # a kind of JPEG that only Pillow knows
-        pass
+        simplejpeg.decode_jpeg(content, "gray", min_height=1, min_width=1)  # small, so quick
+    except ValueError as error:
+        extra = re.search(r"(\d+) extraneous bytes before marker 0x(..)", str(error))
+        padded = extra and bytes(int(extra[1])) + bytes.fromhex(f"ff{extra[2]}") in content
+        if "Corrupt JPEG data" in str(error) and not padded:  # some cameras pad with zeros
+            raise
 
 
 def from_opencv(pixels: np.ndarray | None) -> np.ndarray:

@@ -10,7 +10,8 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from capsulelib.data import phantom
-from capsulelib.data.images import as_rgb, image_shape, read_image, read_mask
+from capsulelib.data.images import as_rgb, image_shape, read_image
+from capsulelib.data.masks import read_mask
 from capsulelib.errors import CapsuleError
 
 VIEW = phantom.render(3, size=64, category="blood")

@@ -167,7 +167,7 @@ def test_dicom_with_a_tiff_preamble(tmp_path):
     assert greys(path) == GREYS
 
 
-@pytest.mark.parametrize("damage", [bytes(300), b"\xff\xd9"], ids=["zeros", "end"])
+@pytest.mark.parametrize("damage", [b"", bytes(300), b"\xff\xd9"], ids=["gap", "zeros", "end"])
 def test_a_corrupt_jpeg_is_an_unread_frame(damage, tmp_path):
     whole = jpeg(noise := np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))
     corrupt = whole[:2000] + damage + whole[4000:]
@@ -175,7 +175,7 @@ def test_a_corrupt_jpeg_is_an_unread_frame(damage, tmp_path):
     (tmp_path / "a.jpg").write_bytes(corrupt)
     encoded = uid.JPEGBaseline8Bit, [corrupt]
     dicom(tmp_path / "b.dcm", noise, "YBR_FULL", encoded=encoded)
-    assert ["corrupt" in error for error in greys(tmp_path)] == [True, True]
+    assert ["Corrupt" in error for error in greys(tmp_path)] == [True, True]
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
@@ -186,7 +186,7 @@ def test_an_ordinary_jpeg_is_read_as_pillow_reads_it(mode, options, tmp_path):
     Image.fromarray(np.tile(RGB, (7, 7, 1))).convert(mode).save(
         path := tmp_path / "a.jpg", **options
     )
-    path.write_bytes(path.read_bytes() + b"a camera's notes")
+    path.write_bytes(path.read_bytes()[:-2] + bytes(40) + b"\xff\xd9 and a camera's notes")
     assert np.array_equal(read_image(path), Image.open(path).convert("RGB"))
 
 
