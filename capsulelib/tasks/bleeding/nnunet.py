@@ -17,7 +17,6 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from capsulelib.errors import CapsuleError
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.losses import CERTAIN
 from capsulelib.models.precision import half_precision, quick_on_cpu
@@ -69,10 +68,8 @@ def plan(frames: np.ndarray, masks: np.ndarray, folder: Path) -> dict[str, Any]:
     frames, masks = frames[bleeding][:8], masks[bleeding][:8] == 1
     for kind in ("raw", "preprocessed", "results"):
         os.environ[f"nnUNet_{kind}"] = str(folder / kind)
-    try:
-        from nnunetv2.experiment_planning import plan_and_preprocess_api as api
-    except ImportError as error:
-        raise CapsuleError("the nnU-Net row needs the extra: pip install '.[nnunet]'") from error
+    from nnunetv2.experiment_planning import plan_and_preprocess_api as api
+
     raw = folder / "raw" / DATASET
     for kind, ending, pictures in (("imagesTr", "_0000", frames), ("labelsTr", "", masks)):
         (raw / kind).mkdir(parents=True, exist_ok=True)
