@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: book/live
   - caption: Bleeding, by cellular automata
+    numbered: 1
     chapters:
       - file: notebooks/01_data
       - file: notebooks/02_automaton
@@ -12,21 +13,25 @@ parts:
       - file: notebooks/04_dice_against_size
       - file: notebooks/05_steps
   - caption: On the chip
+    numbered: 1
     chapters:
       - file: notebooks/06_engine
       - file: notebooks/07_firmware
       - file: notebooks/08_depth
   - caption: Anomalies
+    numbered: 1
     chapters:
       - file: notebooks/09_ensemble
       - file: notebooks/10_mobilenet
   - caption: Beyond the papers
+    numbered: 1
     chapters:
       - file: notebooks/11_joint
       - file: notebooks/12_review
       - file: notebooks/13_motion
       - file: notebooks/14_your_model
   - caption: The verdicts
+    numbered: 1
     chapters:
       - file: notebooks/15_scoreboard
   - caption: Using the models

@@ -176,14 +176,15 @@ def check_figures(settings, articles):
 
 def check_pages(page, html):
     """Offline, on a phone and on a desktop, light and dark."""
-    errors = []
-    page.on("console", lambda said: said.type == "error" and errors.append(said.text))
+    faults = []
+    page.on("console", lambda said: said.type == "error" and faults.append((page.url, said.text)))
     for path in sorted([*html.glob("book/**/*.html"), *html.glob("notebooks/*.html")]):
         page.goto(path.as_uri())
         for width, theme in product((1280, 390), ("light", "dark")):
             page.set_viewport_size({"width": width, "height": 800})
             page.evaluate("theme => document.documentElement.dataset.theme = theme", theme)
-            assert not page.evaluate(FAULTS) + errors, (path.name, width, theme)
+            faults += [(path.name, width, theme, fault) for fault in page.evaluate(FAULTS)]
+    assert not faults, faults
 
     page.goto((html / "notebooks/03_segmenter.html").as_uri())
     assert page.locator("math mfrac").first.is_visible()
@@ -203,11 +204,11 @@ def check_pages(page, html):
     page.wait_for_url("**/_images/*")
 
     page.goto((html / "book/intro.html").as_uri())
-    page.locator("button.copybtn").first.wait_for(state="attached")
     block = "$ capsule segment \\\n  frames/\n3 frames\n"
     page.locator("#codecell0").evaluate("(code, block) => (code.textContent = block)", block)
-    copied = page.evaluate("copyTargetText(document.querySelector('button.copybtn'))")
-    assert copied == "capsule segment \\\n  frames/"
+    page.evaluate("addEventListener('copy', event => (window.copied = event.target.value))")
+    page.locator("button.copybtn").first.click()
+    assert page.evaluate("copied") == "capsule segment \\\n  frames/"
 
 
 def test_make_book_executes_the_chapters_and_leaves_them_as_they_are(tmp_path):
