@@ -1,5 +1,6 @@
 """CSV files as spreadsheets save them."""
 
+import csv
 import io
 import re
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ import pandas as pd
 
 from capsulelib.errors import CapsuleError
 
-SEPARATOR = re.compile(r"[,;\t|]")
 INVISIBLE = re.compile(r"[\0\u200b\ufeff]")  # it would make one name two
 
 
@@ -23,8 +23,8 @@ def read_table(
     needed = [*columns, *optional]
     try:
         lines = INVISIBLE.sub("", path.read_text("utf-8")).replace("\xa0", " ").split("\n")
-        top = next(i for i, line in enumerate(lines) if _is_header(line, needed))
-        separator = max(",;\t|", key=lines[top].count)
+        tried = ((i, sign, _header(line, sign)) for i, line in enumerate(lines) for sign in ",;\t|")
+        top, separator, header = next(each for each in tried if set(needed) <= set(each[2]))
         cells = pd.read_csv(
             io.StringIO("\n".join(lines[top:])),
             sep=separator,
@@ -38,13 +38,16 @@ def read_table(
         raise CapsuleError(f"{path} has no header row with {', '.join(needed)}.") from None
     except UnicodeDecodeError as error:
         raise CapsuleError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (OSError, pd.errors.ParserError) as error:
+    except (OSError, csv.Error, pd.errors.ParserError) as error:
         raise CapsuleError(f"Cannot read {path}: {str(error).strip()}.") from error
-    cells.index, cells.columns = cells.index + top + 1, cells.iloc[0].map(_heading).tolist()
+    cells.index += top + 1
     table = cells[(cells != "").any(axis=1)].iloc[1:]
     if table.empty:
         raise CapsuleError(f"{path} has no rows below its header.")
-    beyond = table.iloc[:, lines[top].count(separator) + 1 :]
+    table, beyond = (
+        table.iloc[:, : len(header)].set_axis(header, axis=1),
+        table.loc[:, len(header) :],
+    )
     refuse((beyond != "").any(axis=1), path, "it has more cells than the header")
     table = table[[*needed, *(name for name in if_present if name in table)]]
     if (twice := table.columns.duplicated()).any():
@@ -68,9 +71,6 @@ def integers(column: pd.Series, path: Path) -> pd.Series:
     return values
 
 
-def _is_header(line: str, columns: Sequence[str]) -> bool:
-    return set(columns) <= set(map(_heading, SEPARATOR.split(line.replace('"', ""))))
-
-
-def _heading(cell: str) -> str:
-    return "_".join(cell.lower().split())
+def _header(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return ["_".join(cell.lower().split()) for cell in cells]

@@ -1,5 +1,6 @@
 """What a prediction means: its labels mean what the truth's mean, and the rest is refused."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ from capsulelib.errors import CapsuleError, some
 
 THRESHOLD = 0.5  # of a probability or a confidence
 FEW = 8  # more grey levels than these, beside the truth's, are no classes
+MOST_VALUES = 256
 FIRST = (("number", 1), ("YOLO", 0))  # the one class of a binary model
 BLACK_AND_WHITE = Legend((255,), (), {class_of(0): False, class_of(255): True})  # the public sets'
 
@@ -40,8 +42,8 @@ class Survey:
     def add(self, runs: Runs, numbers: Mapping[int, int]) -> Runs:
         found = np.unique(runs.labels)
         found = found[found > CLEAR]
-        self.values.update(found[:256].tolist() * (len(self.values) < 256), found[:1].tolist())
-        self.values.update(found[-1:].tolist())
+        room = MOST_VALUES if len(self.values) < MOST_VALUES else 1
+        self.values.update(found[:room].tolist(), found[-1:].tolist())
         self.indices.update(numbers.items())
         self.white = 65535 if found.dtype.str[1:] == "u2" else self.white
         self.floats |= found.dtype.kind == "f"
@@ -54,41 +56,39 @@ class Meaning(NamedTuple):
     label: Label = None  # the lesion's in this row, if the user gives it
     threshold: float | None = None
 
-    def of_pixels(self, survey: Survey) -> tuple[Callable[[Runs], np.ndarray], str]:
+    def of_pixels(
+        self, survey: Survey, whole_row: bool = True
+    ) -> tuple[Callable[[Runs], np.ndarray], str]:
         """From a picture to its mask, and that rule in words."""
         values, known = survey.values, self.truth.classes
         new = {value for value in values if class_of(value) not in known} - {0}
-        # Beside a visible grey class of the truth, other greys may be its soft edges.
-        greys = any(
-            NUMBERS <= int(n) < COLOUR for k, n in known if k == "level" and not known[k, n]
-        )
-        graded = len(new) > FEW and survey.white / 8 <= max(values) < COLOUR and not greys
         if self.threshold is not None or any(value % 1 for value in values):
             return self._cut(survey)
         if self.label not in (None, ""):
             marked = Census(Counter(values), numbers=dict(survey.indices)).chosen(str(self.label))
-        elif graded:
+        elif whole_row and self._are_probabilities(survey, new):
             return self._cut(survey)
         elif values <= {0, survey.white} and any(class_of(each) not in known for each in values):
             marked = {survey.white}
         else:
             marked = self._lesion(self._classes(survey, bool(new)))
-        said = some([spelt(int(each)) for each in sorted(marked)]) or "nothing"
+        said = _listed(marked) or f"no label among {_listed(values)}"
         return lambda runs: runs.where(marked), said
 
     def of_array(self, array: np.ndarray) -> np.ndarray:
-        """A function's answer. With no other frame to judge by, floats are never labels."""
+        """A function's answer. With one frame to judge by, its type tells labels from the rest."""
         if array.dtype == bool:
             return array
         runs = (survey := Survey()).add(Runs.of(array), {})
-        return (self._cut if survey.floats else self.of_pixels)(survey)[0](runs)
+        rule, _ = self._cut(survey) if survey.floats else self.of_pixels(survey, whole_row=False)
+        return rule(runs)
 
     def of_classes(self, tool: str, known: Collection[tuple[str, str]]) -> set[str]:
         """The lesion's among the names and numbers of a label file's classes."""
         if self.label not in (None, ""):
-            words = {word.strip() for word in str(self.label).split(",")}
-            # A class that the model never draws may be declared nowhere.
-            return labels.named({*known, *((w, w) for w in words)}, self.label, self.row)
+            if all(name == number for name, number in known):  # one may never be drawn
+                known = [*known, *((n, n) for n in re.findall(r"\d+", str(self.label)))]
+            return labels.named(known, self.label, self.row)
         return self._lesion({name: labels.class_of(tool, name, n)[0] for name, n in known})
 
     def confident(self, found: list[labels.Annotation]) -> list[labels.Annotation]:
@@ -102,6 +102,13 @@ class Meaning(NamedTuple):
             return shape.confidence is None or shape.confidence > level
 
         return [each._replace(shapes=list(filter(sure, each.shapes))) for each in found]
+
+    def _are_probabilities(self, survey: Survey, new: Collection[Any]) -> bool:
+        """Beside a visible grey class of the truth, many other greys may be its soft edges."""
+        healthy = [key for key, lesion in self.truth.classes.items() if not lesion]
+        if any(kind == "level" and NUMBERS <= int(level) < COLOUR for kind, level in healthy):
+            return False
+        return len(new) > FEW and survey.white / 8 <= max(survey.values) < COLOUR
 
     def _classes(self, survey: Survey, new: bool) -> dict[Any, Class]:
         """Colours that the truth lacks stand for their indices, if all share one palette."""
@@ -151,3 +158,7 @@ class Meaning(NamedTuple):
             f"with --predicted {self.row}=LABEL, or cut probabilities with --threshold "
             f"{self.row}={THRESHOLD}."
         )
+
+
+def _listed(values: Collection[Any]) -> str:
+    return some([spelt(int(each)) for each in sorted(values)], 8)

@@ -99,7 +99,7 @@ def _drawn(
     if tool != labels.RESULTS:
         given, listed = [each.names[-1] for each in found], list(frames["frame"])
         found = [found[i] for i in in_order(labels.match(found, listed, path), given, listed, path)]
-    labels.report(f"{tool} predictions of {meaning.row}", found, chosen)
+    labels.report(f"labels of {meaning.row} ({tool})", found, chosen)
     sizes = map(image_shape, frames["image"])
     drawn = [labels.draw(each, chosen, size) for each, size in zip(found, sizes, strict=True)]
     return [partial(runs.where, [1]) for runs in drawn]

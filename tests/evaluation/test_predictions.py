@@ -133,6 +133,8 @@ def test_arrays_and_label_files(truth, files, expected, dice):
         ("greys", {"a.png": 200 * LESION + NOISE}, "threshold", 0.5),
         ("binary", {"a.npy": 4.5 * LESION - 2}, "threshold", 0),
         ("binary", {"whole.json": coco(HIT | {"category_id": 1})}, "predicted", "bubble"),
+        ("binary", {"whole.json": coco(HIT)}, "predicted", 2),
+        ("binary", lambda _: 200 * LESION + NOISE, "threshold", 0.5),
         ("coco", {"a.txt": f"1 {BOX}"}, "predicted", None),
     ],
 )
