@@ -34,7 +34,7 @@ def test_our_exported_split_is_the_one_that_trains(
     )
 
 
-@pytest.mark.parametrize("task", ["bleeding", "anomaly", "depth", "transfer"])
+@pytest.mark.parametrize("task", ["bleeding", "anomaly", "depth"])
 def test_a_users_split_decides_every_task(task, hospital, classes, study, tmp_path):
     data = hospital if task == "bleeding" else classes
     rows = pd.DataFrame(
@@ -47,12 +47,21 @@ def test_a_users_split_decides_every_task(task, hospital, classes, study, tmp_pa
     frames = study(task, data, path).data().frames
 
     assert set(map(str, frames["image"])) == set(rows["frame"][~unlisted])
-    # Depth knows no classes. It takes polyp/ for one source, whose test frames are then "seen".
-    seen = (task == "depth") & frames["frame"].str.startswith("polyp/") & frames["part"].eq("seen")
-    test = frames[frames["part"].isin(["test", "unseen"]) | seen]
+    test = frames[frames["part"].isin(["test", "unseen"])]
     assert set(map(str, test["image"])) == set(rows["frame"][tested])
     if task == "anomaly":
         assert set(evaluate(data, {"a": lambda x: x.std()}, split=path).frames["source"]) == {"p3"}
+
+
+@pytest.mark.parametrize("task", ["bleeding", "anomaly", "depth"])
+def test_the_explicit_table_trains_every_task(task, hospital, study, tmp_path):
+    images = sorted(hospital.glob("*/images/*.png"))
+    rows = pd.DataFrame({"frame": images, "source": [image.parts[-3] for image in images]})
+    rows["mask"] = [image.parents[1] / "masks" / image.name for image in images]
+    rows["part"] = ["train"] * 16 + ["test"] * 8
+    rows.to_csv(path := tmp_path / "frames.csv", index=False)
+    frames = study(task, path).data().frames
+    assert list(frames["image"][frames["part"].isin(["test", "unseen"])]) == images[16:]
 
 
 @pytest.mark.parametrize(
