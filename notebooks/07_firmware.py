@@ -200,7 +200,7 @@ plt.show()
 #
 # The first build compiles ESP-IDF, and downloads the camera's driver. The last line then starts with
 # `The board is on`. After a self-check of some seconds, the display shows the picture of the drawing
-# above. With a camera, that soon gives way to what the camera sees, with blood tinted green.
+# above. With a camera, it shows what the camera sees instead, with blood tinted green.
 #
 # ### 5. Send it a frame
 #

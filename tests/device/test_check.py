@@ -3,7 +3,9 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from capsulelib.device import check
@@ -54,3 +56,21 @@ def test_a_board_is_flashed_and_timed_and_a_wrong_map_fails(
     assert wrong.differing > 100 and right.differing == 0
     assert found.seconds(right.vector_cycles) == pytest.approx(4 * 2_000_000_001 / 240e6)
     assert "FAILED on a board at 240 MHz" in capsys.readouterr().out
+
+
+def test_the_chapter_puts_a_boards_times_beside_the_estimates():
+    chapter = (Path(__file__).parents[2] / "notebooks/07_firmware.py").read_text("utf-8")
+    (cell,) = [cell for cell in chapter.split("# %%") if '"measured on a board": "no"' in cell]
+    rows = pd.MultiIndex.from_product([["joint", "multiscale"], ["scalar", "PIE"]])
+    models = [check.ModelCheck(name, "a", "agree", 1, 0, 12_000_000, 0) for name in rows.levels[0]]
+    names = {
+        "pd": pd,
+        "comparison": pd.DataFrame({"estimated seconds": 1.0, "the paper's seconds": ""}, rows),
+        "counted": SimpleNamespace(record={"blobs": {"joint": "a", "multiscale": "b"}}),
+        "checked": check.Check("ESP-IDF", 240, models),
+    }
+    exec(cell.partition("\n")[2], names)
+    assert names["times"]["measured on a board"].loc[lambda x: x != "no"].to_dict() == {
+        ("joint", "PIE"): "0.050 at 240 MHz",
+        ("multiscale, other weights", "PIE"): "0.050 at 240 MHz",
+    }
