@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.data import phantom
 from capsulelib.device.mock import mock_bootloader
+from capsulelib.device.send import capture
 from capsulelib.device.virtual import virtual_board
 
 # It leaves what ESP-IDF v5.5's components/esptool_py/flasher_args.json.in describes.
@@ -66,6 +68,21 @@ def test_a_board_segments_as_the_desktop_does_and_its_folder_is_its_own(
         assert (board / "frames.csv").read_bytes() == (desktop / "frames.csv").read_bytes()
         assert capsule(*send, "--model", 1, "--overwrite") == 1
         assert (board / "frames.csv").read_bytes() != (desktop / "frames.csv").read_bytes()
+
+
+def test_captured_frames_calibrate_the_firmware(capsule, tmp_path):
+    """A board's frames are small and square, have no black surround, and need not show a gut."""
+    colours = np.random.default_rng(0).integers(60, 200, (12, 4, 4, 3), np.uint8)
+    scenes = (np.asarray(Image.fromarray(each).resize((64, 64))) for each in colours)
+    capture(SimpleNamespace(capture=scenes.__next__, settings={}), 12, tmp_path / "camera")
+    options = "--out", tmp_path / "camera.json", "--false-alarms", 0.1, "--force"
+    assert capsule("calibrate", tmp_path / "camera", *options) == 0
+    fitted = json.loads((tmp_path / "camera.json").read_text())
+    assert fitted["distinct_frames"] == 12
+    options = "--out", tmp_path / "p", "--camera", "--calibration", tmp_path / "camera.json"
+    assert capsule("firmware", "generate", *options) == 0
+    source = (tmp_path / "p/main/models.c").read_text()
+    assert f"app_policy){{{fitted['triage']['threshold']}," in source
 
 
 def test_the_chapters_commands_print_what_it_says(capsule, xtensa, tmp_path, monkeypatch, capfd):
