@@ -179,7 +179,7 @@ table1
 
 # %% tags=["remove-input"]
 finding("""
-On WCEBleedGen, nnU-Net leads clearly. Both automata are level with U-Nets that are far larger,
+On WCEBleedGen, nnU-Net leads by this measure. Both automata are level with U-Nets that are far larger,
 but not above them, and the colour rule is not far behind. Remember that our training of the
 paper's design is a floor.
 """)
@@ -247,7 +247,7 @@ else:
     print(f"Our recipes were chosen on WCEBleedGen, so no fold of {data} is set apart here.")
 finding("""
 **On WCEBleedGen the lead comes from the folds that we chose on.** On the other four bleeding
-sources, nnU-Net and most U-Nets are ahead, and the multi-scale NCA is level with the colour rule.
+sources, nnU-Net and most U-Nets are ahead, and the multi-scale NCA is just below the colour rule.
 Four sources cannot settle the order either way; that needs more patients.
 
 If you want to do better, these did not raise its validation Dice at equal false alarms: learning
@@ -311,8 +311,9 @@ figure = segmentation.dice_against_size(table, data, study.seen)
 
 # %% tags=["remove-input"]
 finding("""
-On WCEBleedGen ours agrees that size buys little Dice, but its automata are among the U-Nets, and
-not above them. Mind the scales: our models lie far closer together than theirs, and the intervals
+On WCEBleedGen ours agrees that size buys little Dice. But on seen sources the automata are among
+the U-Nets, and not above them. On unseen ones the multi-scale NCA is level with the best, and the
+paper's design is last. Mind the scales: our models lie far closer together than theirs, and the intervals
 above are wider than our panels.
 """)
 

@@ -323,7 +323,6 @@ assert taken == list(stopping.run(cascade, frames, Stop(healthy_below=-3)).steps
 below = result.record["healthy_below"]
 whole = policies.loc[("multiscale", "full")].index[0]
 early = policies.loc[("multiscale", "exit", below)]
-lost = round(policies.loc[("multiscale", "full", whole), "dice"], 3) - round(early["dice"], 3)
 show(
     {
         "eNCApsulate's, its rule": ("encapsulate", "rule", 0.1),
@@ -339,8 +338,8 @@ show(
 finding(f"""
 Our sample of the video has far more blood than a whole recording, so the cell updates are weighted
 to one that is 95% healthy. There, the coarse exit needs {rule["updates"] / early["updates"]:.1f}
-times fewer of them than eNCApsulate's design under its own rule, and its Dice is {lost:.3f} below
-that of the full run. We settled on the allowance of 0.01 after a stricter one had saved too little
+times fewer of them than eNCApsulate's design under its own rule, and its Dice is {early["dice"]:.3f},
+against {policies.loc[("multiscale", "full", whole), "dice"]:.3f} for the full run. We settled on the allowance of 0.01 after a stricter one had saved too little
 on this video, so **that saving is no blind test**. And here **eNCApsulate's design has the higher
 Dice, and fewer false alarms**.
 

@@ -33,6 +33,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from torch import nn
 
 from capsulelib import engine
 from capsulelib.book import chapter
@@ -48,6 +49,10 @@ from capsulelib.figures import segmentation
 from capsulelib.figures.labels import plain
 from capsulelib.models.nca.config import MULTISCALE, Level
 from capsulelib.pipeline import conformal
+from capsulelib.tasks.anomaly import ensemble_recipe
+from capsulelib.tasks.anomaly import study as anomaly
+from capsulelib.tasks.anomaly import tables as detectors
+from capsulelib.tasks.anomaly.base_models import BaseModel
 from capsulelib.tasks.bleeding import auxiliary, metrics, models, recipes, scoring, sets, tables
 from capsulelib.tasks.bleeding.automata import MULTISCALE_SCHEDULES
 from capsulelib.tasks.bleeding.segment import Segmenter
@@ -57,9 +62,9 @@ from capsulelib.tasks.bleeding.unlearned import ColourRule
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 dataset, finding = chapter.text("dataset", dataset), chapter.findings(settings)
 training, split = replace(settings, mode="train"), None
+scratch = tempfile.TemporaryDirectory()
 if settings.mode == "stored":  # one model on the phantom, in a folder that is then deleted
     chapter.announce(Study(settings, dataset))
-    scratch = tempfile.TemporaryDirectory()
     training, dataset = replace(training, budget="smoke", out_dir=Path(scratch.name)), "phantom"
     scenes = Study(training, dataset).data().table
     scenes["part"] = np.where(scenes.pop("fold") == 0, "test", "training")
@@ -165,8 +170,8 @@ else:
 # %% [markdown]
 # ### What the chip cannot run
 #
-# The engine has one kind of rule, so whatever a `Config` can say is safe. A change to the rule's code
-# is not: dilated filters, say, have weights of the same shape. So an automaton's file keeps PyTorch's
+# The engine runs whatever a `Config` can say, or names the limit that it passes. A change to the rule's
+# code is harder to notice: dilated filters, say, have weights of the same shape. So an automaton's file keeps PyTorch's
 # answers to two frames, and the quantiser refuses weights whose answers it cannot repeat.
 
 # %%
@@ -196,6 +201,44 @@ print(*sorted(file.name for file in folder.iterdir() if file.suffix in (".c", ".
 # .venv/bin/capsule segment my-frames/ --out result/ --weights fold0.safetensors
 # .venv/bin/capsule firmware generate --out project/ --weights fold0.safetensors
 # ```
+#
+# ## A fourth base model for the ensemble
+#
+# [The second paper's ensemble](09_ensemble.ipynb) gives the scores of three networks to a random forest
+# and an SVM. A fourth needs only a `forward`, from frames to one score each. This one weighs a frame's
+# mean colour.
+
+
+# %%
+class Colours(BaseModel):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 1)
+
+    def forward(self, frames):  # (n, 224, 224, 3), from 0 to 255
+        return self.linear(frames.float().mean((1, 2)) / 255)[:, 0]
+
+
+# %% [markdown]
+# With `mode="evaluate"` the three shipped networks stay as they are. Only the new model trains, with
+# cross-entropy unless it has a `loss` of its own, and then a new forest and SVM learn from all four.
+
+# %%
+quick = replace(settings, mode="evaluate", budget="smoke", out_dir=Path(scratch.name))
+ensembles = anomaly.Study(quick, "phantom")
+ensembles.RECIPES = ensembles.RECIPES | {"four": ensemble_recipe.extended({"colours": Colours})}
+four = ensembles.result("four")
+
+# %% tags=["remove-input"] mystnb={"image": {"alt": "A bar for each of the four base models, the forest and the SVM: its area under the ROC curve on synthetic test frames."}}
+areas = detectors.figures(four)["auroc"].rename(detectors.TITLES)
+axis = areas[::-1].plot.barh(figsize=(6, 2.4), xlim=(0, 1), xlabel="area under the ROC curve")
+axis.set_title("Synthetic frames, after two batches: no result")
+plt.show()
+
+# %% [markdown]
+# In every mode this cell only shows the way. For a result, give `quick` the budget `cpu` and an
+# `out_dir` that lasts, and name `kvasir-capsule` or your class folders in place of `phantom`. The
+# extended ensemble runs in Python alone, since `capsule score` does not know your class.
 #
 # ## Fine-tune on a few frames
 #

@@ -71,14 +71,3 @@ def stain(batch: Tensor) -> Tensor:
     absorbs = torch.cat([uniform(n, 0.05, 0.65), uniform(n, 1, 1), uniform(n, 0.6, 1.35)], 1)
     mask = (inside > -0.05 - 0.01 / radius) & lit  # a little generous, as the real masks are
     return torch.cat([batch[:, :3] * torch.exp(-film * absorbs), mask.float()], 1)
-
-
-def graft(host: Tensor, donor: Tensor) -> Tensor:
-    """The donor's masked part, in the host's light. Both are (RGB + mask, side, side)."""
-    coarse = F.max_pool2d(F.adaptive_max_pool2d(donor[None, 3:], 32), 3, 1, 1)
-    soft = F.interpolate(F.avg_pool2d(coarse, 3, 1, 1), host.shape[1:], mode="bilinear")[0]
-    soft = soft * (host[:1] > 0.07) * (donor[:1] > 0.07)
-    rim = soft * (1 - soft)
-    here, there = ((x[:3] * rim).sum((1, 2), keepdim=True) + 0.1 for x in (host, donor))
-    rgb = host[:3].lerp((donor[:3] * here / there).clamp(max=1), soft)
-    return torch.cat([rgb, donor[3:] * (soft > 0.5)])

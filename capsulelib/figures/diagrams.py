@@ -8,22 +8,6 @@ Box = tuple[float, float, str, str]  # x, y, text, colour
 ARROW = {"arrowstyle": "-|>", "color": "0.25", "shrinkA": 0, "shrinkB": 0}
 
 
-def ensemble() -> Axes:
-    boxes: dict[str, Box] = {
-        "frame": (0, 1, "frame\n224 × 224", "#dbe9f6"),
-        "a": (2, 2, "MobileNetV3\nand a decoder", "#fdebd0"),
-        "b": (2, 1, "MobileNetV3\nclassifier", "#fdebd0"),
-        "c": (2, 0, "MobileNetV3, a\ndecoder and a head", "#fdebd0"),
-        "A": (4, 2, "unsupervised:\nlog MSE", "#eeeeee"),
-        "B": (4, 1, "supervised:\nlogit distance", "#eeeeee"),
-        "C": (4, 0, "semi-supervised:\nthe head's output", "#eeeeee"),
-        "meta": (6, 1, "random forest\nor SVM", "#dff0d8"),
-        "answer": (8, 1, "normal or\nanomaly", "#dbe9f6"),
-    }
-    links = [link for n in "abc" for link in (("frame", n), (n, n.upper()), (n.upper(), "meta"))]
-    return draw(boxes, [*links, ("meta", "answer")], {2, 4}, (9, 2.6))
-
-
 def draw(
     boxes: dict[str, Box], links: list[tuple[str, str]], low: set[int], figsize: tuple[float, float]
 ) -> Axes:
