@@ -11,7 +11,8 @@ from PIL import Image
 from capsulelib import engine
 from capsulelib.data import files
 from capsulelib.errors import CapsuleError
-from capsulelib.pipeline import outputs
+from capsulelib.pipeline import calibration, outputs
+from capsulelib.tasks.bleeding.segment import Segmenter
 
 RELEASED = Path(__file__).parents[1] / "released"
 RUN = {"input": "a", "weights": ["b"], "options": {}}
@@ -39,8 +40,12 @@ def out(capsule, frames, tmp_path):
     return tmp_path / "out"
 
 
-def test_another_option_is_refused_or_obeyed(capsule, frames, out, capsys):
-    before, again = contents(out), ("segment", frames, "--out", out, "--threshold", 1000)
+@pytest.mark.parametrize("option", ["--threshold", "--calibration"])
+def test_another_option_is_refused_or_obeyed(capsule, frames, out, capsys, option):
+    fitted = {"threshold": 1000, "weights": Segmenter().identity()}
+    calibration.save(file := out.parent / "camera.json", {"bleeding": fitted})
+    value = 1000 if option == "--threshold" else file
+    before, again = contents(out), ("segment", frames, "--out", out, option, value)
     assert capsule(*again) == 2 and contents(out) == before
     assert "differs in its options" in capsys.readouterr().err
     assert Image.open(out / "masks/blood.png").getbbox()
