@@ -55,7 +55,7 @@ class Hardware:
 
     def header(self, camera: bool, display: bool) -> str:
         """options.h, for an image that uses these parts."""
-        numbers = {"with_camera": camera, "with_display": display}
+        numbers: dict[str, int] = {"with_camera": camera, "with_display": display}
         for part, wanted, values in (
             ("camera", camera, self.camera),
             ("display", display, self.display),
