@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from capsulelib import engine
 from capsulelib.book import live
 from capsulelib.data import phantom, surround, view
 from capsulelib.data.images import png, read_image
+from capsulelib.engine import policy
 from capsulelib.figures import clouds
 from capsulelib.figures.colours import overlay
-from capsulelib.models.nca.config import Stop
+from capsulelib.models.nca.config import NEVER, Stop
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
@@ -19,7 +21,7 @@ PIXELS = """canvas => {
   const { data, height } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
   return [data.join(), height, canvas.width];
 }"""
-THEIRS = "bleeding, eNCApsulate's design"
+MASK, DEPTH = "#bleeding canvas", "#depth canvas"
 BLOOD = phantom.render(4, 0, 203, "blood").image
 BARRED = np.pad(BLOOD[:171], ((9, 0), (30, 21), (0, 0)))
 
@@ -33,7 +35,7 @@ def address(tmp_path_factory):
 @pytest.fixture
 def page(browser_page, address):
     browser_page.goto(address)
-    assert shown(browser_page, "#output").any()
+    assert shown(browser_page, "#input").any()
     return browser_page
 
 
@@ -68,29 +70,96 @@ def test_a_file_is_read_as_the_commands_read_it(page, tmp_path):
         frame = give(page, tmp_path / name, image, **options)
         np.testing.assert_array_equal(shown(page, "#input"), view.shrink(frame), name)
         every = -(-max(frame.shape) // 512)
-        marked = overlay(frame, Segmenter()(frame).mask)[::every, ::every]
-        np.testing.assert_array_equal(shown(page, "#output"), marked, name)
+        found = Segmenter()(frame)
+        marked = overlay(frame, found.mask)[::every, ::every]
+        np.testing.assert_array_equal(shown(page, MASK), marked, name)
+        assert f"{found.bleeding_fraction:.1%} of the frame" in page.inner_text("#bleeding")
 
 
-def test_every_model_gives_the_commands_map(page, tmp_path):
+def test_a_jpeg_with_a_fill_byte_or_in_cmyk_is_read(page, tmp_path):
+    Image.fromarray(BLOOD).convert("CMYK").save(tmp_path / "print.jpg")
+    Image.fromarray(BLOOD).save(filled := tmp_path / "filled.jpg")
+    filled.write_bytes(filled.read_bytes().replace(b"\xff\xdb", b"\xff\xff\xdb", 1))
+    for path in (filled, tmp_path / "print.jpg"):
+        page.set_input_files("#file", path)
+        page.locator("#name").filter(has_text=path.name).wait_for()
+        np.testing.assert_array_equal(shown(page, "#input"), view.shrink(read_image(path)))
+
+
+def test_every_model_gives_the_commands_maps(page, tmp_path):
+    assert page.input_value("#model") == "joint"
     frame = give(page, tmp_path / "<b>bars.png", BARRED)
-    for name, path in live.MODELS.items():
+    outputs = {"joint": [MASK, "#triage canvas", DEPTH], "multiscale-depth": [DEPTH]}
+    for name in live.MODELS:
         page.select_option("#model", name)
-        if name == "depth":
-            grey = np.nan_to_num(204 / DepthEstimator()(frame))
+        wanted = outputs.get(name, [MASK])
+        assert [each for each in outputs["joint"] if page.is_visible(each)] == wanted
+        if DEPTH in wanted:
+            grey = np.nan_to_num(204 / DepthEstimator(name)(frame))
             assert (grey == 0).any()
-            np.testing.assert_allclose(shown(page, "#output")[..., 0], grey, atol=1)
-        else:
-            mask = Segmenter(path)(frame).mask
+            np.testing.assert_allclose(shown(page, DEPTH)[..., 0], grey, atol=1)
+        if MASK in wanted:
+            mask = Segmenter(name)(frame).mask
             assert mask.any()
-            np.testing.assert_array_equal(shown(page, "#output"), overlay(frame, mask))
+            np.testing.assert_array_equal(shown(page, MASK), overlay(frame, mask))
+
+
+def test_the_captions_and_the_anomaly_map_are_the_models(page):
+    joint, said = engine.load("joint", "triage"), set()
+    for seed, category in list(enumerate(live.FRAMES, 1))[:3]:
+        page.get_by_role("group").get_by_role("button").nth(seed - 1).click()
+        frame = phantom.render(seed, 0, 128, category).image
+        small = view.shrink(frame)[None]
+        marked = (shown(page, "#triage canvas") != frame).any(-1)
+        assert (marked == (view.enlarge(engine.run(joint, small).logits[0], frame) > 0)).all()
+        alarm = policy.scores(joint, small, NEVER)[0] >= 0
+        assert page.inner_text("#triage").endswith("an alarm" if alarm else "no alarm")
+        said.add(none := page.inner_text("#bleeding").endswith("none found"))
+        assert none != Segmenter()(frame).mask.any()
+    assert said == {True, False}
+
+
+def test_a_folder_or_several_files_get_a_plain_answer(page, tmp_path):
+    for name in ("a.png", "b.png"):
+        (tmp_path / name).write_bytes(png(BLOOD))
+    browser = page.context.new_cdp_session(page)
+    for names, answer in (
+        (
+            [
+                ".",
+            ],
+            "is a folder",
+        ),
+        (["a.png", "b.png"], "2 files"),
+        (["a.png"], "Done"),
+    ):
+        files = [str((tmp_path / name).resolve()) for name in names]
+        for kind in ("dragEnter", "dragOver", "drop"):
+            dragged = {"items": [], "files": files, "dragOperationsMask": 1}
+            browser.send(
+                "Input.dispatchDragEvent", {"type": kind, "x": 400, "y": 20, "data": dragged}
+            )
+        page.get_by_role("status").filter(has_text=answer).wait_for()
+        assert page.is_visible(MASK) == (answer == "Done")
+
+
+def test_the_download_is_a_fresh_page_that_fits_a_phone(page, tmp_path):
+    give(page, tmp_path / "private.png", BARRED)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    download.value.save_as(copy := tmp_path / download.value.suggested_filename)
+    assert "private.png" not in copy.read_text("utf-8")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(copy.as_uri())
+    assert shown(page, DEPTH).any()
+    assert page.locator("#frames button").count() == len(live.FRAMES)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_what_a_browser_would_misread_is_refused_and_leaves_no_mask(page, tmp_path):
     def rgba(alpha):
         return png(np.dstack([BLOOD, np.full(BLOOD.shape[:2], alpha, np.uint8)]))
 
-    Image.fromarray(BLOOD).convert("CMYK").save(tmp_path / "print.jpg")
     Image.fromarray(BLOOD).save(tmp_path / "whole.jpg")
     white = np.pad(BLOOD, ((20, 20), (20, 20), (0, 0)), constant_values=255)
     named = Image.fromarray(np.pad(BLOOD, ((40, 0), (0, 0), (0, 0))))
@@ -102,7 +171,6 @@ def test_what_a_browser_would_misread_is_refused_and_leaves_no_mask(page, tmp_pa
         "twelve-bits.png": (png(BLOOD[..., 0].astype(np.uint16) * 16), "over 8 bits"),
         "no-alpha.png": (rgba(0), "transparent"),
         "faint.png": (rgba(9), "transparent"),
-        "print.jpg": ((tmp_path / "print.jpg").read_bytes(), "CMYK"),
         "huge.png": (png(np.zeros((4097, 4096), bool)), "over 4096"),
         "cut.png": (png(BLOOD)[:9000], "damaged"),
         "cut.jpg": ((tmp_path / "whole.jpg").read_bytes()[:2000], "damaged"),
@@ -113,7 +181,7 @@ def test_what_a_browser_would_misread_is_refused_and_leaves_no_mask(page, tmp_pa
         page.set_input_files("#file", tmp_path / name)
         page.get_by_role("status").filter(has_text=name).filter(has_not_text="Reading").wait_for()
         assert cause in page.inner_text("#status")
-        assert page.is_hidden("#output") and page.is_disabled("#run")
+        assert page.is_hidden(MASK) and page.is_disabled("#run")
         assert page.input_value("#file") == ""  # so choosing it again is a change
 
 
@@ -131,14 +199,14 @@ def test_the_exercises_work(page):
         return int(page.inner_text("#status").split()[3].rstrip(","))
 
     blood, healthy = (phantom.render(n, 0, 128, c).image for n, c in ((1, "blood"), (3, "healthy")))
-    found = {value: steps(THEIRS, "#threshold", value) for value in (0.02, 0.2)}
-    assert found == {v: Segmenter(live.MODELS[THEIRS], Stop(v))(blood).steps for v in found}
+    found = {value: steps("encapsulate", "#threshold", value) for value in (0.02, 0.2)}
+    assert found == {v: Segmenter("encapsulate", Stop(v))(blood).steps for v in found}
     assert found[0.02] > found[0.2] == 14
 
-    page.get_by_alt_text("Synthetic: healthy").click()
+    page.get_by_role("button", name="healthy").click()
     page.locator("#name").filter(has_text="healthy").wait_for()
     short = Segmenter(stop=Stop(healthy_below=0))(healthy).steps
-    assert steps("bleeding", "#below", 0) == short < Segmenter()(healthy).steps
+    assert steps("joint", "#below", 0) == short < Segmenter()(healthy).steps
 
 
 def test_the_cloud_viewer_shows_its_frame_and_resets(browser_page):
@@ -156,7 +224,7 @@ def test_the_cloud_viewer_shows_its_frame_and_resets(browser_page):
 
 def test_the_command_says_when_its_stop_threshold_has_no_effect(capsule, tmp_path, capsys):
     (frame := tmp_path / "frame.png").write_bytes(png(BLOOD))
-    for number, (name, idle) in enumerate([("bleeding", True), (THEIRS, False)]):
-        options = ["--weights", live.MODELS[name], "--stop-threshold", 0.1]
+    for number, (name, idle) in enumerate([("joint", True), ("encapsulate", False)]):
+        options = ["--weights", name, "--stop-threshold", 0.1]
         assert capsule("segment", frame, "--out", tmp_path / str(number), *options) == 0
         assert ("has no effect" in capsys.readouterr().err) == idle

@@ -13,19 +13,22 @@ from pathlib import Path
 from typing import Any
 
 from capsulelib import engine
-from capsulelib.data import depth_benchmark, phantom
+from capsulelib.data import phantom
 from capsulelib.data.files import write_whole
 from capsulelib.data.images import png
-from capsulelib.engine.blob import ONE
+from capsulelib.engine import policy
+from capsulelib.engine.blob import MAPS, ONE
 from capsulelib.errors import CapsuleError
 from capsulelib.models import registry
 from capsulelib.models.nca.config import NEVER
 
 MODELS = {
-    "bleeding": registry.MODELS["multiscale"],
-    "depth": registry.MODELS["multiscale-depth"],
-    "bleeding, eNCApsulate's design": registry.MODELS["encapsulate"],
+    "joint": "blood, anomalies and depth",
+    "multiscale": "blood",
+    "encapsulate": "blood, the paper's design",
+    "multiscale-depth": "depth",
 }
+FRAMES = ("blood", "blood", "healthy", "lesion", "bubbles", "debris", "complex_folds")
 
 
 def webassembly() -> bytes:
@@ -47,14 +50,14 @@ def webassembly() -> bytes:
 
 
 def page() -> str:
-    categories = ["blood", "blood", "healthy", *depth_benchmark.listed()["category"].unique()[1:]]
-    frames = [phantom.render(i + 1, 0, 128, c).image for i, c in enumerate(categories)]
     data = {
         "engine": _text(webassembly()),
-        "models": {name: _described(name, engine.load(path)) for name, path in MODELS.items()},
+        "models": {name: _described(name) for name in MODELS},
         "patience": [NEVER.min_steps, NEVER.cooldown],
+        "topCells": policy.TOP_CELLS,
         "frames": [
-            [name, _text(png(frame))] for name, frame in zip(categories, frames, strict=True)
+            [category.replace("_", " "), _text(png(phantom.render(seed, 0, 128, category).image))]
+            for seed, category in enumerate(FRAMES, 1)
         ],
     }
     html, *scripts = (
@@ -64,15 +67,19 @@ def page() -> str:
     return html.replace("$script", "\n".join(scripts)).replace("$data", json.dumps(data))
 
 
-def _described(name: str, model: engine.Model) -> dict[str, object]:
-    """The blob, and which of the two ways to stop early can shorten its run."""
+def _described(name: str) -> dict[str, object]:
+    """The blob, the lane of each of its maps, and the ways to stop early that can shorten a run."""
+    model = engine.load(name)
     steps = [level.steps for level in model.levels]
     return {
+        "title": f"{name}: {MODELS[name]}",
         "blob": _text(model.blob),
+        "lanes": MAPS if model.joint else {model.task: 0},
+        "alarm": policy.Policy.of(registry.find(name)).threshold if model.joint else None,
         "scale": model.logit_scale / ONE,
         "steps": sum(steps),
         "stops": max(steps) > NEVER.earliest,
-        "exits": len(steps) > 1 and name != "depth",
+        "exits": len(steps) > 1 and model.task != "depth",
     }
 
 
