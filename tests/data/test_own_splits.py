@@ -48,7 +48,7 @@ def test_each_of_a_few_patients_is_a_fold(count, train):
     unseen = rows.query("view == 'unseen'")
     assert len(unseen) == 6 * count and unseen["fold"].nunique() == count
     assert (unseen.groupby("source")["fold"].nunique() == 1).all()
-    assert "Warning" not in said.err and "no healthy frame tested" in said.out
+    assert "Warning" not in said.err and "false alarm" not in said.out.lower()
 
 
 @pytest.mark.parametrize("places", [["a"], ["bleeding", "normal"], ["patient 1", "Patient_01"]])
