@@ -23,7 +23,7 @@ seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 dataset = "auto"  # wcebleedgen, kid2, phantom, or your folder of images with masks
 label = ""  # of the lesion in your masks, such as 2 or red; empty: their only one
-weights = ""  # a .safetensors file of yours; empty: the shipped multi-scale NCA
+weights = ""  # an automaton's name, or a .safetensors file of yours; empty: multiscale
 
 # %% tags=["hide-cell"]
 import json
@@ -35,28 +35,23 @@ import torch
 
 from capsulelib import engine
 from capsulelib.book import chapter
-from capsulelib.data import paths, phantom, view, wcebleedgen
+from capsulelib.commands.bench import script
+from capsulelib.data import view
 from capsulelib.data.files import write_whole
-from capsulelib.data.images import read_image
-from capsulelib.engine import bench, blob, reference
+from capsulelib.engine import blob, reference
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
+from capsulelib.models.nca import randomness
 from capsulelib.models.nca.model import NCA
 from capsulelib.models.nca.weights import load
-from capsulelib.tasks.bleeding import metrics, shipped, tables
+from capsulelib.tasks.bleeding import examples, metrics, tables
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-trained = load(str(weights) or shipped.MULTISCALE)
-
-if paths.has_files(settings.data_dir / "wcebleedgen"):
-    rows = wcebleedgen.read(settings.data_dir / "wcebleedgen")
-    rows = rows.sample(frac=1, random_state=settings.seed).sort_values("bleeding", kind="stable")
-    images = [read_image(path) for path in rows["image"].tail(16)]
-    credit = "real frames of WCEBleedGen (Handa et al.)"
-else:
-    images = [phantom.render(settings.seed + 100 + i, category="blood").image for i in range(16)]
-    credit = "synthetic frames of the phantom"
-frames = np.stack([view.shrink(image, trained.config.size) for image in images])
+dataset, weights = chapter.text("dataset", dataset), chapter.text("weights", weights)
+trained = load(registry.find(weights or "multiscale"))
+found, credit = examples.at_hand(settings.data_dir, 6, settings.seed)
+frames = np.stack([view.shrink(example.image, trained.config.size) for example in found])
 
 # %% [markdown]
 # ## One layer by hand
@@ -99,28 +94,19 @@ chapter.source("kernels/portable.c", "static void think(")
 
 # %%
 model = engine.quantise(trained)
-
-# %% tags=["remove-input"]
 count = sum(tensor.size for tensor in trained.tensors.values())
-layers = [layer for level in model.levels for layer in (level.banks, level.hidden, level.update)]
-sizes = {
-    "weights and biases of the float model": count,
-    "their bytes in float32": 4 * count,
-    "int8 weights, a byte each; the biases become 32-bit integers": sum(
-        layer.weights.size for layer in layers
-    ),
-    "bytes of the blob: those, the biases, tables and a checksum": len(model.blob),
-}
-pd.Series(sizes).map("{:,}".format).to_frame("count")
+print(f"{count:,} weights take {4 * count:,} bytes in float32, and {len(model.blob):,} as a blob.")
 
 # %% [markdown]
-# The *blob* is what a chip stores, and its size is the one that this book gives for a model in
-# int8. Does it still see the same?
+# The *blob* is what a chip stores: a byte for each weight, 32-bit biases, a table for the colours and
+# a checksum. Its size is the one that this book gives for a model in int8. Does it still see the
+# same?
 
 # %%
 in_int8 = engine.run(model, frames, settings.seed).logits
 with torch.no_grad():
     in_float = NCA.from_weights(trained)(torch.tensor(frames).float(), settings.seed).numpy()
+agreement = np.mean((in_int8 > 0) == (in_float > 0))
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Six frames. Below each are its logits in float, its logits in int8, and their difference, which is nearly blank."}}
 limit = np.abs(in_float).max()
@@ -133,35 +119,54 @@ for row, (name, logits) in zip(axes[1:], maps.items(), strict=True):
         shown = axis.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
     row[0].set_ylabel(name)
 figure.colorbar(shown, ax=axes[1:], label="logit: above 0 is blood", shrink=0.7)
-figure.suptitle(f"Float and int8 on {credit}", fontsize=10)
+figure.suptitle(credit, fontsize=10)
 chapter.show_photos(figure)
-chapter.glue("engine_frames", f"{len(frames)} {credit}")
-chapter.glue("engine_same_pixels", np.mean((in_int8 > 0) == (in_float > 0)), ".1%")
+chapter.glue("engine_same_pixels", agreement, ".1%")
 
 # %% [markdown]
-# On {glue:text}`engine_frames`, the two masks agree at {glue:text}`engine_same_pixels` of the
-# pixels. Both models draw their noise and their firing {term}`cells <cell>` from the same integer
-# hash, so the bottom row is rounding and saturation alone. What does that cost over the whole
-# protocol?
+# On these frames, the two masks agree at {glue:text}`engine_same_pixels` of the pixels. Both models
+# draw their noise and their firing {term}`cells <cell>` from the same integer hash, so the bottom
+# row is rounding and saturation alone. What does that cost over the whole protocol?
 
-# %% tags=["remove-input"]
+# %%
 study, scores = Study(settings, dataset, label=label), {}
 chapter.announce(study)
 for name in ("encapsulate", "multiscale"):
     for kind, result in (("float", study.result(name)), ("int8", study.result(f"{name}-int8"))):
         scores[tables.TITLES[name], kind] = metrics.summarise(result.table)
+
+# %% tags=["remove-input"]
 names = {
-    "seen_dice": "Dice, seen sources",
+    "seen_dice": f"Dice, {study.seen}",
     "unseen_dice": "Dice, unseen sources",
     "unseen_false_alarms": "false alarms",
 }
-scores = pd.DataFrame(scores).T[list(names)].rename(columns=names)
+scores = pd.DataFrame(scores).T[list(names)].rename(columns=names).round(3)
 change = scores.xs("int8", level=1) - scores.xs("float", level=1)
 chapter.glue("engine_change", change.filter(like="Dice").min().min(), "+.3f")
-scores.round(3).rename_axis(columns=result.record["data"])
+scores.rename_axis(columns=result.record["data"])
 
 # %% [markdown]
-# At worst, eight bits change a {term}`Dice` by {glue:text}`engine_change`.
+# At worst, eight bits change a {term}`Dice` of this table by {glue:text}`engine_change`.
+#
+# ## What the engine refuses
+#
+# The engine knows one kind of rule: two 3 × 3 filter banks, then one hidden layer. Spread the
+# filters' taps two cells apart, and the weights keep their shapes, but they mean another model.
+# So `weights()` keeps PyTorch's logits for two fixed frames, and `quantise` must repeat them.
+
+# %%
+dilated = NCA.from_weights(load(registry.find("multiscale")))
+for bank in dilated.rules[-1].banks:
+    bank.dilation = bank.padding = (2, 2)
+
+try:
+    engine.quantise(dilated.weights())
+except CapsuleError as error:
+    print(str(error).partition(": ")[0])
+
+# %% [markdown]
+# Every way to a chip goes through `quantise`, so such a model cannot reach one unnoticed.
 #
 # ## Updates smaller than one step
 #
@@ -183,21 +188,35 @@ print("rounded at random, mean of 1,000 cells:", np.floor(wish + dither).sum(1).
 #
 # ## One answer on every processor
 #
-# This is the whole integer step, in numpy. Compare it with
-# [the float one](02_automaton.ipynb#one-step).
+# This is the whole integer step, in numpy. Compare it with [the float one](02_automaton.ipynb).
 
 # %% tags=["remove-input"]
 chapter.source(reference.step)
 
 # %% [markdown]
-# Integer sums do not depend on the order of their terms. So we can ask more than "close": plain C,
-# the vector code for x86 and Arm, and the chip's own must each give the very bytes of that
-# definition. Let us check those that this computer runs.
+# The engine calls a cell's channels *lanes*, and orders them differently. In PyTorch the three
+# colours come first, and channel 3 holds the mask. Here the mask is lane 0 and the colours come
+# last, so that an update is added to one unbroken run of bytes. A whole run is a short loop: each
+# level doubles the grid, puts the frame in at its own scale, and takes its steps.
 
 # %%
-expected = reference.run(model, frames, settings.seed).logits
+state, number = reference.noise(model, settings.seed), 0
+for level in model.levels:
+    state = reference.enlarge(state[..., : len(level.zero)], level.size)
+    state[..., level.channels - 3 : level.channels] = reference.encode(model, frames[0], level.size)
+    for _ in range(level.steps):
+        drawn = randomness.draw(settings.seed, number, level.size**2).reshape(state.shape[:2])
+        state, number = reference.step(level, state, drawn, model.reflect), number + 1
+by_hand = np.float32(state[..., 0]) * np.float32(model.logit_scale / 65536)
+
+# %% [markdown]
+# Integer sums do not depend on the order of their terms. So we can ask more than "close": plain C,
+# the vector code for x86 and Arm, and the chip's own must each give the very bytes of that loop.
+# Let us check those that this computer runs.
+
+# %%
 for kernels in engine.KERNELS:
-    assert (engine.run(model, frames, settings.seed, kernels=kernels).logits == expected).all()
+    assert (engine.run(model, frames, settings.seed, kernels=kernels).logits[0] == by_hand).all()
 
 # %% [markdown]
 # The tests do the same for the other kernels under an emulator, and for random models of odd sizes.
@@ -215,9 +234,8 @@ for kernels in engine.KERNELS:
 if settings.mode == "stored" or settings.budget == "smoke":
     record = json.loads((chapter.ASSETS / "engine" / "bench.json").read_bytes())
 else:
-    record = {**bench.run(seed=settings.seed), "command": "bench.run()"}
+    record = {**script("engine_speed").run(seed=settings.seed), "command": "this chapter"}
     write_whole(settings.out_dir / "engine" / "bench.json", json.dumps(record, indent=1).encode())
-assert record["format_version"] == bench.VERSION
 print(f"{record['command']}\n{record['processor']}, one thread; {record['data']}")
 
 figure, axis = plt.subplots(figsize=(6, 3.8))

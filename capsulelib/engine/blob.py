@@ -1,7 +1,6 @@
 """The quantised model and its bytes. firmware/core/blob.c reads the same layout."""
 
 import hashlib
-import math
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -109,16 +108,6 @@ class Model:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.blob).hexdigest()
-
-    def with_threshold(self, logit: float) -> "Model":
-        """The model whose output is positive where this one's is over `logit`."""
-        *coarse, last = self.levels
-        if (last.steps, last.fire) != (1, 256):
-            raise CapsuleError("A threshold can be moved only if the last level is one full step.")
-        steps, bias = math.floor(logit * ONE / self.logit_scale), last.update.bias.copy()
-        bias[0] -= steps << int(last.update.shift[0]) + last.dither_bits
-        moved = replace(last, update=replace(last.update, bias=bias))
-        return parse(replace(self, levels=(*coarse, moved)).blob)
 
     def save(self, path: str | Path) -> None:
         write_whole(Path(path), self.blob)

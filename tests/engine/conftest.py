@@ -8,7 +8,8 @@ from PIL import Image
 
 from capsulelib import engine
 from capsulelib.data import phantom, wcebleedgen
-from capsulelib.data.images import read_image, read_mask
+from capsulelib.data.images import read_image
+from capsulelib.data.masks import read_mask
 from capsulelib.engine import blob
 from capsulelib.models.nca.config import IMAGE, Stop
 from capsulelib.models.nca.weights import Weights, shapes
