@@ -21,7 +21,7 @@ from capsulelib.tasks.bleeding.segment import Segmenter
 
 # An unlike camera moves many healthy frames a little over the default threshold. Lesions lie far
 # over it. So a set may have many frames that alarm, but only a few that look plainly diseased.
-PLAIN_SCORE, PLAIN_BLOOD = 0.9, 0.25  # the detector's score, and the share of a frame
+PLAIN_SCORE, PLAIN_BLOOD = 0.9, 0.25  # the detector's score; the share of a frame that alarms
 MOST_ALARMS, MOST_PLAIN = 0.45, 0.06  # shares of the set
 NAMED = 10  # frames
 
@@ -68,15 +68,13 @@ def calibrate(
 
 def check_healthy(scores: pd.DataFrame, force: bool = False) -> None:
     """Name the frames that look diseased, by their `anomaly` and `blood`. Raise for too many."""
-    excess = np.maximum(
-        (scores["anomaly"] - PLAIN_SCORE) / (1 - PLAIN_SCORE),
-        (scores["blood"] - PLAIN_BLOOD) / (1 - PLAIN_BLOOD),
-    )
-    count, plain, alarms = len(scores), (excess > 0).sum(), (scores["anomaly"] > 0.5).sum()
+    count, is_alarm = len(scores), scores["anomaly"] > 0.5
+    is_plain = (scores["anomaly"] > PLAIN_SCORE) | (is_alarm & (scores["blood"] > PLAIN_BLOOD))
+    alarms, plain = is_alarm.sum(), is_plain.sum()
     luck = count**0.5 / 2  # a small set strays further from its camera's share
     diseased = plain > MOST_PLAIN * count + luck or alarms > MOST_ALARMS * count + luck
-    order = excess.where(excess > 0, scores["anomaly"] - 1)
-    worst = scores.loc[order.nlargest(NAMED if diseased else min(NAMED, plain)).index]
+    suspicion = is_plain + scores["anomaly"] + is_plain * scores["blood"]
+    worst = scores.loc[suspicion.nlargest(NAMED if diseased else min(NAMED, plain)).index]
     listed = "".join(
         f"\n  {row.frame}: score {row.anomaly:.2f}, blood on {row.blood:.0%}"
         for row in worst.itertuples()
