@@ -90,7 +90,7 @@ def nnunet(root: Path, label: Label, quiet: bool) -> pd.DataFrame:
     classes |= {("name", folded(name)): values <= marked for name, values in numbers.items()}
     legend = Legend(tuple(sorted(marked)), tuple(ignored), classes, all(classes.values()))
     if not quiet:
-        note(f"In nnU-Net's layout, {some(sorted(chosen))} is the lesion: {legend}.")
+        note(f"In nnU-Net's layout, {legend}: {some(sorted(chosen))}.")
         if (root / "imagesTs").is_dir() and "part" not in rows:
             note("imagesTs has no labelsTs, and so is left out.")
     return folder.with_runs(rows, found, legend)

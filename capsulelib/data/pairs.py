@@ -13,7 +13,7 @@ from capsulelib.data.images import read_image
 from capsulelib.data.paths import below, is_image, name_of
 from capsulelib.errors import CapsuleError, some
 
-UNREAD = ".gz .h5 .json .mat .mha .nii .npz .nrrd .pt .xml".split()  # formats of annotations
+UNREAD = ".gz .h5 .json .mat .mha .nii .npz .nrrd .pt .txt .xml".split()  # formats of annotations
 HOW = f"The mask of images/a.jpg is masks/a.png, or a_mask.png beside it. {sources.TABLE}"
 
 
@@ -67,7 +67,8 @@ def pair(root: Path, files: Sequence[Path], found: dict[Path, str]) -> dict[Path
         pairs[image] = mask
     for path in (path for path in files if path.suffix.lower() in UNREAD):
         name = os.path.splitext(name_of(below(root, path)).removesuffix(".gz"))[0]
-        if (image := owner(name)) and not pairs[image]:
+        notes = path.suffix.lower() == ".txt" and not is_mask(name)
+        if not notes and (image := owner(name)) and not pairs[image]:
             raise CapsuleError(f"{path} may annotate {image.name}. Save it as a PNG mask. {HOW}")
     if not owned:
         raise NoMasks(f"There are no {'masks' if images else 'images'} in {root}. {HOW}")

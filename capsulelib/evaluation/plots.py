@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image, ImageFilter
 
+from capsulelib.data import view
 from capsulelib.data.datasets import truth
 from capsulelib.evaluation import scoring, summary
 from capsulelib.evaluation.ours import MASKS
@@ -76,12 +77,13 @@ def _worst(row: Row, lines: pd.DataFrame, frames: pd.DataFrame) -> Tiles:
     alarms, tiles = list(raised.nlargest(WORST // 2).index), []
     for number in [*missed.nsmallest(WORST - len(alarms)).index, *alarms]:
         frame, line = next(frames.iloc[[number]].itertuples()), lines.iloc[number]
-        (image,) = (images := scoring.pixels([frame]))()
+        seen = view.of((images := scoring.pixels([frame]))()[0])  # a border may name the patient
         if row.kind == MASKS:
-            tile = _tile(image, row.answers([number], images)[0], truth(frame)[0])
+            masks = row.answers([number], images)[0], truth(frame)[0]
+            tile = _tile(seen.picture, *(mask[seen.window] for mask in masks))
             said = f"Dice {line.dice:.2f}" if frame.anomaly else f"healthy, {line.area:.1%} marked"
         else:
-            tile = np.asarray(Image.fromarray(image).resize((TILE, TILE)))
+            tile = np.asarray(Image.fromarray(seen.picture).resize((TILE, TILE)))
             said = f"{'abnormal' if frame.anomaly else 'normal'}, score {line.score:.3g}"
         tiles.append((tile, f"{'…' * (len(frame.frame) > 25)}{frame.frame[-25:]}\n{said}"))
     return tiles

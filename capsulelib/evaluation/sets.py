@@ -23,7 +23,7 @@ def read(
     public = (*WITH_MASKS, *anomaly.PUBLIC)
     if str(dataset) not in public:
         if not Path(dataset).expanduser().exists():
-            raise CapsuleError(f"There is no {dataset}, and it is none of {', '.join(public)}.")
+            raise CapsuleError(f"{dataset} is no file or folder, nor one of {', '.join(public)}.")
         return datasets.name(dataset), datasets.read(dataset, None, label, normal)
     if label not in (None, "") or normal:
         raise CapsuleError(f"--label and --normal are for a set of your own, not for {dataset}.")

@@ -156,6 +156,7 @@ def test_names_that_pair(image, mask, tmp_path, capsys):
         ("images/b_lesion.png", "looks like a mask"),
         ("truth/b.png", "looks like a mask"),
         ("masks/b.nii.gz", "may annotate"),
+        ("labels/b.txt", "may annotate"),
         ("images/b.json", "may annotate"),
         ("a_mask.png", "same name"),
         ("masks/z.png", "match no image, or several: masks/z.png.*a CSV file with frame"),

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from sklearn import metrics
 from torchmetrics.functional import classification
 
@@ -158,6 +158,17 @@ def test_another_run_is_refused_and_no_work_is_lost(hospital, predicted, capsule
     assert run() == 2 and (out / "table.csv").read_text() == first
     assert run("--overwrite") == 0 and (out / "table.csv").read_text() != first
     assert [(out / x).read_text() for x in ("earlier-2/table.tex", "curves.png")] == ["mine"] * 2
+
+
+def test_the_worst_frames_show_no_border(hospital, tmp_path):
+    for path in hospital.glob("scene_000/*/0000.png"):
+        colour = "blue" if path.parent.name == "images" else "black"
+        image = ImageOps.expand(Image.open(path).convert("RGB"), 24, colour)
+        (tmp_path / "set" / path.parent.name).mkdir(parents=True)
+        image.save(tmp_path / "set" / path.parent.name / path.name)
+    evaluate(tmp_path / "set", {"true": tmp_path / "set"}, tmp_path / "out")
+    red, green, blue = np.asarray(Image.open(tmp_path / "out/worst.jpg"), int).T
+    assert (red - blue > 40).any() and not (blue - green > 100).any()
 
 
 def test_the_joint_model_gives_what_the_table_is_of(hospital, classes):
