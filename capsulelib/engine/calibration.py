@@ -94,7 +94,7 @@ class Ranges(NamedTuple):
 def observe(weights: Weights, images: list[list[np.ndarray]]) -> list[Ranges]:
     """The ranges of each level. `images[frame][level]` is (size, size, IMAGE), encoded."""
     found = [Ranges(Range(), Range(), Range()) for _ in weights.config.levels]
-    for seed, pyramid in enumerate(tqdm(images, "Calibrating", delay=3, leave=False)):
+    for seed, pyramid in enumerate(tqdm(images, "Calibrating", delay=3, leave=False, disable=None)):
         run(weights, pyramid, seed, found)
     return found
 
