@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from capsulelib.data import depth_benchmark, galar, seeai
+from capsulelib.data.files import ASSETS
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
 from capsulelib.tasks.anomaly import sets
@@ -58,7 +59,7 @@ def test_kvasir_is_weighted_up_to_the_papers_test_set(real_data, tmp_path):
 
 
 def test_the_stored_run_on_see_ai_has_the_books_one_split(real_data):
-    stored = results.frames(results.ASSETS / "anomaly/see-ai/ensemble/scores")
+    stored = results.frames(ASSETS / "anomaly/see-ai/ensemble/scores")
     parts = seeai.read(real_data / "see-ai").set_index("frame")["part"]
     assert parts[stored["frame"]].tolist() == stored["part"].tolist()
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from capsulelib.book import chapter
+from capsulelib.data.files import ASSETS
 from capsulelib.experiment import results
 from capsulelib.tasks.anomaly import tables
 from capsulelib.tasks.anomaly.study import Study
 
-STEM = results.ASSETS / "anomaly/kvasir-capsule/ensemble/scores"
+STEM = ASSETS / "anomaly/kvasir-capsule/ensemble/scores"
 
 
 def test_a_sample_is_recomputed(real_data, same_frames, monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from capsulelib.book import chapter
+from capsulelib.data.files import sha256
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
 from capsulelib.models import networks
@@ -57,7 +58,7 @@ def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
     assert set(result.table["source"]) == {"patient 61"} and len(result.table) == 4
     assert 0 < result.record["unlabelled_frames"] <= 8
     assert done.stdout.count("ensemble, forest") == 1
-    assert results.sha256(ensemble.files(folder)) == result.record["sha256"]
+    assert sha256(ensemble.files(folder)) == result.record["sha256"]
     frames = batches.read(sorted(galar_folder.glob("61/*10[5].PNG")), 224)
     assert Detector(folder).many(frames) - 0.5 == pytest.approx(result.table["forest"][0], abs=1e-4)
 

@@ -7,11 +7,12 @@ import pytest
 
 from capsulelib import engine
 from capsulelib.book import chapter
+from capsulelib.data.files import ASSETS, sha256
 from capsulelib.experiment import results
 from capsulelib.tasks.depth import maps, metrics, scoring
 from capsulelib.tasks.depth.study import Study
 
-STEM = results.ASSETS / "depth/scores"
+STEM = ASSETS / "depth/scores"
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def stored():
 
 def test_a_sample_is_recomputed(stored, real_data, same_frames):
     study = same_frames(Study(chapter.start(data_dir=real_data)), STEM)
-    assert stored.record["sha256"] == results.sha256(study.weights.values())
+    assert stored.record["sha256"] == sha256(study.weights.values())
     name, teacher = study.teacher
     if teacher is None:
         pytest.skip("DINOv2-small does not download")
