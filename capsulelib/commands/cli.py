@@ -38,10 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"capsule: {error}", file=sys.stderr)
         return 2
     except ModuleNotFoundError as error:
-        module = str(error.name).partition(".")[0]
-        if not (extra := next((e for e in EXTRAS if module in EXTRAS[e].split()), None)):
+        missing = str(error.name).partition(".")[0]
+        if not (extra := next((e for e in EXTRAS if missing in EXTRAS[e].split()), None)):
             raise
-        print(f"capsule: This needs {module}: pip install 'capsulelib[{extra}]'", file=sys.stderr)
+        print(f"capsule: This needs {missing}: pip install 'capsulelib[{extra}]'", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

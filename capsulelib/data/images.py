@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from capsulelib.data import dicom, pixels, tiff
-from capsulelib.data.masks import read_mask
 from capsulelib.data.pixels import LIMIT, ORIENTATION, SIDEWAYS, Page, as_rgb, check_size
 from capsulelib.errors import CapsuleError, note
 
-__all__ = ["as_rgb", "image_shape", "pages", "png", "read_image", "read_mask"]
+__all__ = ["as_rgb", "image_shape", "pages", "png", "read_image"]
 
 ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")  # the further pictures of a JPEG are previews
 
@@ -108,7 +107,7 @@ def _shape(image: Image.Image) -> tuple[int, int]:
     return image.height, image.width
 
 
-def _still(image: Image.Image, path: Path) -> np.ndarray:
+def _still(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
     layout = str(image.tile[0].args) if image.format in ("PNG", "PPM") else ""
     if layout.startswith(("RGB;16", "RGBA;16", "LA;16", "('RGB', 65535)")):
         import cv2  # Pillow keeps only the high 8 bits of colour, and a sensor fills the low 12

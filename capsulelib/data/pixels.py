@@ -68,20 +68,17 @@ def from_pillow(image: Image.Image) -> np.ndarray:
     return grey if clear is None else np.dstack([grey, grey != clear])
 
 
-def as_rgb(array: ArrayLike, white: float | None = None) -> np.ndarray:
+def as_rgb(array: ArrayLike | Image.Image, white: float | None = None) -> np.ndarray:
     """A grey, RGB or RGBA array of integers, or of floats in 0..1, as uint8 (H, W, 3).
 
     `white` is the level of white. By default the brightest value decides it.
     """
-    if isinstance(array, Image.Image):
-        array = from_pillow(array)
-    pixels = np.asarray(array)
+    pixels = from_pillow(array) if isinstance(array, Image.Image) else np.asarray(array)
+    shape = pixels.shape
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim != 3 or pixels.shape[2] > 4 or pixels.size == 0:
-        raise CapsuleError(
-            f"A frame has the shape (H, W), (H, W, 3) or (H, W, 4), not {np.shape(array)}."
-        )
+        raise CapsuleError(f"A frame has the shape (H, W), (H, W, 3) or (H, W, 4), not {shape}.")
     check_size(pixels.shape[1], pixels.shape[0])
     if pixels.shape[2] in (2, 4):
         pixels, alpha = pixels[..., :-1], pixels[..., -1:]

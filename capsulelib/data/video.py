@@ -109,7 +109,8 @@ def _is_short(container: InputContainer) -> bool:
     """Whether the file has fewer bytes than its header or its index says."""
     name, stream = container.format.name, _stream(container)
     if name == MP4:
-        return any(entry.pos + entry.size > container.size for entry in stream.index_entries)
+        size = container.size or 0
+        return any(entry.pos + entry.size > size for entry in stream.index_entries)
     if name == "avi":  # FFmpeg shortens the duration to fit the file's size
         return (stream.duration or 0) < stream.frames
     return name == "asf" and not container.duration  # FFmpeg drops one that cannot be right
@@ -122,7 +123,7 @@ def _is_cut(container: InputContainer, timeline: Timeline) -> bool:
         return _is_short(container)
     if name == "avi":  # one of over a gigabyte has more parts than its header measures
         early = timeline.end < stream.frames * timeline.tick - period / 2
-        return _is_short(container) or (early and container.size > 2**30)
+        return _is_short(container) or (early and (container.size or 0) > 2**30)
     # Sound may outlast the pictures, and its last packet may be of any length.
     margin = period / 2 if len(container.streams) == 1 else max(period, 0.5)
     return _is_short(container) or timeline.end < (container.duration or 0) / av.time_base - margin

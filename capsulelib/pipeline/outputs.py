@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from capsulelib.data.files import locked, sha256, write_whole
+from capsulelib.data.paths import IMAGE_SUFFIXES
 from capsulelib.errors import CapsuleError, note, some
 from capsulelib.pipeline import migration
 
@@ -64,7 +65,7 @@ class Folder:
     def remove(self, names: Iterable[str]) -> None:
         """Delete these files of the run. One that may hold a user's work moves to earlier-N/."""
         aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
-        parents = set()
+        parents: set[Path] = set()
         for name in list(names):
             path = self.path / name
             if self.unchanged(name):
@@ -94,8 +95,9 @@ def check(
     if out.exists() and not out.is_dir():
         raise CapsuleError(f"{out} is a file: choose another folder.")
     for path in (out / name for name in (*names, RECORD, FILES)):
+        pictures = path.suffix in ("", *IMAGE_SUFFIXES)  # the next run would take them for frames
         for input in inputs:
-            if _within(path, input) or _within(input, path):
+            if _within(input, path) or (pictures and _within(path, input)):
                 raise CapsuleError(f"{path} would mix with {input}: choose another folder.")
     folder, wanted = Folder(out), _described(run, names)
     earlier = folder.run or {}

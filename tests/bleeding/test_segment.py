@@ -106,8 +106,9 @@ def test_nobody_elses_files_are_overwritten(tmp_path, capsys):
 
 def test_the_coarse_exit_saves_steps_on_a_healthy_frame(tmp_path):
     Image.new("RGB", (64, 64), (205, 145, 95)).save(tmp_path / "a.png")
-    _, whole = segment(tmp_path / "a.png", tmp_path / "out")
-    _, short = segment(tmp_path / "a.png", tmp_path / "short", "--healthy-below", "-2")
+    _, whole = segment(tmp_path / "a.png", tmp_path / "out", "--weights", "multiscale")
+    options = "--weights", "multiscale", "--healthy-below", "-2"
+    _, short = segment(tmp_path / "a.png", tmp_path / "short", *options)
     assert short["steps"].item() < whole["steps"].item()
 
 

@@ -103,6 +103,13 @@ def test_another_command_replaces_only_the_earlier_runs_files(capsule, frames, o
     }
 
 
+def test_tables_may_lie_among_the_frames_and_masks_may_not(capsule, frames, tmp_path):
+    frames = shutil.copytree(frames, tmp_path / "frames")
+    assert capsule("segment", frames, "--out", frames / "out") == 2
+    for _ in range(2):
+        assert capsule("score", frames, "--out", frames / "out") == 0
+
+
 def test_a_file_of_another_origin_is_never_replaced(tmp_path):
     with outputs.claim(tmp_path, RUN, ["table.tex"]) as folder:
         folder.write("table.tex", b"ours")
