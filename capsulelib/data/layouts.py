@@ -62,8 +62,8 @@ def nnunet(root: Path, label: Label, quiet: bool) -> pd.DataFrame:
     with labels.explained(file := root / "dataset.json"):
         content = json.loads(file.read_bytes())
         # A class may be a region: several numbers.
-        numbers = {k: v if isinstance(v, list) else [v] for k, v in content["labels"].items()}
-        numbers = {name: set(map(int, values)) for name, values in numbers.items()}
+        regions = {k: v if isinstance(v, list) else [v] for k, v in content["labels"].items()}
+        numbers = {name: set(map(int, values)) for name, values in regions.items()}
         if (ending := content["file_ending"]).lower() not in IMAGE_SUFFIXES:
             raise ValueError(f"its files end in {ending}. Save each frame and mask as PNG")
     masks = {}

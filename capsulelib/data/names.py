@@ -54,8 +54,8 @@ def stem(name: str) -> Key:
 def place(name: str) -> Key:
     """Equal for train/images/a.jpg and masks/Training/A.png."""
     *folders, file = stem(name)
-    kept = (part_of(f) or not is_folder_of(f"(?:{IMAGES}|{MASKS})", f) and f for f in folders)
-    return (*filter(None, kept), file)
+    kept = (f for f in folders if part_of(f) or not is_folder_of(f"(?:{IMAGES}|{MASKS})", f))
+    return (*(part_of(folder) or folder for folder in kept), file)
 
 
 def bare(name: str) -> Key:

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,7 +22,7 @@ from capsulelib.tasks.bleeding import metrics
 WORST = 8  # frames of each row
 TILE, NOTE = 160, 52  # pixels: a picture, and the room for the text around it
 OUTLINE = (255, 230, 0)
-STYLE = {"text.parse_math": False, "figure.constrained_layout.use": True, "font.size": 9}
+STYLE: Any = {"text.parse_math": False, "figure.constrained_layout.use": True, "font.size": 9}
 Tiles = list[tuple[np.ndarray, str]]  # pictures with their notes
 
 

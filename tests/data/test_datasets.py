@@ -65,7 +65,9 @@ def test_frames_alone_are_refused_with_the_way_out(tmp_path):
 def test_groups_stay_text_and_a_fault_names_its_line(tmp_path):
     touch(tmp_path, "images/a.png", "images/b.png", "images/c.1.png", "masks/a.png")
     groups = tmp_path / "Groups.csv"
-    groups.write_text('A study\nSource; "Frame"; (kg, g, mg)\n007;A.png\u200b\nNA;images\\b.png;\n;\n1e3;c.1\n')
+    groups.write_text(
+        'A study\nSource; "Frame"; (kg, g, mg)\n007;A.png\u200b\nNA;images\\b.png;\n;\n1e3;c.1\n'
+    )
     assert list(datasets.read(tmp_path)["source"]) == ["007", "NA", "1e3"]
     for text, cause in [
         ("a,1\nb,1\nc.2,1", "no row for images/c.1.png. Line 4, c.2, fits no frame"),
