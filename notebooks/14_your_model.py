@@ -61,11 +61,12 @@ from capsulelib.tasks.bleeding.unlearned import ColourRule
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 dataset, finding = chapter.text("dataset", dataset), chapter.findings(settings)
-training, split = replace(settings, mode="train"), None
+training, split, schedules = replace(settings, mode="train"), None, MULTISCALE_SCHEDULES
 scratch = tempfile.TemporaryDirectory()
 if settings.mode == "stored":  # one model on the phantom, in a folder that is then deleted
     chapter.announce(Study(settings, dataset))
     training, dataset = replace(training, budget="smoke", out_dir=Path(scratch.name)), "phantom"
+    schedules = {"smoke": Schedule(batches=40, batch_size=4, checks=1)}
     scenes = Study(training, dataset).data().table
     scenes["part"] = np.where(scenes.pop("fold") == 0, "test", "training")
     split_file.write(scenes, split := training.out_dir / "split.csv")
@@ -96,12 +97,11 @@ print(f"{MINE.macs:,} multiply-adds a frame, where the multi-scale NCA has {MULT
 # ## Train it
 #
 # `recipes.automaton` is [the multi-scale NCA's recipe](03_segmenter.ipynb#our-recipe) for any shape.
-# The shape and the schedules name the run's folder. So after a change above this cell trains anew, and
+# `schedules` gives the length of its training at each {term}`budget`. The two name the run's folder. So after a change above this cell trains anew, and
 # otherwise it finds the weights that it has. For another loss or optimiser, see
 # [Add a model](../book/reference/training.md#add-a-model).
 
 # %%
-schedules = MULTISCALE_SCHEDULES | {"smoke": Schedule(batches=40, batch_size=4, checks=1)}
 study.RECIPES = Study.RECIPES | {"mine": recipes.automaton(MINE, schedules)}
 
 result = study.result("mine")  # trains a model for each fold, and scores them
@@ -124,7 +124,7 @@ That shows the way, and says nothing about the design. For a real answer, pass
 # which had the same folds. On other data they are the shipped models, scored on the same frames. Those
 # learned from WCEBleedGen, so there your model has the home advantage.
 
-# %% mystnb={"image": {"alt": "Dice against model size on a log axis: the paper's figure for its automaton, and below it the new automaton among the shipped models."}}
+# %% mystnb={"image": {"alt": "Dice against model size on a log axis, with the new automaton among the shipped models."}}
 if data == "wcebleedgen":
     rivals = {name: results.shipped(f"bleeding/{name}") for name in tables.ROWS}
 else:

@@ -11,11 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from capsulelib.data.files import ASSETS, as_text, digest, sha256, write_whole
+from capsulelib.data.files import ASSETS, as_text, digest, write_whole
 from capsulelib.errors import CapsuleError
 from capsulelib.models import records
-
-__all__ = ["ASSETS", "Result", "digest", "exists", "load", "printed", "sha256"]
 
 VERSION = 2
 TEXT, MODELS = ("frame", "source"), ("model", "configuration")  # columns

@@ -27,6 +27,7 @@ def dice_against_size(
         (f"Ours: {data}, {seen}, by frame", "bytes", "seen_dice_by_frame"),
         (f"Ours: {data}, unseen sources, by source", "bytes", "unseen_dice"),
     ]
+    panels = panels if table["printed_dice"].count() > 1 else panels[1:]  # one point says nothing
     panels = [panel for panel in panels if table[panel[2]].count()]
     figure, axes = plt.subplots(len(panels), figsize=(6, 2.8 * len(panels)), sharex=True)
     axes = np.atleast_1d(axes)

@@ -167,6 +167,19 @@ def test_what_cannot_be_obeyed_is_refused(model, start, cause, study):
         study.result(model)
 
 
+def test_the_baseline_of_the_shipped_models_is_scored_on_their_frames(study, tmp_path):
+    """With one source on all sides, nothing is unseen to a model that trains here."""
+    (split := tmp_path / "split.csv").write_text(
+        study.data().table.assign(source="a")[["frame", "source", "fold"]].to_csv(index=False)
+    )
+    shipped = Study(replace(study.settings, mode="evaluate"), "phantom")
+    study = Study(study.settings, "phantom")
+    study.split = shipped.split = split
+    rule, model = (shipped.result(name).table for name in ("colour-rule", "tiny-unet"))
+    assert rule[["view", "frame"]].equals(model[["view", "frame"]])
+    assert "unseen" in set(rule["view"]) - set(study.result("colour-rule").table["view"])
+
+
 def test_training_never_falls_back_to_the_phantom(tmp_path, capsule, capsys):
     assert capsule("train", "--data-dir", tmp_path, "--out", tmp_path) == 2
     assert "WCEBleedGen is not in" in capsys.readouterr().err

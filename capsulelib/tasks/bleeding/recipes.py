@@ -130,8 +130,12 @@ def _validator(batches: AnyBatches, device: str) -> Callable[[nn.Module], float]
 
 
 def _apart(run: Run) -> bool:
-    """Whether the weights are the shipped ones, and the data not what they trained on."""
-    return run.data.name != "wcebleedgen" and bool(run.shipped(FILES[0]))
+    """Whether the weights are the shipped ones, and the data not what they trained on.
+
+    The colour rule is their baseline, and is then scored on the same frames.
+    """
+    baseline = run.name == "colour-rule" and run.settings.mode == "evaluate"
+    return run.data.name != "wcebleedgen" and (baseline or bool(run.shipped(FILES[0])))
 
 
 def _scores(run: Run, five: list[nn.Module], facts: dict[str, Any]) -> Result:
