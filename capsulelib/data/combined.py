@@ -1,39 +1,48 @@
-"""The split of all three public sets by source. No model is trained or chosen on a test source.
+"""The three public sets as one table, split by source. `mobilenet` and `joint` learn from it.
 
-| set            | training             | validation          | test                     |
-| SEE-AI         | the other blocks     | block % 4 == 2      | block % 4 == 1           |
-| Kvasir-Capsule | the other videos     | kvasir.VALIDATION   | videos only in split_1   |
-| WCEBleedGen    | the rest of folds 3-4| WCE_VALIDATION      | folds 0 to 2             |
+| set            | training              | validation        | test                   |
+| SEE-AI         | the other blocks      | block % 4 == 2    | block % 4 == 1         |
+| Kvasir-Capsule | the other videos      | kvasir.VALIDATION | videos only in split_1 |
+| WCEBleedGen    | the rest of folds 3-4 | WCE_VALIDATION    | folds 0 to 2           |
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from capsulelib.data import (
+    datasets,
     depth_benchmark,
     folder,
     kvasir,
     phantom,
     seeai,
-    sources,
     split_file,
+    view,
     wcebleedgen,
 )
+from capsulelib.data.classes import CLASSES
 from capsulelib.data.files import sha256
-from capsulelib.data.paths import find_images, has_files
+from capsulelib.data.images import read_image
+from capsulelib.data.masks import read_mask
+from capsulelib.data.paths import has_files
 from capsulelib.data.splits import assign_parts, thin
 from capsulelib.errors import CapsuleError
 
-CLASSES = (
-    *("blood", "angiectasia", "erosion", "erythema"),
-    *("ulcer", "polyp", "lymphangiectasia", "foreign_body"),
-)
 SETS = ("see-ai", "kvasir-capsule", "wcebleedgen")
 WCE_VALIDATION = ("b3", "b6", "n3")  # b3 is one of Kvasir-Capsule's validation videos
-PER_LESION = 60  # frames of one video and class; more would be near-duplicates
+PER_LESION = 40  # frames of one video and class; more would be near-duplicates
+# No refit learns from these videos, so whole reviews can be tested. b4 is the first one's blood.
+RESERVED = (
+    *("d369e4f163df4aba", "b4", "eb0203196e284797", "fe5d372e43f94f68"),
+    *("b2134f4a6f864613", "bc84479c66fe4da6"),
+)
+LEFT_OUT = "wcebleedgen"  # no first fit learns its healthy frames: they stand for a new camera
+SHARES = {"see-ai": 0.72, "kvasir-capsule": 0.18, "wcebleedgen": 0.1}  # SEE-AI has most patients
+DESCRIPTION = ["set", "frame", "source", "label", "anomaly"]  # of a frame, in a result
 SIDES = ["left", "top", "right", "bottom"]
 SPELLINGS = {
     "angioectasia": "angiectasia",
@@ -59,6 +68,14 @@ class Dataset:
     def part(self, name: str) -> pd.DataFrame:
         return self.frames[self.frames["part"] == name].reset_index(drop=True)
 
+    def for_refit(self) -> "Dataset":
+        """Every source trains, except the RESERVED ones, which are the test."""
+        reserved = self.frames["source"].isin(RESERVED)
+        if not reserved.any():  # other data keep their test, and only validation joins training
+            reserved = self.frames["part"] == "test"
+        rows = self.frames.assign(part=np.where(reserved, "test", "training"))
+        return replace(self, frames=rows[reserved | _few(rows)])
+
 
 def load(
     name: str,
@@ -66,34 +83,67 @@ def load(
     out_dir: Path,
     only: pd.DataFrame | None = None,
     split: str | Path | None = None,
+    normal: str = "",
 ) -> Dataset:
     """`name` is "all", or the one hospital to learn from, "phantom", or class folders.
 
     With public data, the test is always that of all three sets. `split` is a CSV file that
     replaces our split.
     """
+    if name == "auto":
+        name = "all" if all(has_files(data_dir / each) for each in SETS) else "phantom"
     if name not in ("all", *SETS[:2]):
         root = Path(name).expanduser().resolve()
-        rows = _phantom(out_dir) if name == "phantom" else _folder(root)
+        rows = _phantom(out_dir) if name == "phantom" else _own(root, normal)
         rows = _resplit(rows, split) if split else rows
         if (rows["label"] == "normal").groupby(rows["part"]).nunique().sum() < 6:
             raise CapsuleError(
                 f"Training, validation and test of {root} each need normal/ and a lesion."
             )
-        return Dataset(root.name, _complete(rows), pd.DataFrame(columns=["frame", *SIDES]))
+        return Dataset(
+            rows["set"].iloc[0], _complete(rows), pd.DataFrame(columns=["frame", *SIDES])
+        )
     readers = zip(SETS, (_seeai, _kvasir, _wcebleedgen), strict=True)
     rows = pd.concat([read(data_dir / each).assign(set=each) for each, read in readers])
     if only is not None:
         rows = rows[rows["frame"].isin(only["frame"])]
     rows = _resplit(rows, split) if split else rows.reset_index(drop=True)
     tested, learned = rows["part"] == "test", (rows["set"] == name) | (name == "all")
-    few = thin(rows.assign(source=rows["source"] + rows["label"]), PER_LESION).index
-    rows = rows[tested | learned & (rows.index.isin(few) | (rows["set"] == "see-ai"))]
+    rows = rows[tested | learned & _few(rows)]
     return Dataset(name, _complete(rows), kvasir.boxes(data_dir / "kvasir-capsule"))
 
 
-def present(data_dir: Path) -> bool:
-    return all(has_files(data_dir / name) for name in SETS)
+def pixels(rows: pd.DataFrame, side: int) -> np.ndarray:
+    """uint8 (rows, side, side, 3)."""
+    paths = tqdm(rows["image"], "Reading frames", delay=5, leave=False)
+    return np.stack([view.shrink(read_image(path), side) for path in paths])
+
+
+def masks(rows: pd.DataFrame, side: int) -> np.ndarray:
+    """uint8 (rows, side, side), 255 on blood. All 0 for a frame with no mask."""
+    found = np.zeros((len(rows), side, side), np.uint8)
+    for i in np.flatnonzero(rows["mask"] != ""):
+        image, mask = read_image(rows["image"].iloc[i]), read_mask(rows["mask"].iloc[i])
+        found[i] = view.shrink(image, side, mask * np.uint8(255))
+    return found
+
+
+def sampling_weights(rows: pd.DataFrame) -> np.ndarray:
+    """Each set has its share, half of it lesions. Rare classes and short sources are drawn oftener.
+
+    Most of SEE-AI's normal frames are in a few long blocks, and a model would learn those patients.
+    """
+    of_class = rows.groupby(["set", "label"])["frame"].transform("size")
+    of_source = rows.groupby(["source", "label"])["frame"].transform("size")
+    weights = of_class.clip(lower=60).pow(-0.4).where(rows["anomaly"], 1 / of_source.clip(lower=40))
+    weights /= weights.groupby([rows["set"], rows["anomaly"]]).transform("sum")
+    return (weights * rows["set"].map(SHARES).fillna(1)).to_numpy()
+
+
+def _few(rows: pd.DataFrame) -> pd.Series:
+    """True for all stills, and for PER_LESION frames of each video's class."""
+    few = thin(rows.assign(source=rows["source"] + rows["label"]), PER_LESION).index
+    return rows.index.isin(few) | ~rows["set"].isin(SETS[1:])
 
 
 def _resplit(rows: pd.DataFrame, split: str | Path) -> pd.DataFrame:
@@ -118,9 +168,9 @@ def _complete(rows: pd.DataFrame) -> pd.DataFrame:
 def _seeai(root: Path) -> pd.DataFrame:
     """One row a picture. A copy under another number is kept only in the latest part."""
     rows = seeai.read(root)
-    part = (rows["block"] % 4).map({1: "test", 2: "validation"}).fillna("training")
-    rows = rows.assign(source="block " + rows["block"].astype(str), part=part)
-    rows = rows.iloc[part.map({"test": 0, "validation": 1, "training": 2}).argsort(kind="stable")]
+    rows = rows.iloc[
+        rows["part"].map({"test": 0, "validation": 1, "training": 2}).argsort(kind="stable")
+    ]
     copies = rows.groupby(np.array(sha256(rows["image"])), sort=False)
     labels = copies["label"].agg(
         lambda names: "+".join(sorted(set(names) - {"normal"})) or "normal"
@@ -156,13 +206,9 @@ def _phantom(out_dir: Path) -> pd.DataFrame:
     )
 
 
-def _folder(root: Path) -> pd.DataFrame:
-    """<class>/<source>/<frame>. A class that is not among CLASSES is only an anomaly."""
-    paths = [path for path in find_images(root) if sources.place(path.relative_to(root))[1]]
-    if not paths:
-        raise CapsuleError(
-            f"dataset is all, see-ai, kvasir-capsule, phantom or class folders, not {root}"
-        )
-    rows = sources.describe(root, paths, classes=True).replace({"label": {"healthy": "normal"}})
-    rows["part"] = assign_parts(rows, rows["label"] == "normal", {1: "test", 2: "validation"})
-    return rows.assign(set=root.name)
+def _own(path: Path, normal: str) -> pd.DataFrame:
+    """A user's classes. One that is not among CLASSES is only an anomaly."""
+    rows = datasets.read(path, "classes", normal=normal)
+    rows["label"] = rows["label"].where(rows["anomaly"], "normal")
+    rows["part"] = assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"})
+    return rows.assign(set=datasets.name(path))

@@ -33,7 +33,7 @@ class DinoHead(nn.Module):
         self.heads, wide = heads, heads * width
         self.patch, self.tint = nn.Linear(Dino.WIDTH, wide), nn.Linear(9, wide)
         self.context = nn.Linear(Dino.WIDTH, wide, bias=False)
-        self.leave = nn.Conv2d(wide, heads * len(OUTPUTS), 1, groups=heads)
+        self.leave = nn.Conv2d(wide, heads * (len(OUTPUTS) + 1), 1, groups=heads)  # one is spare
 
     @classmethod
     def colours(cls, frames: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class DinoHead(nn.Module):
         """(n, heads, outputs, GRID, GRID), from (n, GRID, GRID, features)."""
         units = self.patch(patches) + self.context(patches.mean((1, 2), keepdim=True))
         units = F.gelu(units + self.tint(colours))
-        return self.leave(units.permute(0, 3, 1, 2)).unflatten(1, (self.heads, -1))
+        return self.leave(units.permute(0, 3, 1, 2)).unflatten(1, (self.heads, -1))[:, :, :-1]
 
     def forward(self, patches: Tensor, colours: Tensor) -> Tensor:
         return self.each(patches.float(), colours.float()).mean(1)
@@ -62,12 +62,8 @@ class MobileNet(nn.Module):
         super().__init__()
         self.arguments, self.side = {"side": side}, side
         whole = timm_model(MOBILENET, download)
-        # The stem is frozen: it finds only edges and colours, and costs a third of the time.
-        self.stem = nn.Sequential(whole.conv_stem, whole.bn1, whole.blocks[0]).requires_grad_(False)
+        self.stem = nn.Sequential(whole.conv_stem, whole.bn1, whole.blocks[0])
         self.fine, self.coarse = whole.blocks[1:3], whole.blocks[3:]
-        for layer in whole.modules():  # few weights, whose gradient is very slow on a CPU
-            if isinstance(layer, nn.Conv2d) and layer.kernel_size == (5, 5):
-                layer.requires_grad_(False)
         self.lateral, self.top = (  # normalised, since one is a hundred times the other's size
             nn.Sequential(nn.Conv2d(width, self.WIDTH, 1, bias=False), nn.BatchNorm2d(self.WIDTH))
             for width in (96, 960)
@@ -77,47 +73,39 @@ class MobileNet(nn.Module):
             nn.BatchNorm2d(self.WIDTH),
             nn.ReLU(),
         )
-        self.head = nn.Conv2d(self.WIDTH, len(OUTPUTS) - 1, 1)
-        self.unusable = nn.Conv2d(96 + 960, 1, 1)
+        self.head = nn.Conv2d(self.WIDTH, len(OUTPUTS), 1)
         nn.init.constant_(self.head.bias, -2)  # type: ignore[arg-type]
         self.view = nn.Buffer(torch.tensor(findings.octagon(side).repeat(3, 2)), persistent=False)
+        self.register_load_state_dict_pre_hook(_drop_unusable)
         quick_on_cpu(self)
 
-    def train(self, mode: bool = True) -> "MobileNet":
-        super().train(mode)
-        self.stem.eval()
-        return self
-
-    def encode(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Each patch's features, and the backbone's means over the whole frame."""
-        fine = self.fine(self.stem(standardise(frames * self.view)))
-        coarse = self.coarse(fine)
-        enlarged = F.interpolate(self.top(coarse), scale_factor=2, mode="bilinear")
-        means = torch.cat([F.adaptive_avg_pool2d(x, 1) for x in (fine, coarse)], 1)
-        return self.mix(self.lateral(fine) + enlarged), means
-
     def features(self, frames: Tensor) -> Tensor:
-        return self.encode(frames)[0]
+        """(n, WIDTH, side / 16, side / 16): two stages of the backbone, added at the finer one."""
+        fine = self.fine(self.stem(standardise(frames * self.view)))
+        coarse = F.interpolate(self.top(self.coarse(fine)), scale_factor=2, mode="bilinear")
+        return self.mix(self.lateral(fine) + coarse)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        features, means = self.encode(frames.float())
-        unusable = F.interpolate(self.unusable(means), self.side // 16)
-        maps = torch.cat([self.head(features), unusable], 1)
+        maps = self.head(self.features(frames.float()))
         return pool(maps), maps
 
     @torch.no_grad()
     def predict(self, frames: np.ndarray, device: str = "cpu") -> tuple[np.ndarray, np.ndarray]:
-        """`forward` on arrays."""
-        logits, maps = self.to(device)(torch.from_numpy(frames).to(device))
-        return logits.cpu().numpy(), maps.cpu().numpy()
+        """`forward` on arrays, sixteen frames at a time."""
+        self.to(device)
+        parts = [self(chunk.to(device)) for chunk in torch.from_numpy(frames).split(16)]
+        logits, maps = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
+        return logits, maps
 
-    def spots(self, features: Tensor) -> Tensor:
-        """The anomaly map alone, as the patch classifier gives it."""
-        return self.head(features)[:, findings.ANOMALY]
+
+def _drop_unusable(_: nn.Module, tensors: dict[str, Tensor], prefix: str, *__: object) -> None:
+    """Some stored files have a layer for unusable frames, which nothing reads."""
+    for name in ("weight", "bias"):
+        tensors.pop(f"{prefix}unusable.{name}", None)
 
 
 class Teacher:
-    """The mean of a DinoHead and a MobileNet. DINOv2 is downloaded."""
+    """Runs a stored DinoHead, as the mean of it and a MobileNet. DINOv2 is downloaded."""
 
     side = DinoHead.SIDE
 
@@ -128,7 +116,9 @@ class Teacher:
     def predict(self, frames: np.ndarray, device: str = "cpu") -> tuple[np.ndarray, np.ndarray]:
         inputs = (torch.from_numpy(x).to(device) for x in patches(self.dino, frames).values())
         small = np.stack([view.shrink(frame, self.student.side) for frame in frames])
-        return averaged([self.head(*inputs).cpu().numpy(), self.student.predict(small, device)[1]])
+        own, other = self.head(*inputs).cpu(), torch.tensor(self.student.predict(small, device)[1])
+        maps = own + F.interpolate(other, own.shape[-1], mode="bilinear")
+        return (pool(own) + pool(other)).numpy() / 2, maps.numpy() / 2
 
 
 def patches(dino: Dino, frames: np.ndarray) -> dict[str, np.ndarray]:
@@ -138,12 +128,3 @@ def patches(dino: Dino, frames: np.ndarray) -> dict[str, np.ndarray]:
         "patches": dino(frames, DinoHead.GRID).permute(0, 2, 3, 1).contiguous().numpy(),
         "colours": DinoHead.colours(torch.from_numpy(frames)).half().numpy(),
     }
-
-
-def averaged(maps: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean logits and maps of several models. "Unusable" is the last one's: a MobileNet's."""
-    each = list(map(torch.from_numpy, maps))
-    logits = torch.stack(list(map(pool, each))).mean(0)
-    logits[:, findings.UNUSABLE] = pool(each[-1])[:, findings.UNUSABLE]
-    alike = [F.interpolate(one, each[0].shape[-1], mode="bilinear") for one in each]
-    return logits.numpy(), torch.stack(alike).mean(0).numpy()

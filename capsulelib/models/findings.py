@@ -3,13 +3,10 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-CLASSES = (
-    *("blood", "angiectasia", "erosion", "erythema"),
-    *("ulcer", "polyp", "lymphangiectasia", "foreign_body"),
-)
-OUTPUTS = ("anomaly", *CLASSES, "unusable")
-ANOMALY, BLOOD, UNUSABLE = (OUTPUTS.index(name) for name in ("anomaly", "blood", "unusable"))
-LESIONS = slice(BLOOD, UNUSABLE)
+from capsulelib.data.classes import CLASSES
+
+OUTPUTS = ("anomaly", *CLASSES)
+ANOMALY, BLOOD, LESIONS = 0, 1, slice(1, len(OUTPUTS))
 GRID = 40  # on which a box is drawn
 
 

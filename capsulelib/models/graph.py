@@ -5,8 +5,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import onnx
 import torch
 from torch import nn
+
+VERSION = 2  # a detector's graph of version 1 has no metadata, and a tenth logit
 
 
 def to_onnx(model: nn.Module, side: int, outputs: Sequence[str] = ("logits",)) -> bytes:
@@ -23,4 +26,6 @@ def to_onnx(model: nn.Module, side: int, outputs: Sequence[str] = ("logits",)) -
             opset_version=17,
             dynamo=False,
         )
-    return graph.getvalue()
+    proto = onnx.load_from_string(graph.getvalue())
+    onnx.helper.set_model_props(proto, {"format_version": str(VERSION)})
+    return proto.SerializeToString()

@@ -1,16 +1,28 @@
-"""No model of the transfer task learns from a source that tests it."""
+"""No model learns from a source that tests it."""
 
 import pytest
 from PIL import Image
 
+from capsulelib.data import combined
 from capsulelib.data.files import sha256
 from capsulelib.errors import CapsuleError
-from capsulelib.tasks.transfer import sets
 
 
 @pytest.fixture(scope="module")
-def frames(real_data):
-    return sets.load("all", real_data, real_data).frames
+def data(real_data):
+    return combined.load("all", real_data, real_data)
+
+
+@pytest.fixture(scope="module")
+def frames(data):
+    return data.frames
+
+
+def test_a_refit_learns_from_every_source_but_the_reserved_ones(data):
+    parts = data.for_refit().frames.groupby("source")["part"].agg(set)
+    assert set(parts.index) == set(data.frames["source"])
+    assert {name for name, each in parts.items() if each != {"training"}} == set(combined.RESERVED)
+    assert (parts[list(combined.RESERVED)] == {"test"}).all()
 
 
 def test_a_source_and_a_picture_are_in_one_part(frames):
@@ -25,20 +37,20 @@ def test_a_source_and_a_picture_are_in_one_part(frames):
 
 
 def test_one_hospital_alone_trains_and_the_test_stays(frames, real_data):
-    alone = sets.load("see-ai", real_data, real_data).frames
+    alone = combined.load("see-ai", real_data, real_data).frames
     assert set(alone.query("part != 'test'")["set"]) == {"see-ai"}
     ours, whole = (rows.query("part == 'test'")["frame"].tolist() for rows in (alone, frames))
     assert ours == whole
 
 
 def test_a_users_class_folders(tmp_path):
-    with pytest.raises(CapsuleError, match="class folders"):
-        sets.load(str(tmp_path / "mine"), tmp_path, tmp_path)
+    with pytest.raises(CapsuleError, match="no public set"):
+        combined.load(str(tmp_path / "mine"), tmp_path, tmp_path)
     for name in ("Healthy", "Angioectasia", "stricture"):
         for patient in range(5):
             (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)
             Image.new("RGB", (8, 8), patient).save(folder / "a.png")
-    table = sets.load(str(tmp_path / "mine"), tmp_path, tmp_path).frames
+    table = combined.load(str(tmp_path / "mine"), tmp_path, tmp_path).frames
     found = table.groupby("label")[["anomaly", "angiectasia"]].max().T.to_dict("list")
     assert found == {"normal": [0, 0], "angiectasia": [1, 1], "stricture": [1, 0]}
     assert (table.groupby("source")["part"].nunique() == 1).all()

@@ -1,0 +1,122 @@
+"""The teacher: heads on frozen DINOv2, which turn a frame's labels into maps of its lesions."""
+
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm import tqdm
+
+from capsulelib.data import combined
+from capsulelib.data.files import digest
+from capsulelib.experiment.cache import cached
+from capsulelib.experiment.learner import SMOKE, Learner, Schedule, ramp
+from capsulelib.experiment.runner import Run
+from capsulelib.models import detectors
+from capsulelib.models.detectors import DinoHead, pool
+from capsulelib.models.findings import ANOMALY, OUTPUTS
+from capsulelib.models.pretrained import Dino
+
+SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(1600, 32, 1), "paper": Schedule(4000, 64, 1)}
+RATE, DECAY, DROPOUT, OUTLINE_WEIGHT = 1.5e-3, 0.1, 0.35, 0.5
+
+
+def features(run: Run, rows: pd.DataFrame) -> dict[str, Tensor]:
+    """DINOv2's patches and their colours. All runs in `out_dir` share a cache, a file a frame."""
+    s = run.settings
+    real = s.budget != "smoke"
+    dino = cache(lambda: Dino(real, s.device))
+
+    def compute(i: int) -> dict[str, np.ndarray]:
+        frame = combined.pixels(rows.iloc[[i]], DinoHead.SIDE)
+        return {name: array[0] for name, array in detectors.patches(dino(), frame).items()}
+
+    found: dict[str, Tensor] = {}
+    for i, image in enumerate(tqdm(rows["image"], "DINOv2", delay=5, leave=False)):
+        path = s.out_dir / "features" / f"{digest('dinov2' if real else 'random', [image])}.cache"
+        for name, array in cached(path, partial(compute, i)).items():
+            if not i:
+                found[name] = torch.empty(len(rows), *array.shape, dtype=torch.half)
+            found[name][i] = torch.from_numpy(array)
+    return found
+
+
+def labels(rows: pd.DataFrame) -> Tensor:
+    """(rows, OUTPUTS), NaN where a set does not say."""
+    return torch.tensor(rows[list(OUTPUTS)].to_numpy(np.float32))
+
+
+def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy of the known labels. A class counts a quarter as much as "anomaly"."""
+    losses = F.binary_cross_entropy_with_logits(logits, labels.nan_to_num(), reduction="none")
+    losses = losses * labels.isfinite()
+    return (0.75 * losses[..., ANOMALY] + 0.25 * losses.sum(-1)).mean()
+
+
+def outline_loss(maps: Tensor, outlines: Tensor, labels: Tensor) -> Tensor:
+    """On frames with a box or a mask: their classes lie inside it, and not well outside it."""
+    cover = F.adaptive_avg_pool2d(outlines[:, None], maps.shape[-1])
+    inside = cover > cover.amax((2, 3), keepdim=True) / 2
+    outside = (F.max_pool2d(cover, 3, 1, 1) == 0) & inside.any((2, 3), keepdim=True)
+    present = (labels == 1)[..., None, None]
+    terms = [
+        (F.softplus(sign * maps) * where * present).sum((2, 3)) / (where.sum((2, 3)) + 1e-3)
+        for sign, where in ((-1, inside), (1, outside))
+    ]
+    return (terms[0] + terms[1]).sum(1).mean() / 2
+
+
+def maps(run: Run, data: combined.Dataset, inputs: dict[str, Tensor]) -> Tensor:
+    """Probabilities (rows, OUTPUTS, GRID, GRID) for the training rows, from their `features`."""
+    s, rows = run.settings, data.part("training")
+    key = digest(f"{rows[['frame', 'label']].to_json()} {s.budget} {s.seed}", rows["image"])
+    path = s.out_dir / "features" / f"maps-{key}.cache"
+
+    def make() -> dict[str, np.ndarray]:
+        head = _train(run, data, inputs, path).requires_grad_(False)
+        pairs = zip(inputs["patches"].split(64), inputs["colours"].split(64), strict=True)
+        logits = torch.cat([head(*(x.to(s.device) for x in pair)).cpu() for pair in pairs])
+        return {"logits": logits.half().numpy()}
+
+    logits = torch.from_numpy(cached(path, make)["logits"]).float()
+    # Far below its peak, a map shows the patient and not the lesion.
+    probabilities = (logits - logits.amax((2, 3), keepdim=True).relu() / 3).sigmoid()
+    return probabilities * (labels(rows) != 0)[..., None, None]
+
+
+def _train(run: Run, data: combined.Dataset, inputs: dict[str, Tensor], path: Path) -> DinoHead:
+    s, rows = run.settings, data.part("training")
+    outlines, known = _outlines(rows, data.boxes, 48), labels(rows)
+    weights, schedule = torch.tensor(combined.sampling_weights(rows)), SCHEDULES[s.budget]
+    torch.manual_seed(s.seed)
+    head = DinoHead().to(s.device)
+
+    def draw(n: int) -> list[Tensor]:
+        chosen = torch.multinomial(weights, n, replacement=True)
+        kept = F.dropout(torch.ones(n, 1, 1, Dino.WIDTH), DROPOUT)
+        colours = inputs["colours"][chosen] * (0.3 * torch.randn(n, 1, 1, 1)).exp()
+        return [inputs["patches"][chosen] * kept, colours, outlines[chosen], known[chosen]]
+
+    def loss(patches: Tensor, colours: Tensor, outlines: Tensor, labels: Tensor) -> Tensor:
+        each = head.each(patches, colours)  # each head has its own loss, so that they differ
+        of_labels = label_loss(pool(each), labels[:, None].expand(each.shape[:3]))
+        return of_labels + OUTLINE_WEIGHT * outline_loss(each.mean(1), outlines, labels)
+
+    optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
+    learner = Learner(head, loss, [optimiser], ramp(schedule.batches))
+    learner.fit(draw, lambda _: 0.0, schedule, path, s.seed)
+    return head
+
+
+def _outlines(rows: pd.DataFrame, boxes: pd.DataFrame, side: int) -> Tensor:
+    """(rows, side, side) in 0..1: the mask, or an ellipse in each box. Zero where there is none."""
+    found, line = torch.from_numpy(combined.masks(rows, side)) / 255, torch.linspace(0, 2, side)
+    boxed = rows[rows["anomaly"]].reset_index().merge(boxes[["frame", *combined.SIDES]])
+    for i, left, top, right, bottom in boxed[["index", *combined.SIDES]].itertuples(index=False):
+        x = (line - left - right) / max(right - left, 0.04)
+        y = (line - top - bottom) / max(bottom - top, 0.04)
+        found[i] = found[i].maximum(torch.hypot(x, y[:, None]) < 1)
+    return found

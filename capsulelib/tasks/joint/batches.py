@@ -1,0 +1,163 @@
+"""What the joint automaton learns from: frames with a mask, an anomaly map and a depth map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from capsulelib.data import combined
+from capsulelib.data.files import ASSETS
+from capsulelib.experiment import augment, cameras
+from capsulelib.experiment.cache import cached
+from capsulelib.experiment.runner import Run
+from capsulelib.models import networks
+from capsulelib.models.findings import ANOMALY, octagon
+from capsulelib.tasks.anomaly import teacher
+from capsulelib.tasks.depth import maps, scenes, teachers
+
+SIZE, STORED = 64, 96  # frames are stored larger, so that turning them blurs little
+SCENES = {"smoke": 8, "cpu": 1600, "paper": 20_000}
+DEPTH_HEAD = ASSETS / "depth" / "teacher.safetensors"
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The frames of one batch."""
+
+    masked: int = 3  # bleeding, with the data's own masks, drawn evenly by source
+    bleeding: int = 4  # bleeding, whose mask is their reddest part
+    stained: int = 2  # healthy, with a synthetic stain: the real ones have few small bleeds
+    healthy: int = 8
+    lesions: int = 6  # of any other kind
+    tubes: int = 2  # these three kinds are synthetic, and teach only depth
+    off_centre: int = 1
+    walls: int = 1
+    tinted_wall: float = 0.375  # the share of healthy and stained frames
+    tinted_lesions: float = 0.2  # of the others, or a tint would be the sign of health
+    offenders: float = 4.0  # the reddest healthy frames are drawn so many times more often
+
+    @property
+    def frames(self) -> int:
+        real = self.masked + self.bleeding + self.stained + self.healthy + self.lesions
+        return real + self.tubes + self.off_centre + self.walls
+
+
+def redness(rgb: Tensor) -> Tensor:
+    """(n, side, side): log red over green, smoothed. The offset keeps dark lumen's noise low."""
+    red, green, _ = (F.avg_pool2d(rgb, 5, 1, 2, count_include_pad=False) + 0.02).log().unbind(1)
+    return (red - green).where(rgb[:, 0] > 0.05, torch.nan)
+
+
+def reddest_part(rgb: Tensor) -> Tensor:
+    """Model-labelled masks of bleeding frames: half way from the wall's redness to the highest.
+
+    That limit is kept near the colour rule's, or a frame that is red all over would lose its blood.
+    """
+    red = redness(rgb)
+    wall, peak = red.flatten(1).nanquantile(torch.tensor([0.25, 0.99]), 1)[..., None, None]
+    return (red > ((wall + peak) / 2).clamp(0.68, 0.88).minimum(peak - 0.08)).float()
+
+
+@torch.no_grad()
+def disparities(patches: Tensor, rgb: Tensor) -> np.ndarray:
+    """The depth teacher's maps, from the other teacher's features: both are heads on DINOv2."""
+    head, found = networks.load(DEPTH_HEAD, teachers.DepthHead)[0], []
+    for features, pixels in zip(patches.split(32), rgb.split(32), strict=True):
+        grid = F.interpolate(features.permute(0, 3, 1, 2).float(), teachers.GRID, mode="bilinear")
+        answers = head(grid, pixels.permute(0, 2, 3, 1))[:, None]
+        answers = F.interpolate(answers, STORED, mode="bilinear")
+        lit = F.max_pool2d((pixels[:, :1] <= 16).float(), 3, 1, 1) == 0
+        found.extend(map(maps.relative, answers.where(lit, torch.nan)[:, 0].numpy()))
+    return np.stack(found).astype(np.float16)
+
+
+def labelled(run: Run, data: combined.Dataset) -> dict[str, np.ndarray]:
+    """Each training row's uint8 RGB, mask and anomaly map; its disparity; and that's roughness."""
+    rows = data.part("training")
+    inputs = teacher.features(run, rows)
+    rgb = torch.from_numpy(combined.pixels(rows, STORED) * octagon(STORED)).permute(0, 3, 1, 2)
+    masks = torch.from_numpy(combined.masks(rows, STORED))[:, None]
+    anomaly = F.interpolate(teacher.maps(run, data, inputs)[:, [ANOMALY]], STORED, mode="bilinear")
+    depth = disparities(inputs["patches"], rgb)
+    return {
+        "layers": torch.cat([rgb, masks, (255 * anomaly).byte()], 1).numpy(),
+        "depth": depth,
+        "rough": np.array([maps.roughness(each.astype(np.float32)) for each in depth]),
+    }
+
+
+def pools(rows: pd.DataFrame, rgb: Tensor, mix: Mix) -> dict[str, Tensor]:
+    """Each row's sampling weight for each kind of real frame in a batch."""
+    blood, masked, healthy = rows["blood"] == 1, rows["mask"] != "", ~rows["anomaly"]
+    weights = pd.Series(combined.sampling_weights(rows))
+    highest = [redness(x / 255).flatten(1).nanquantile(0.99, 1) for x in rgb.split(256)]
+    offence = pd.Series(torch.cat(highest).nan_to_num().numpy())[healthy].rank(pct=True)
+    found = {
+        "masked": masked / masked.groupby(rows["source"]).transform("sum").clip(lower=1),
+        "bleeding": weights * (blood & ~masked),
+        "healthy": (weights * (1 + mix.offenders * offence**4)).fillna(0),
+        "lesions": weights * (~blood & ~healthy),
+        "stained": weights * healthy,
+    }
+    return {kind: torch.tensor(each.to_numpy()) for kind, each in found.items() if each.any()}
+
+
+def batches(
+    run: Run, data: combined.Dataset, mix: Mix, without: pd.Series | None = None
+) -> Callable[[int], list[Tensor]]:
+    """Draws frames and disparities; and for the real ones, which come first, three more targets.
+
+    Those are the mask, the anomaly map, and whether the mask is known.
+    """
+    rows, count = data.part("training"), SCENES[run.settings.budget]
+    arrays = cached(run.folder / "labels.cache", lambda: labelled(run, data))
+    arrays |= cached(
+        run.settings.out_dir / "features" / f"scenes-{count}.cache",
+        lambda: {"tubes": scenes.rendered("training", count)},
+    )
+    layers, depth, rough, tubes = (
+        torch.from_numpy(arrays[name]) for name in ("layers", "depth", "rough", "tubes")
+    )
+    weights = pools(rows, layers[:, :3], mix)
+    if without is not None:
+        weights = {kind: each * torch.tensor(~without.to_numpy()) for kind, each in weights.items()}
+    if "bleeding" in weights:
+        drawn = weights["bleeding"] > 0
+        layers[drawn, 3] = (255 * reddest_part(layers[drawn, :3] / 255)).byte()
+    kinds = np.array([kind for kind in weights for _ in range(getattr(mix, kind))])
+    tinted = torch.tensor(
+        np.where(np.isin(kinds, ("healthy", "stained")), mix.tinted_wall, mix.tinted_lesions)
+    )
+    # Some call an angiectasia blood, and an erosion may bleed a little.
+    known, flat = torch.from_numpy(kinds != "lesions"), (rough <= rough.median()).float()
+
+    def draw(_: int) -> list[Tensor]:
+        chosen = torch.cat([torch.multinomial(weights[kind], 1) for kind in kinds])
+        near = depth[chosen, None].float()
+        lit = near.isfinite() & (rough[chosen] > maps.FLAT)[:, None, None, None]
+        batch = torch.cat([layers[chosen] / 255, near.nan_to_num() * lit, lit], 1)
+        batch = augment.move(batch, SIZE, least_view=0.7)
+        rgb, some = batch[:, :3], torch.rand(len(batch)) < tinted
+        rgb[some] = cameras.tint(rgb[some])
+        if mix.stained:
+            batch[-mix.stained :, :4] = augment.stain(batch[-mix.stained :, :4])
+        rgb = cameras.lens(cameras.jitter(rgb))
+        masks = batch[:, 3] * (rgb[:, 0] > 0.04)
+        near = batch[:, 5] * (batch[:, 6] > 0.99) * (rgb[:, 0] > 0.07)
+
+        drawn = tubes[torch.randint(len(tubes), (mix.tubes + mix.off_centre,))]
+        grain = layers[torch.multinomial(flat, mix.walls, True)] / 255
+        parts = (
+            ((255 * rgb).permute(0, 2, 3, 1), near),
+            scenes.randomise(drawn[: mix.tubes], SIZE, 1),
+            scenes.relight(scenes.off_centre(drawn[mix.tubes :], SIZE), 1),
+            scenes.relight(scenes.walls(grain, SIZE), 0.5),
+        )
+        frames, disparity = (torch.cat(each).contiguous() for each in zip(*parts, strict=True))
+        return [frames, disparity, masks, batch[:, 4].maximum(masks), known]
+
+    return draw

@@ -1,0 +1,31 @@
+"""Figures from the joint automaton's per-frame tables."""
+
+import pandas as pd
+
+from capsulelib.experiment import alarms
+
+
+def summarise(table: pd.DataFrame) -> pd.DataFrame:
+    """By set: its bleeding frames against its normal ones; and the AUROC for any lesion."""
+    rows = table[table["label"].str.contains("blood") | ~table["anomaly"]]
+    rule = rows.assign(score=rows["rule_area"] - 0.01, dice=rows["rule_dice"])  # an alarm is 1%
+    found = {}
+    for name, each in {"joint": rows, "colour rule": rule}.items():
+        dice = each.groupby(["set", "source"])["dice"].mean().groupby("set").mean()
+        found[name] = alarms.summarise(each).drop(columns="auroc").assign(dice=dice)
+    found["joint"]["anomaly_auroc"] = alarms.summarise(table.assign(score=table["triage"]))["auroc"]
+    return pd.concat(found).swaplevel().sort_index()
+
+
+def sending(table: pd.DataFrame) -> pd.DataFrame:
+    """The default firmware, beside frames at even intervals that send no fewer normal ones."""
+    normal = table["lesion"] == 0
+
+    def outcome(sent: pd.Series) -> dict[str, float]:
+        kept = sent[~normal].groupby(table["lesion"]).any()
+        return {"lesions": len(kept), "kept": kept.mean(), "normal_sent": sent[normal].mean()}
+
+    ours = outcome(table["sent"])
+    n = int(1 / max(ours["normal_sent"], 0.01))
+    phases = pd.DataFrame([outcome(table["number"] % n == phase) for phase in range(n)])
+    return pd.DataFrame({"the default firmware": ours, f"one frame in {n}": phases.mean()}).T

@@ -1,0 +1,177 @@
+"""The joint automaton's recipe: its shape, its loss, and its thresholds."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as bce
+
+from capsulelib import engine
+from capsulelib.data import combined
+from capsulelib.engine import policy
+from capsulelib.experiment import alarms, automata, tuning
+from capsulelib.experiment.learner import SMOKE, Learner, Schedule
+from capsulelib.experiment.runner import Run
+from capsulelib.models.nca import weights
+from capsulelib.models.nca.config import MULTISCALE, NEVER, OUTPUT, Level
+from capsulelib.tasks.depth import losses
+from capsulelib.tasks.joint.batches import Mix, batches
+
+FILE = "joint.safetensors"
+MAPS = slice(OUTPUT, OUTPUT + 3)  # blood, anomaly and disparity
+CONFIG = replace(
+    MULTISCALE,
+    levels=(
+        Level(size=8, steps=6, channels=32, hidden=128, fire_rate=1.0),
+        Level(size=16, steps=4, channels=32, hidden=96, fire_rate=1.0),
+        Level(size=32, steps=2, channels=32, hidden=64, fire_rate=1.0),
+        Level(size=64, steps=1, channels=16, hidden=32, fire_rate=1.0),
+    ),
+    noise_std=0.0,
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    miss: float = 0.6  # the weight of missed blood against that of a false mark; 0.5 is Dice loss
+    map_weight: float = 3.0
+    depth_weight: float = 4.0
+    coarse_weight: float = 0.25
+    decay: float = 0.05
+    refit_rate: float = 0.5  # of the first fit's learning rate
+    anomaly_alarms: float = 0.2  # of the normal frames. Sending one is cheaper than losing a lesion
+    cut_short: float = 0.01  # of the true alarms, by the early stop
+
+
+SETTINGS, MIX = Settings(), Mix()
+SCHEDULES = {
+    "smoke": SMOKE,
+    "cpu": Schedule(3000, MIX.frames, 4),
+    "paper": Schedule(100_000, MIX.frames, 50),
+}
+
+
+def highest(logits: Tensor, share: float) -> Tensor:
+    """Each frame's mean over that share of its cells which have the highest logits."""
+    cells = logits.flatten(1)
+    return cells.topk(max(1, round(share * cells.shape[1]))).values.mean(1)
+
+
+def blood_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Overlap on the bleeding frames, each cell's cross-entropy, and each frame's."""
+    bleeds, masks = masks.mean((1, 2)) > 0.002, F.adaptive_avg_pool2d(masks, logits.shape[-1])
+    marked = logits.sigmoid()
+    both, said, true = (x.sum((1, 2)) for x in (marked * masks, marked, masks))
+    overlap = both / (said.lerp(true, SETTINGS.miss) + 1e-3)
+    of_overlap = ((1 - overlap) * bleeds).sum() / bleeds.sum().clamp(min=1)
+    return of_overlap + bce(logits, masks) + bce(highest(logits, 0.02), bleeds.float())
+
+
+def anomaly_loss(logits: Tensor, teacher: Tensor) -> Tensor:
+    """The frame's score, as the chip takes it; and the teacher's map, where lesions count twice."""
+    peak, cells = teacher.amax((1, 2)), F.adaptive_avg_pool2d(teacher, logits.shape[-1])
+    target = (peak > 0) * (1 + peak) / 2  # half the label, and half the teacher
+    of_map = bce(logits, cells, pos_weight=logits.new_tensor(2))
+    score = highest(logits, policy.TOP_CELLS / CONFIG.size**2)
+    return bce(score, target) + SETTINGS.map_weight * of_map
+
+
+def loss(
+    levels: list[Tensor], near: Tensor, masks: Tensor, anomaly: Tensor, known: Tensor
+) -> Tensor:
+    """Every level must answer, with (frames, side, side, MAPS) logits. Real frames come first."""
+    real = len(masks)
+    *coarse, fine = (
+        blood_loss(logits[:real, ..., 0][known], masks[known])
+        + anomaly_loss(logits[:real, ..., 1], anomaly)
+        + SETTINGS.depth_weight * losses.relative(logits[..., 2] / CONFIG.gain, near)
+        for logits in levels
+    )
+    return fine + SETTINGS.coarse_weight * sum(coarse)
+
+
+def learner(schedule: Schedule, device: str) -> Learner:
+    return automata.cascade(CONFIG, loss, schedule, device, SETTINGS.decay, channels=MAPS)
+
+
+def fit(run: Run, path: Path) -> None:
+    """Learn from the training sources, but no healthy frame of LEFT_OUT."""
+    s, schedule, rows = run.settings, SCHEDULES[run.settings.budget], run.data.part("training")
+    draw = batches(run, run.data, MIX, without=_left_out(rows))
+    held, pixels = _held_out(run.data)
+
+    def validate(model: Any) -> float:
+        return alarms.mean_auroc(held, policy.scores(_rounded(model), pixels, NEVER))
+
+    torch.manual_seed(s.seed)
+    student = run.tuned(learner(schedule, s.device), FILE)
+    curve = student.fit(draw, validate, schedule, path, s.seed)
+    facts = set_thresholds(student.model.cpu(), held, pixels)
+    run.save(student.model, path, asdict(schedule) | {"validation": curve} | facts)
+
+
+def refit(run: Run, path: Path) -> None:
+    """Go on from the first fit, on every source."""
+    s, schedule, first = run.settings, SCHEDULES[run.settings.budget], run.of("joint").weights(FILE)
+    draw = batches(run, run.data.for_refit(), MIX)
+    torch.manual_seed(s.seed)
+    student = learner(schedule, s.device).slowed(SETTINGS.refit_rate)
+    tuning.load_into(student.model, first)
+    student.fit(draw, lambda _: 0.0, schedule, path, s.seed + 1)
+    # It has now seen the held-out frames, which would set too low a threshold for blood.
+    least = weights.load(first).record["logit_thresholds"][0]
+    facts = set_thresholds(student.model.cpu(), *_held_out(run.data), least)
+    run.save(student.model, path, asdict(schedule) | facts)
+
+
+@torch.no_grad()
+def set_thresholds(
+    model: Any, held: pd.DataFrame, pixels: np.ndarray, least: float = -np.inf
+) -> dict[str, Any]:
+    """Move both alarms to a logit of 0, and find how low a coarse level must be to end a run."""
+    # A rule has no output bias, so its least used unit becomes one.
+    rule = model.rules[-1]
+    unit = (rule.update.weight[MAPS].norm(dim=0) * rule.hidden.weight.norm(dim=1)).argmin()
+    rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
+
+    rounded = _rounded(model)
+    blood = engine.alarm_logits(engine.run(rounded, pixels).logits)
+    anomaly = highest(torch.tensor(engine.run(rounded.as_task("triage"), pixels).logits), 1 / 128)
+    shifts = [
+        max(alarms.threshold(held, blood), least),
+        float(np.quantile(anomaly.numpy()[~held["anomaly"]], 1 - SETTINGS.anomaly_alarms)),
+    ]
+    rule.update.weight[OUTPUT : OUTPUT + 2, unit] = -torch.tensor(shifts) / CONFIG.gain
+
+    true = ((blood > shifts[0]) | (anomaly.numpy() > shifts[1])) & held["anomaly"].to_numpy()
+    below = healthy_below(model, pixels[true] if true.any() else pixels)
+    return {"logit_thresholds": shifts, "threshold": 0, "healthy_below": below}
+
+
+def healthy_below(model: Any, true_alarms: np.ndarray) -> float:
+    """The highest limit that lets nearly all these frames through every coarse level."""
+    peaks = []
+    for frames in torch.tensor(true_alarms).float().split(8):
+        coarse = model.answers(frames, 0, MAPS)[:-1]
+        peaks.append(torch.stack([logits[..., :2].amax((1, 2, 3)) for logits in coarse]).amin(0))
+    return min(float(torch.cat(peaks).quantile(SETTINGS.cut_short)), -0.1)
+
+
+def _left_out(rows: pd.DataFrame) -> pd.Series:
+    return (rows["set"] == combined.LEFT_OUT) & ~rows["anomaly"] & (rows["part"] == "training")
+
+
+def _held_out(data: combined.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    """The frames that set the thresholds."""
+    rows = data.frames[(data.frames["part"] == "validation") | _left_out(data.frames)]
+    return rows, combined.pixels(rows, CONFIG.size)
+
+
+def _rounded(model: Any) -> engine.Model:
+    """On the int8 engine. A model with `healthy_below` is a joint one."""
+    return engine.quantise(model.weights(healthy_below=-2 * CONFIG.gain))

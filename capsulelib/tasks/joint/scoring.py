@@ -1,0 +1,96 @@
+"""The joint automaton on the int8 engine, as the commands and the chip run it."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from capsulelib import engine
+from capsulelib.data import change, combined, kvasir, view
+from capsulelib.data.images import read_image
+from capsulelib.data.masks import read_mask
+from capsulelib.data.paths import has_files
+from capsulelib.engine import policy
+from capsulelib.errors import CapsuleError
+from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Run
+from capsulelib.models.nca import weights
+from capsulelib.models.nca.config import NEVER
+from capsulelib.tasks.bleeding import models
+from capsulelib.tasks.bleeding.unlearned import ColourRule
+from capsulelib.tasks.depth import scoring
+from capsulelib.tasks.joint.recipe import FILE
+
+TEST_SCENES = {"smoke": 3, "cpu": 150, "paper": 600}
+
+
+def frames(run: Run) -> Result:
+    """Each test frame's `triage` score; and its blood `score` and `dice`, beside the rule's."""
+    data = run.data.for_refit() if run.name.endswith("refit") else run.data
+    model, parts = engine.load(path := run.weights(FILE)), []
+    for _, rows in tqdm(data.part("test").groupby("source"), "Scoring", delay=5, leave=False):
+        pixels = combined.pixels(rows, model.size)
+        ours, rule = engine.run(model, pixels).logits, models.predict(ColourRule(), pixels)
+        found = rows[combined.DESCRIPTION].assign(
+            triage=policy.scores(model, pixels),
+            score=engine.alarm_logits(ours),
+            rule_area=(rule > 0).mean((1, 2)),
+        )
+        for name, logits in {"dice": ours, "rule_dice": rule}.items():
+            found[name] = list(map(_dice, rows.itertuples(), logits))
+        parts.append(found)
+    facts = weights.load(path).record | {"bytes": len(model.blob)}
+    return Result(pd.concat(parts, ignore_index=True), facts, data.frames)
+
+
+def _dice(row: Any, logits: np.ndarray) -> float:
+    """At the frame's own size. NaN without a true mask."""
+    if not row.mask or not (truth := read_mask(row.mask)).any():
+        return np.nan
+    mask = view.enlarge(logits, read_image(row.image)) > 0
+    return 2 * (mask & truth).sum() / (mask.sum() + truth.sum())
+
+
+def depth(run: Run) -> Result:
+    """On synthetic frames with true depth. No fit has seen them, so both are scored."""
+    s, found = run.settings, dict(scoring.BASELINES)
+    for name in run.recipe.needs:
+        model = engine.load(run.of(name).weights(FILE), "depth")
+        found[name] = scoring.at_frame_size(engine.predictor(model), model.size)
+    tubes = scoring.phantom_cases(range(TEST_SCENES[s.budget]))
+    table = scoring.score(found, chain(tubes, scoring.simcol3d_cases(s.data_dir)))
+    return Result(table.assign(float_correlation=np.nan), {})
+
+
+def recordings(run: Run) -> Result:
+    """The default firmware on the reserved videos' consecutive frames: is each one `sent`?
+
+    `full` is a frame's score without the early stop.
+    """
+    root = run.settings.data_dir
+    if not has_files(root / "recordings"):
+        raise CapsuleError(
+            f"This needs frames of Kvasir-Capsule's videos in {root / 'recordings'}."
+        )
+    rows = kvasir.read(root / "kvasir-capsule", root / "recordings")
+    rows = rows[rows["video"].isin(combined.RESERVED)]
+    model = engine.load(run.of("joint-refit").weights(FILE))
+    pixels = combined.pixels(rows, model.size)
+    table = rows[["frame", "number", "label"]].assign(
+        source=rows["video"],
+        lesion=kvasir.lesions(rows),
+        triage=policy.scores(model, pixels),
+        full=policy.scores(model, pixels, NEVER),
+        steps=engine.run(model, pixels, stop=model.stop).steps,
+    )
+    # A gap in the frames at hand ends a clip, and with it any context.
+    begins = np.flatnonzero(~(rows.groupby("video")["number"].diff() <= kvasir.APART))
+    sent = [
+        policy.sent(
+            table["triage"].iloc[clip], policy.Policy(0), [*map(change.layout, pixels[clip])]
+        )
+        for clip in np.split(np.arange(len(rows)), begins[1:])
+    ]
+    return Result(table.assign(sent=np.concatenate(sent)), {}, rows.assign(part="test"))

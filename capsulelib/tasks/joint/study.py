@@ -1,0 +1,36 @@
+"""The joint task, as its chapter and `capsule train-joint` use it."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from capsulelib.data import combined
+from capsulelib.experiment.results import Result
+from capsulelib.experiment.runner import Recipe, Run, Runner
+from capsulelib.models.registry import MODELS
+from capsulelib.tasks.depth import metrics as depth_metrics
+from capsulelib.tasks.joint import metrics, recipe, scoring
+
+FILES, SETTINGS = (recipe.FILE,), [recipe.CONFIG, recipe.SETTINGS, recipe.MIX, recipe.SCHEDULES]
+
+
+class Study(Runner):
+    TASK, COMMAND = "joint", "train-joint"
+    RECIPES = {
+        "joint": Recipe(scoring.frames, recipe.fit, FILES, starts=FILES, settings=SETTINGS),
+        "joint-refit": Recipe(scoring.frames, recipe.refit, FILES, ("joint",), FILES),
+        "depth": Recipe(scoring.depth, needs=("joint", "joint-refit")),
+        "recordings": Recipe(scoring.recordings, needs=("joint-refit",)),
+    }
+
+    def load(self, stored: str, only: pd.DataFrame | None) -> combined.Dataset:
+        s = self.settings
+        return combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
+
+    def shipped_start(self, run: Run, file: str) -> Path:
+        return MODELS["joint"]
+
+    def summary(self, name: str, result: Result) -> str:
+        summaries = {"depth": depth_metrics.summarise, "recordings": metrics.sending}
+        figures = summaries.get(name, metrics.summarise)(result.table)
+        return figures.dropna(axis=1, how="all").round(3).to_string(na_rep="")
