@@ -96,6 +96,7 @@ DATA = {
     "kvasir-capsule": "Kvasir-Capsule",
     "see-ai": "SEE-AI",
     "galar": "Galar",
+    "simcol3d": "SimCol3D",
     "phantom": "the phantom",
 }
 CARD = """<p style="border-left: 5px solid {colour}; padding-left: .7em; margin: 0 0 1em">
@@ -326,18 +327,15 @@ scores = run["depth"]["scores"]
 ranks = depth.summarise(scores.table)["spearman"].unstack(0)
 learned = ranks.loc["encapsulate"].dropna()
 trivial = ranks.loc[["darker", "centre"], learned.index].max()
-tests = {
-    "phantom": DATA["phantom"],
-    "simcol3d": "SimCol3D",
-    "teacher": f"{named(scores)} against the teacher {scores.record['teacher']}",
-}
+teacher = f"{named(scores)} against the teacher {scores.record['teacher']}"
+tests = [DATA.get(name, name).replace("teacher", teacher) for name in learned.index]
 judge(
     "depth",
     Claim(
         "An automaton can learn depth from a large model",
         "contribution 2",
         "pictures",
-        named(scores) if named(scores) == DATA["phantom"] else "; ".join(learned.index.map(tests)),
+        named(scores) if named(scores) == DATA["phantom"] else "; ".join(tests),
         "rank correlations of {}, against {} for the better trivial rule".format(
             *(", ".join(each.map("{:.2f}".format)) for each in (learned, trivial))
         ),
