@@ -27,11 +27,13 @@ FRAMES = 5000
 CAPSULE = (sys.executable, "-m", "capsulelib")
 
 
-def ratios(frames: int = FRAMES, clip: int = CLIP, repeats: int = 3) -> dict[str, Any]:
+def ratios(
+    frames: int = FRAMES, clip: int = CLIP, repeats: int = 3, track: bool = True
+) -> dict[str, Any]:
     """`review` of a video against FFmpeg's decoding it, and `score` of an image against `segment`.
 
-    `track` of that video is set against `review`. Each of the short commands is given its least
-    time of `repeats`.
+    With `track`, that command on the video is set against `review`. Each short command is given
+    its least time of `repeats`.
     """
     images, rounds = _clip(clip), []
     with tempfile.TemporaryDirectory() as folder:
@@ -42,7 +44,9 @@ def ratios(frames: int = FRAMES, clip: int = CLIP, repeats: int = 3) -> dict[str
             if shutil.which("ffmpeg"):
                 decode = "ffmpeg", "-v", "error", "-i", video, "-f", "null", "-"
                 rounds.append(("ffmpeg", _cost(*decode)))
-        rounds += [(command, _capsule(command, video)) for command in ("review", "track")]
+        rounds += [
+            (command, _capsule(command, video)) for command in ["review", *["track"] * track]
+        ]
     costs = {
         kind: {name: min(c[kind] for n, c in rounds if n == name) for name, _ in rounds}
         for kind in ("seconds", "cpu_seconds", "peak_mib")
@@ -50,7 +54,7 @@ def ratios(frames: int = FRAMES, clip: int = CLIP, repeats: int = 3) -> dict[str
 
     def over(one: str, other: str) -> float | None:
         seconds = costs["seconds"]
-        return round(seconds[one] / seconds[other], 2) if other in seconds else None
+        return round(seconds[one] / seconds[other], 2) if {one, other} <= set(seconds) else None
 
     return {
         "data": f"synthetic: {len(images)} phantom frames of {SIDE} x {SIDE}, repeated",
@@ -109,6 +113,6 @@ def _cost(*command: str | Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     how = {"command": "python benchmarks/review_speed.py", "processor": native.processor()}
-    record = json.dumps({"format_version": 1, **how, **ratios()}, indent=1)
+    record = json.dumps({"format_version": 1, **how, **ratios(track=False)}, indent=1)
     write_whole(STORED, f"{record}\n".encode())
     print(record)

@@ -34,48 +34,68 @@ recording = ""  # your video or folder of frames; empty: a short synthetic fligh
 import json
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from capsulelib.book import chapter
-from capsulelib.data import paths, phantom
+from capsulelib.data import kvasir, phantom
 from capsulelib.data.files import write_whole
 from capsulelib.data.images import png
 from capsulelib.experiment import results
-from capsulelib.figures import detection
 from capsulelib.pipeline import folder
-from capsulelib.review import bench, evaluation, events
-from capsulelib.review.analysis import SEGMENT_FROM, Review
+from capsulelib.review import events
+from capsulelib.review.analysis import Review
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
+recording = chapter.text("recording", recording)
 
 # %% [markdown]
 # ## From frames to events
 #
-# [The detector](10_mobilenet.ipynb) marks frames, and gives each a score for every class. Marked
-# frames that lie close together are one *event*, until the scene or the class changes. A frame's
-# likeliest class flickers, so a change has a cost, and Viterbi's algorithm finds the best labels.
+# Two models see every frame. [The detector](10_mobilenet.ipynb) marks the unusual ones, and gives
+# each a score for every class. [The joint automaton](11_joint.ipynb) segments blood. They fail on
+# different frames, so either can open an *event*, and neither can overrule the other.
+#
+# Marked frames that lie close together are one *sighting*, until the scene or the class changes. A
+# frame's likeliest class flickers, so we give each change a cost, and let Viterbi's algorithm find
+# the best labels.
 
 # %% tags=["remove-input"]
 chapter.source(events.smooth)
 
 # %% [markdown]
-# Here are twelve frames' chances of class 1. One stray frame is overruled, and a lasting change
-# is kept.
+# Here are twelve frames' probabilities of class 1. One stray frame is overruled, and a lasting
+# change is kept.
 
 # %%
-chance = np.array([0.1, 0.1, 0.8, 0.1, 0.2, 0.1, 0.9, 0.8, 0.9, 0.9, 0.8, 0.9])
-events.smooth(np.log([1 - chance, chance]).T, costs=np.full(12, events.RULE.switch))
+probability = np.array([0.1, 0.1, 0.8, 0.1, 0.2, 0.1, 0.9, 0.8, 0.9, 0.9, 0.8, 0.9])
+likelihoods = np.log([1 - probability, probability]).T
+events.smooth(likelihoods, costs=np.full(12, events.RULE.switch))
 
 # %% [markdown]
-# An event is listed only if its best frame is well over the {term}`threshold`. Its *key frame* is
-# the one that shows its class best. Blood ranks first, since a reader must not miss it.
-#
+# A sighting counts only if its best frame is well over the {term}`threshold`. A mask counts only
+# if it is large, since healthy folds often get a speck of one. Frames with blood, by either model,
+# form a *bleed*, which goes on until the blood stays away. Whatever overlaps is one event.
+
+# %% tags=["remove-input"]
+chapter.source(events.evidence)
+
+# %% [markdown]
+# These are the rule's settings. We compared its thresholds on seven validation videos, with models
+# that had not learned from them. Those videos hold one short bleed and no long stall, so
+# `blood_gap` and `stall_gap` are our judgement: they are 5 and 20 seconds at five frames a second.
+
+# %% tags=["remove-input"]
+chapter.source(events.Rule)
+
+# %% [markdown]
 # With no `recording` of yours, we fly through the {term}`phantom`, and let frames 12 to 15 bleed.
+# An event's *key frame* is the one that shows its finding best.
 
 # %% tags=["hide-input"]
-source = Path(paths.typed(recording)).expanduser()
-if recording == "":
+source = Path(recording).expanduser()
+if not recording:
     source = settings.out_dir / f"flight-{settings.seed}"
     for number in range(30):
         kind = "blood" if 12 <= number < 16 else "healthy"
@@ -84,108 +104,120 @@ if recording == "":
 out = settings.out_dir / "review" / source.resolve().name
 
 # %%
-folder.run(source, out, Review(device=settings.device), overwrite=settings.mode != "stored")
+folder.run(source, out, Review(device=settings.device), overwrite=not recording)
 pd.read_csv(out / "events.csv", usecols=["first", "last", "key", "finding"]).head(10)
 
 # %% [markdown]
-# Beside that file is [`report.html`](../book/reference/review.md), where the reader sees a gallery
-# of the most suspect frames, plays each event, and confirms or rejects it.
+# Beside that file is [`report.html`](../book/reference/review.md#read-the-report). There the reader
+# sees the most suspect frames, plays each event, and confirms or rejects it.
 #
-# ## Lesions found against false events
+# ## What do the events find?
 #
-# A lesion is a run of frames with one of Kvasir-Capsule's labels. It is found if an event holds
-# one of its frames, and an event that holds no lesion is false. A video's class is shown if a key
-# frame has that label. We chose the events' rule on the validation videos. These are test videos,
-# of which no model has seen a frame.
+# The shipped models have learned from all of Kvasir-Capsule's videos that we have, except five.
+# **This test is those five videos alone**, so it is small, and it holds only blood, angiectasia and
+# erosions. One of the five has the bleeding, and we looked at that one while designing the rule for
+# bleeds. Its figures may be flattered.
+#
+# A *lesion* is a run of frames with one label. It is found if an event holds one of its frames. An
+# event that holds no lesion is false.
 
 # %% tags=["remove-input"]
-scored = results.shipped("review/test").table
-parts = dict(list(scored.groupby("set"))) | {"all": scored}
-table = pd.DataFrame({name: evaluation.summary(rows) for name, rows in parts.items()})
-table.round(1).map("{:,g}".format).rename_axis(columns="Kvasir-Capsule")
+test = results.shipped("review/test")
+scored, figures = test.table, pd.DataFrame(test.record["figures"])
+figures.rename_axis(columns="five Kvasir-Capsule videos")
 
 # %% [markdown]
-# The recordings are runs of consecutive frames. The labelled images hold one normal frame in five,
-# so fewer false frames merge into one event. Neither has a pylorus or an ileocecal valve as a
-# whole video does, so **expect more false events than these**.
-#
-# Asking more or less of an event's best frame trades one error for the other. The trivial
-# baseline shows evenly spaced frames.
+# The trivial baseline shows the reader evenly spaced frames, as many as there are events. A lesion
+# is then met in proportion to its length.
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "The share of lesions found rises with the false events per thousand normal frames, far above the line for evenly spaced frames. A dot marks the default."}}
-curve = pd.DataFrame(evaluation.summary(scored, margin) for margin in np.arange(0, 7, 0.25))
-curve["baseline"] = [evaluation.sampling(scored, rate) for rate in curve["false per 1,000"]]
-figure = detection.lesions_found(curve, table["all"], "Kvasir-Capsule")
+# %%
+ours = figures["both models"]
+lengths = scored.query("lesion > 0").groupby(["source", "lesion"]).size()
+baseline = (lengths * ours["events"] / len(scored)).clip(upper=1).sum()
+
+# %% tags=["remove-cell"]
+chapter.glue("review_baseline", baseline, ".0f")
+chapter.glue("review_found", ours["lesions found"])
+chapter.glue("review_lesions", ours["lesions"])
+chapter.glue("review_false", 1000 * ours["false events"] / ours["normal frames"], ".0f")
 
 # %% [markdown]
-# The events find far more lesions than evenly spaced frames do, and still miss about one in seven.
-# Those that they miss are in view for only a few frames. **A list with no event does not mean that
-# there is no lesion.**
+# It would meet {glue:text}`review_baseline` of the {glue:text}`review_lesions` lesions. The events
+# hold {glue:text}`review_found`, at a price of {glue:text}`review_false` false events in a thousand
+# normal frames. These frames include no pylorus and no ileocecal valve, as a whole video does, so
+# **expect more false events than that**. And a list with no event does not mean that there is no
+# lesion.
 #
+# Here is the video that bleeds. We have only parts of it, which stand side by side.
+
+# %% tags=["hide-input"] mystnb={"image": {"alt": "Four rows over the frames of one video: its labels, the events, the detector's score and the segmenter's area of blood. The events and the area follow the frames that are labelled as blood."}}
+video = scored[scored["source"] == scored.query("label == @kvasir.BLOOD")["source"].iloc[0]]
+figure, axes = plt.subplots(4, sharex=True, figsize=(6, 3.6), height_ratios=[1, 1, 3, 3])
+bands = {
+    "labels": (video["label"] == kvasir.BLOOD, video["lesion"] > 0),
+    "events": (video["finding"] == "blood", video["event"] > 0),
+}
+for axis, (name, (blood, any_lesion)) in zip(axes, bands.items(), strict=False):
+    axis.stairs(any_lesion, fill=True, color="#2166ac", label="another lesion")
+    axis.stairs(blood, fill=True, color="#c8452f", label="blood")
+    axis.set_yticks([0.5], [name])
+axes[2].stairs(video["anomaly_score"], fill=True, color="0.4")
+axes[2].axhline(0.5, color="black", linestyle=":")
+axes[2].set(ylabel="detector's\nscore", ylim=(0, 1))
+axes[3].stairs(video["bleeding_fraction"], fill=True, color="0.4")
+axes[3].axhline(events.RULE.blood, color="black", linestyle=":")
+axes[3].set(ylabel="area of\nblood", ylim=(0, 1), xlabel="frames of a Kvasir-Capsule video")
+legend = figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+
+# %% [markdown]
 # ## Speed
 #
-# Decoding overlaps with inference, and the detector runs in ONNX Runtime, without torch. Depth is
-# estimated only for the report's pictures. The segmenter runs only where the detector sees a sign
-# of blood. What does that lose, on the same test frames?
+# Decoding overlaps with inference, and the detector runs in ONNX Runtime, without PyTorch. The
+# automaton stops early on frames that are plainly healthy, and depth is estimated only for key
+# frames. This is a stored run of
+# [the benchmark](../book/reference/review.md#measure-it-yourself), in which `ffmpeg` only decodes
+# the video.
 
 # %% tags=["remove-input"]
-segmented, masked = scored["p_blood"] >= SEGMENT_FROM, scored["bleeding_fraction"] > events.BLEEDING
-kinds = np.where(scored["label"].str.startswith("blood"), "labelled blood", "all others")
-counts = {"frames": True, "segmented": segmented, "with a mask": masked}
-counts["lost"] = masked & ~segmented
-pd.DataFrame(counts).groupby(kinds).sum()
+record = json.loads((chapter.ASSETS / "review" / "bench.json").read_bytes())
+seconds = record["cpu_seconds"]
+chapter.glue("review_peak", record["peak_mib"]["review"])
+chapter.glue("review_over_ffmpeg", seconds["review"] / seconds["ffmpeg"], ".1f")
+print(f"{record['processor']}, {record['cores']} cores")
+print(f"{record['frames']:,} frames; {record['data']}")
+pd.DataFrame({"processor seconds": seconds}).loc[["ffmpeg", "review"]].round(1)
 
 # %% [markdown]
-# `--segment-all` turns that off. The frames stream through in pieces, so memory should not grow
-# with a recording's length. These are stored runs of `python -m capsulelib.review.bench`.
-
-# %% tags=["remove-input"]
-record = json.loads(bench.STORED.read_bytes())
-runs = pd.DataFrame(record["runs"]).set_index(["command", "input", "frames"])
-runs["frames a second"] = runs.index.get_level_values("frames") / runs["seconds"]
-chapter.glue("review_over_ffmpeg", record["review_over_ffmpeg"], ".1f")
-chapter.glue("review_score_over_segment", record["score_over_segment"], ".1f")
-print(f"{record['processor']}, {record['cores']} cores; {record['data']}")
-runs.round().astype(int)
-
-# %% [markdown]
-# The times include starting Python and writing the report. In the same run, `review` took
-# {glue:text}`review_over_ffmpeg` times as long as FFmpeg needed only to decode the shorter video,
-# and `score` of one image {glue:text}`review_score_over_segment` times as long as `segment`.
-
-# %% [markdown]
-# ## Many
+# With starting Python and writing the report, `review` takes {glue:text}`review_over_ffmpeg` times
+# the processor time of decoding alone. Most of it goes to the detector and to decoding. The video
+# is decoded twice, since only at the end do we know which frames the report will show at their
+# full size. The frames stream through in pieces, and memory peaks at {glue:text}`review_peak` MiB.
 #
-# Given several recordings, `review` and `score` hand each to a Dask worker: on this machine, or on
-# a cluster. If a worker dies, another takes over its recording from the last saved piece.
+# Several recordings can share a machine or
+# [a cluster](../book/reference/commands.md#several-recordings):
 #
 # ```bash
 # .venv/bin/capsule review videos/*.mp4 --out results/
-# .venv/bin/capsule score galar/[0-9]* --out results/ --scheduler tcp://my-scheduler:8786
 # ```
-#
-# [The reference](../book/reference/commands.md#capsule-score-and-capsule-review) has the details.
 #
 # ## Exercises
 #
 # **1.** In the twelve frames above, what is the highest cost of a change at which the stray frame
 # still gets its own class?
 
+
 # %% tags=["solution", "hide-cell"]
 def stray(cost):
-    return events.smooth(np.log([1 - chance, chance]).T, np.full(12, cost))[2]
+    return events.smooth(likelihoods, np.full(12, cost))[2]
 
 
 # It gains log(0.8 / 0.2), and must pay for two changes.
 assert (stray(np.log(4) / 2 - 0.01), stray(np.log(4) / 2 + 0.01)) == (1, 0)
 
 # %% [markdown]
-# **2.** Are the lesions that the events miss short or long? Use `scored`: a frame's event is listed
-# if its `margin` is at least `events.RULE.margin`.
+# **2.** Are the lesions that the events miss short or long? In `scored`, a frame's `event` is 0 if
+# it is in none.
 
 # %% tags=["solution", "hide-cell"]
-listed = scored.assign(listed=scored["margin"] >= events.RULE.margin).query("lesion > 0")
-lesions = listed.groupby(["source", "lesion"])["listed"].agg(frames="size", found="any")
-length = lesions.groupby("found")["frames"].mean()
-# Short: a lesion that stays in view has many chances of one high score.
-assert length[False] < length[True]
+lesions = scored.query("lesion > 0").groupby(["source", "lesion"])["event"]
+lesions.agg(frames="size", found="any").groupby("found")["frames"].agg(["size", "median"])
