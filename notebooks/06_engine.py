@@ -131,7 +131,8 @@ chapter.glue("engine_same_pixels", agreement, ".1%")
 # %%
 study, scores = Study(settings, dataset, label=label), {}
 chapter.announce(study)
-for name in ("encapsulate", "multiscale"):
+smoke = (settings.mode, settings.budget) == ("train", "smoke")
+for name in ["multiscale"] if smoke else ["encapsulate", "multiscale"]:
     for kind, result in (("float", study.result(name)), ("int8", study.result(f"{name}-int8"))):
         scores[tables.TITLES[name], kind] = metrics.summarise(result.table)
 
