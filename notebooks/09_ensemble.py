@@ -277,7 +277,8 @@ print(f"({recall:.1%} + {specificity:.1%}) / 2 = {(recall + specificity) / 2:.1%
 
 # %% [markdown]
 # The table has it beside the true {term}`AUROC`. All is in percent; in brackets are 95% intervals
-# from resampling {term}`sources <source>`. The row with a *tuned threshold* is a control of ours.
+# from resampling {term}`sources <source>`. The row with a *tuned threshold* is a control of ours. A † marks
+# encoders that started from random weights, as at `budget=smoke`.
 
 # %% tags=["remove-input"]
 ours, total = tables.heading(first), sum(first.record["labels"].values())
