@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from capsulelib.data import combined
-from capsulelib.data.paths import has_files, typed
+from capsulelib.data.paths import has_files
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
@@ -33,7 +33,7 @@ class Study(Runner):
         normal: str | None = None,
     ) -> None:
         super().__init__(settings, dataset)
-        self.unlabelled = tuple(str(Path(typed(input)).resolve()) for input in unlabelled)
+        self.unlabelled = tuple(str(Path(input).resolve()) for input in unlabelled)
         self.normal = "" if normal is None else str(normal)
         if self.unlabelled and self.mode != "train":
             raise CapsuleError(f"Unlabelled frames are for training, and the mode is {self.mode}.")
@@ -43,9 +43,9 @@ class Study(Runner):
     def load(self, stored: str, only: pd.DataFrame | None) -> Any:
         s, name = self.settings, self.dataset
         if stored == "all":
-            if given := list(self.options()):
-                raise CapsuleError(f"--{given[0]} is for the ensemble alone.")
-            return combined.load(name, s.data_dir, s.out_dir, only, self.split)
+            if self.unlabelled:
+                raise CapsuleError("--unlabelled is for the ensemble alone.")
+            return combined.load(name, s.data_dir, s.out_dir, only, self.split, self.normal)
         if name == "auto":
             name = stored if has_files(s.data_dir / stored) else "phantom"
         return sets.load(name, s.data_dir, s.out_dir, only, self.normal, self.split)

@@ -46,7 +46,7 @@ def multiscale(schedule: Schedule, device: str) -> Learner:
 
 def encapsulate(schedule: Schedule, device: str) -> Learner:
     """eNCApsulateD."""
-    crop = None if schedule == SCHEDULES["encapsulate"]["paper"] else CROP
+    crop = 0 if schedule == SCHEDULES["encapsulate"]["paper"] else CROP
     return learning.as_printed(ENCAPSULATE, losses.as_printed, schedule, device, crop)
 
 
