@@ -21,7 +21,7 @@ from capsulelib.tasks.bleeding.segment import Segmenter
 
 # An unlike camera moves many healthy frames a little over the default threshold. Lesions lie far
 # over it. So a set may have many frames that alarm, but only a few that look plainly diseased.
-PLAIN_SCORE, PLAIN_BLOOD = 0.9, 0.25  # the detector's score; the share of a frame that alarms
+PLAIN_SCORE, PLAIN_BLOOD = 0.9, 0.5  # a score, and a share of the frame; half if it alarms too
 MOST_ALARMS, MOST_PLAIN = 0.45, 0.06  # shares of the set
 NAMED = 10  # frames
 
@@ -69,7 +69,8 @@ def calibrate(
 def check_healthy(scores: pd.DataFrame, force: bool = False) -> None:
     """Name the frames that look diseased, by their `anomaly` and `blood`. Raise for too many."""
     count, is_alarm = len(scores), scores["anomaly"] > 0.5
-    is_plain = (scores["anomaly"] > PLAIN_SCORE) | (is_alarm & (scores["blood"] > PLAIN_BLOOD))
+    is_bloody = scores["blood"] > np.where(is_alarm, PLAIN_BLOOD / 2, PLAIN_BLOOD)
+    is_plain = is_bloody | (scores["anomaly"] > PLAIN_SCORE)
     alarms, plain = is_alarm.sum(), is_plain.sum()
     luck = count**0.5 / 2  # a small set strays further from its camera's share
     diseased = plain > MOST_PLAIN * count + luck or alarms > MOST_ALARMS * count + luck
