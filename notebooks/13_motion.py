@@ -439,8 +439,28 @@ shown(agreement, formats | {"tracked": "{:.0%}"})
 # wall. Each method is judged on the pairs that it tracked.
 
 # %% tags=["remove-input"]
-finding("""
-Each row is one method.
+ours, orb, alone = (agreement.loc[method, "automaton"] for method in ("both", "ORB", "flow"))
+by_pair = rows.join(recordings.table["frame"]).query("depth == 'automaton'")
+by_pair = by_pair.pivot(index="frame", columns="method", values=angles)
+
+
+def on_common_pairs(name):
+    common = by_pair[name][by_pair["turn", "flow"] > 2].dropna()
+    words = "{flow:.1f}° for the flow, {both:.1f}° for both and {ORB:.1f}° for ORB ({n} pairs)"
+    return words.format(**common.median(), n=len(common))
+
+
+finding(f"""
+Both together track more pairs than either half: {ours["tracked"]:.0%}, against
+{alone["tracked"]:.0%} and {orb["tracked"]:.0%}. But **here the flow alone agrees better with itself**,
+and over a triple so does ORB. That is partly because they lose the hard pairs. On the pairs that all
+three tracked, the disagreement backwards is {on_common_pairs("back")}, and over a triple it is
+{on_common_pairs("triple")}.
+
+**On real frames we cannot show that the automaton's depth helps.** It does a little better than a
+constant depth over a triple, does worse backwards, and loses more pairs. With
+{1 - ours["tracked"]:.0%} of the pairs lost, a recording falls into many short paths: this does not
+locate a capsule in a patient.
 """)
 
 # %% [markdown]
