@@ -16,7 +16,6 @@ import pandas as pd
 from torch import nn
 
 from capsulelib.data.files import ASSETS, digest, locked, sha256
-from capsulelib.data.paths import typed
 from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import overlap, ranks, results, tuning
 from capsulelib.experiment.learner import Learner, Schedule
@@ -61,7 +60,7 @@ class Runner:
     start: str | Path | None = None
 
     def __init__(self, settings: Settings, dataset: str = "auto") -> None:
-        self.settings, self.mode, self.dataset = settings, settings.mode, typed(dataset)
+        self.settings, self.mode, self.dataset = settings, settings.mode, str(dataset)
         self._loaded: dict[str, Any] = {}
 
     def load(self, stored: str, only: pd.DataFrame | None) -> Any:

@@ -37,9 +37,8 @@ def check(
             raise CapsuleError(f"{name} is one of {', '.join(allowed)}, not {value!r}.")
     if not str(seed).isdecimal():
         raise CapsuleError(f"seed is a whole number from 0 up, not {seed!r}.")
-    data_dir = paths.typed(data_dir)
     data = paths.data_dir(data_dir)
-    out = Path(paths.typed(out_dir, new=True) or "runs").expanduser().resolve()
+    out = Path(out_dir or "runs").expanduser().resolve()
     if data_dir and not data.is_dir():
         raise CapsuleError(f"data_dir {data} is not a folder.")
     if out.is_relative_to(ASSETS):
