@@ -236,9 +236,9 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Over 0.5 is an anomaly.", 
 
 # %% tags=["hide-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for each data set. Normal is blue, and anomalies are red."}}
 chapter.glue("meta_frames", META_FRAMES, ",")
-healthy = ["normal", *sets.KVASIR_NORMAL]
-if mode != "stored":
-    healthy += list(study.data(name).table.query("not anomaly")["label"].unique())
+healthy = ["normal", "healthy", *sets.KVASIR_NORMAL]
+if mode != "stored" and dataset != "auto":
+    healthy = list(study.data(name).table.query("not anomaly")["label"].unique())
 figure, axes = plt.subplots(len(runs), figsize=(6, 2.2 * len(runs)), squeeze=False)
 for axis, result in zip(axes.flat, runs, strict=True):
     counts = pd.Series(result.record["labels"]).sort_values()
