@@ -18,10 +18,10 @@ def mean_auroc(rows: pd.DataFrame, scores: np.ndarray) -> float:
     return float(np.mean([auroc(one["anomaly"], one["score"]) for _, one in sets]))
 
 
-def threshold(rows: pd.DataFrame, scores: np.ndarray) -> float:
-    """The lowest score that no more than FALSE_ALARMS of any set's normal frames exceed."""
+def threshold(rows: pd.DataFrame, scores: np.ndarray, share: float = FALSE_ALARMS) -> float:
+    """The lowest score that no more than `share` of any set's normal frames exceed."""
     normal = rows.assign(score=scores).query("not anomaly")
-    return float(normal.groupby("set")["score"].quantile(1 - FALSE_ALARMS).max())
+    return float(normal.groupby("set")["score"].quantile(1 - share).max())
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:

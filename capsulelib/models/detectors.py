@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from capsulelib.data import view
 from capsulelib.models import findings
-from capsulelib.models.findings import OUTPUTS
+from capsulelib.models.findings import ANOMALY, BLOOD, LESIONS, OUTPUTS
 from capsulelib.models.nca.model import encode
 from capsulelib.models.precision import quick_on_cpu
 from capsulelib.models.pretrained import Dino, standardise, timm_model
@@ -54,13 +54,18 @@ class DinoHead(nn.Module):
 
 
 class MobileNet(nn.Module):
-    """MobileNetV4. Frames (n, side, side, 3) from 0 to 255 → logits, and maps of side / 16."""
+    """MobileNetV4. Frames (n, side, side, 3) from 0 to 255 → logits, and maps of side / 16.
+
+    A frame whose logit of blood is over `blood_threshold` is an anomaly, however usual it looks.
+    """
 
     WIDTH = 128
 
-    def __init__(self, side: int = 160, download: bool = False) -> None:
+    def __init__(
+        self, side: int = 160, download: bool = False, blood_threshold: float | None = None
+    ) -> None:
         super().__init__()
-        self.arguments, self.side = {"side": side}, side
+        self.arguments, self.side = {"side": side, "blood_threshold": blood_threshold}, side
         whole = timm_model(MOBILENET, download)
         self.stem = nn.Sequential(whole.conv_stem, whole.bn1, whole.blocks[0])
         self.fine, self.coarse = whole.blocks[1:3], whole.blocks[3:]
@@ -87,7 +92,12 @@ class MobileNet(nn.Module):
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         maps = self.head(self.features(frames.float()))
-        return pool(maps), maps
+        logits = pool(maps)
+        if (threshold := self.arguments["blood_threshold"]) is not None:
+            # Steeply, so that blood's logit does not reorder the frames that have none.
+            anomaly = logits[:, ANOMALY].maximum(4 * (logits[:, BLOOD] - threshold))
+            logits = torch.cat([anomaly[:, None], logits[:, LESIONS]], 1)
+        return logits, maps
 
     @torch.no_grad()
     def predict(self, frames: np.ndarray, device: str = "cpu") -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -36,6 +37,7 @@ class Settings:
     blood: float = 2.0  # a bleeding frame is drawn so many times as often as its class's size says
     map_weight: float = 5.0
     feature_weight: float = 2.0
+    false_alarms: tuple[float, float] = (0.04, 0.03)  # of the logits of anomaly and of blood
 
 
 SETTINGS = Settings()
@@ -106,43 +108,56 @@ def learner(model: MobileNet, schedule: Schedule, device: str) -> Learner:
 
 
 def fit(run: Run, path: Path) -> None:
-    """Learn from the training sources, but not LEFT_OUT. Unseen frames set the threshold."""
-    s, schedule, left_out = run.settings, SCHEDULES[run.settings.budget], combined.LEFT_OUT
-    held = run.data.frames.query(
-        "part == 'validation' or (part == 'training' and set == @left_out)"
-    )
-    draw, pixels = batches(run, run.data, without=left_out), combined.pixels(held, SIDE)
+    """Learn from the training sources, but not LEFT_OUT. Unseen frames set the thresholds."""
+    s, schedule = run.settings, SCHEDULES[run.settings.budget]
+    draw, (held, pixels) = batches(run, run.data, combined.LEFT_OUT), _held_out(run.data)
 
-    def scores(parts: Any) -> np.ndarray:
-        return parts["model"].predict(pixels, s.device)[0][:, ANOMALY]
+    def validate(parts: Any) -> float:
+        return alarms.mean_auroc(held, parts["model"].predict(pixels, s.device)[0][:, ANOMALY])
 
     torch.manual_seed(s.seed)
     model = MobileNet(SIDE, download=s.budget != "smoke" and not run.study.start)
     student = run.tuned(learner(model, schedule, s.device), FILE, model)
-    curve = student.fit(draw, lambda m: alarms.mean_auroc(held, scores(m)), schedule, path, s.seed)
-    threshold = alarms.threshold(held, scores(student.model))
-    _save(run, model, threshold, path, asdict(schedule) | {"validation": curve})
+    curve = student.fit(draw, validate, schedule, path, s.seed)
+    _save(run, model, thresholds(model, held, pixels), path, {"validation": curve})
 
 
 def refit(run: Run, path: Path) -> None:
-    """Go on from the first fit, on every source. None is left to choose a threshold: it stays."""
+    """Go on from the first fit, on every source. None is left to choose thresholds: they stay."""
     s, schedule = run.settings, SCHEDULES[run.settings.budget]
     model, first = networks.load(run.of("mobilenet").weights(FILE), MobileNet)
-    model.head.bias.data[ANOMALY] += first["logit_threshold"]
+    model.head.bias.data[ANOMALY] += first["logit_thresholds"][0]
     draw = batches(run, run.data.for_refit())
     torch.manual_seed(s.seed)
     learner(model, schedule, s.device).fit(draw, lambda _: 0.0, schedule, path, s.seed + 1)
-    _save(run, model, first["logit_threshold"], path, asdict(schedule))
+    _save(run, model, first["logit_thresholds"], path, {})
 
 
-def _save(run: Run, model: Any, threshold: float, path: Path, facts: dict[str, Any]) -> None:
-    """Move the threshold to a logit of 0. Beside the weights goes the graph that commands run."""
-    model.head.bias.data[ANOMALY] -= threshold
+def thresholds(model: MobileNet, held: pd.DataFrame, pixels: np.ndarray) -> list[float]:
+    """For the logits of anomaly and of blood. Either one raises an alarm."""
+    logits = model.predict(pixels)[0]
+    outputs = zip((ANOMALY, BLOOD), SETTINGS.false_alarms, strict=True)
+    return [alarms.threshold(held, logits[:, output], share) for output, share in outputs]
+
+
+def _held_out(data: combined.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    rows, parts = data.frames, data.frames["part"]
+    rows = rows[
+        (parts == "validation") | (parts == "training") & (rows["set"] == combined.LEFT_OUT)
+    ]
+    return rows, combined.pixels(rows, SIDE)
+
+
+def _save(run: Run, model: Any, limits: list[float], path: Path, facts: dict[str, Any]) -> None:
+    """Move the alarm to a logit of 0. Beside the weights goes the graph that commands run."""
+    model.head.bias.data[ANOMALY] -= limits[0]
+    model.arguments["blood_threshold"] = limits[1]
     for weight in (p for p in model.parameters() if p.ndim > 1):
         weight.data = weight.data.half().float()  # as the file stores it, so that both agree
     graph = to_onnx(model, SIDE, ("logits", "maps"))
     ranks.first_only(lambda: write_whole(path.with_suffix(".onnx"), graph))
-    run.save(model, path, facts | {"logit_threshold": threshold}, True)
+    facts |= asdict(SCHEDULES[run.settings.budget]) | {"logit_thresholds": limits}
+    run.save(model, path, facts, True)
 
 
 def _score(run: Run) -> Result:
