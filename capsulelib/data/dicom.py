@@ -1,9 +1,9 @@
 """DICOM files, read with pydicom: still frames, multi-frame files, and wrapped videos."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Generator
+from contextlib import suppress
 from functools import partial
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +13,6 @@ from capsulelib.data.pixels import Page, as_rgb, check_jpeg, check_size
 from capsulelib.errors import CapsuleError
 
 MAGIC = b"DICM"  # after 128 bytes
-ELEMENT_HEADER = 12  # bytes, before encapsulated pixel data
 
 
 def is_dicom(path: Path) -> bool:
@@ -26,104 +25,85 @@ def is_dicom(path: Path) -> bool:
 
 def position(path: Path) -> tuple[str, int]:
     """The file's series, and its number in that."""
-    try:
-        with open(path, "rb") as file:
-            header = _header(file)
+    with suppress(Exception), open(path, "rb") as file:  # it gets its error when it is read
+        header = _header(file)
         return str(header.get("SeriesInstanceUID", "")), int(header.get("InstanceNumber") or 0)
-    except Exception:  # it gets its error when it is read
-        return "", 0
+    return "", 0
 
 
 def is_video(path: Path) -> bool:
     """Whether the file wraps an MPEG-2, H.264 or HEVC stream."""
-    if not is_dicom(path):
-        return False
-    from pydicom.filereader import read_file_meta_info
-    from pydicom.uid import MPEGTransferSyntaxes
+    if is_dicom(path):
+        from pydicom.filereader import read_file_meta_info
+        from pydicom.uid import MPEGTransferSyntaxes
 
-    try:
-        return read_file_meta_info(path).TransferSyntaxUID in MPEGTransferSyntaxes
-    except Exception:  # it gets its error when it is read
-        return False
+        with suppress(Exception):  # it gets its error when it is read
+            return read_file_meta_info(path).TransferSyntaxUID in MPEGTransferSyntaxes
+    return False
 
 
 def unwrap(path: Path, target: Path) -> None:
     """Copy the video stream in `path` to `target`."""
-    from pydicom.encaps import generate_fragments, parse_basic_offsets
+    from pydicom import encaps
 
     with open(path, "rb") as file, open(target, "wb") as copy:
         try:
             _header(file)
-            file.seek(ELEMENT_HEADER, os.SEEK_CUR)
-            parse_basic_offsets(file)
-            copy.writelines(generate_fragments(file))
+            encaps.parse_basic_offsets(file)
+            copy.writelines(encaps.generate_fragments(file))
         except Exception as error:
             raise CapsuleError(f"Cannot take the video out of {path}: {error}.") from error
 
 
-def pages(path: Path) -> Iterator[Page]:
-    """The frames, with their times where the file gives them."""
+def pages(path: Path) -> Generator[Page, None, None]:
+    """The frames, one in memory at a time, with their times where the file gives them."""
+    from pydicom import dcmread, encaps, pixels, uid
+
+    def decode(frame: int | bytes) -> np.ndarray:
+        if isinstance(frame, int):
+            array = pixels.pixel_array(source, index=frame)
+        else:
+            if syntax == uid.JPEGBaseline8Bit:
+                check_jpeg(frame)
+            options = pixels.as_pixel_options(header, number_of_frames=1, extended_offsets=None)
+            array, _ = pixels.get_decoder(syntax).as_array(encaps.encapsulate([frame]), **options)
+        colours, white = header.PhotometricInterpretation, 2**header.BitsStored - 1
+        if colours == "PALETTE COLOR":
+            return as_rgb(pixels.apply_color_lut(array, header))
+        return as_rgb(white - array if colours == "MONOCHROME1" else array, white)
+
     with open(path, "rb") as file:
         header = _header(file)
         if "Rows" not in header:
             raise CapsuleError(f"{path} is a DICOM file with no pictures.")
-        total = int(header.get("NumberOfFrames") or 1)
+        total, syntax = int(header.get("NumberOfFrames") or 1), header.file_meta.TransferSyntaxUID
         if total > path.stat().st_size:
             raise CapsuleError(f"{path} is damaged: it cannot hold {total} frames.")
-        shape, times, count = (header.Rows, header.Columns), _seconds(header, total), 0
         check_size(header.Columns, header.Rows, path)
-        for decode in _decoders(path, file, header, total):
+        source = dcmread(path) if syntax.is_deflated else path
+        packed = encaps.generate_frames(file, number_of_frames=total)
+        shape, times, count = (header.Rows, header.Columns), iter(_seconds(header, total)), 0
+        for frame in packed if syntax.is_encapsulated else range(total):
             count += 1
-            yield Page(partial(_rgb, decode, header), lambda: shape, total, next(times))
+            yield Page(partial(decode, frame), total, next(times, None), shape=lambda: shape)
         if count < total:
             raise CapsuleError(f"{path} is cut off after {count} of its {total} frames.")
 
 
 def _header(file: BinaryIO) -> Any:
-    """It leaves `file` at the pixel data."""
+    """It leaves `file` at the first item of encapsulated pixel data, past that element's tag."""
     import pydicom
 
-    return pydicom.dcmread(file, stop_before_pixels=True)
+    header = pydicom.dcmread(file, stop_before_pixels=True)
+    file.seek(12, os.SEEK_CUR)
+    return header
 
 
-def _decoders(
-    path: Path, file: BinaryIO, header: Any, total: int
-) -> Iterator[Callable[[], np.ndarray]]:
-    """A function for each frame. Only that frame is held in memory, and it comes as RGB or grey."""
-    from pydicom import dcmread, encaps, pixels, uid
-
-    syntax = header.file_meta.TransferSyntaxUID
-    if not syntax.is_encapsulated:
-        source = dcmread(path) if syntax.is_deflated else path
-        yield from (partial(pixels.pixel_array, source, index=i) for i in range(total))
-        return
-    options = pixels.as_pixel_options(header, number_of_frames=1, extended_offsets=None)
-
-    def decode(frame: bytes) -> np.ndarray:
-        if syntax == uid.JPEGBaseline8Bit:
-            check_jpeg(frame)
-        return pixels.get_decoder(syntax).as_array(encaps.encapsulate([frame]), **options)[0]
-
-    file.seek(ELEMENT_HEADER, os.SEEK_CUR)
-    for frame in encaps.generate_frames(file, number_of_frames=total):
-        yield partial(decode, frame)
-
-
-def _rgb(decode: Callable[[], np.ndarray], header: Any) -> np.ndarray:
-    from pydicom.pixels import apply_color_lut
-
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return as_rgb(apply_color_lut(decode(), header))
-    white, inverted = 2**header.BitsStored - 1, header.PhotometricInterpretation == "MONOCHROME1"
-    return as_rgb(white - decode() if inverted else decode(), white)
-
-
-def _seconds(header: Any, total: int) -> Iterator[float | None]:
+def _seconds(header: Any, total: int) -> list[float]:
     steps = np.atleast_1d(header.get("FrameTimeVector") or [])
     rate = header.get("CineRate") or header.get("RecommendedDisplayFrameRate")
-    times = np.empty(0)
     if total > 1 and len(steps) == total:
-        times = (np.cumsum(steps, dtype=float) - float(steps[0])) / 1000
-    elif total > 1 and (period := header.get("FrameTime") or (rate and 1000 / rate)):
-        times = np.arange(total) * float(period) / 1000
-    return chain(times.tolist(), repeat(None))
+        return ((np.cumsum(steps, dtype=float) - float(steps[0])) / 1000).tolist()
+    if total > 1 and (period := header.get("FrameTime") or (rate and 1000 / rate)):
+        return [number * float(period) / 1000 for number in range(total)]
+    return []

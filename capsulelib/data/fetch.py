@@ -22,10 +22,6 @@ class File(NamedTuple):
     checksum: str | None  # None where we know of none; an archive still checks its own CRCs
 
 
-class Zenodo(NamedTuple):
-    url: str  # of a record, which lists its files with their checksums
-
-
 # Zenodo turns away the default User-Agent of `requests`, and asks for the tool's own name.
 HEADERS = {"User-Agent": "capsulelib (capsule data fetch)"}
 OSF = "https://files.osf.io/v1/resources/dv2ag/providers/googledrive"
@@ -33,7 +29,8 @@ SPLITS = (
     "https://raw.githubusercontent.com/simula/kvasir-capsule/"
     "1f70ad6eeeae03b53a5f88fe320584f6a99bd5ef/official_splits"
 )
-PUBLISHED: dict[str, list[File] | Zenodo] = {
+# A set's files, or the address of a Zenodo record, which lists them with their checksums.
+PUBLISHED: dict[str, list[File] | str] = {
     "kvasir-capsule": [
         File(
             "metadata.csv",
@@ -52,7 +49,7 @@ PUBLISHED: dict[str, list[File] | Zenodo] = {
         ),
         File("labelled_images.zip", f"{OSF}/labelled_images/?zip=", None),  # zipped on request
     ],
-    "wcebleedgen": Zenodo("https://zenodo.org/api/records/10156571"),
+    "wcebleedgen": "https://zenodo.org/api/records/10156571",
     # figshare.com itself answers a program with an empty page.
     "see-ai": [File("challenge.zip", "https://ndownloader.figshare.com/files/48018562", None)],
 }
@@ -79,15 +76,13 @@ def fetch(name: str, data_dir: str | Path | None = None) -> Path:
     try:
         downloads.mkdir(parents=True, exist_ok=True)
         files = PUBLISHED[name]
-        if isinstance(files, Zenodo):
+        if isinstance(files, str):
             files = _list_record(files, downloads)
-        fetched = [_download(file, downloads) for file in files]
-        with tempfile.TemporaryDirectory(dir=downloads) as scratch:
-            staged = Path(scratch, name)
-            for file, path in zip(files, fetched, strict=True):
-                _install(path, staged / file.name)
+        with tempfile.TemporaryDirectory(dir=downloads) as staged:
+            for file in files:
+                _install(_download(file, downloads), Path(staged, file.name))
             target.mkdir(exist_ok=True)
-            for entry in list(staged.iterdir()):
+            for entry in list(Path(staged).iterdir()):
                 shutil.move(entry, target / entry.name)
     except OSError as error:
         raise CapsuleError(f"Cannot write {name} into {target.parent}: {error}") from error
@@ -95,13 +90,13 @@ def fetch(name: str, data_dir: str | Path | None = None) -> Path:
     return target
 
 
-def _list_record(record: Zenodo, downloads: Path) -> list[File]:
-    path = _download(File("record.json", record.url, None), downloads)
+def _list_record(record: str, downloads: Path) -> list[File]:
+    path = _download(File("record.json", record, None), downloads)
     try:
         listed = json.loads(path.read_bytes())["files"]
         return [File(Path(e["key"]).name, e["links"]["self"], e["checksum"]) for e in listed]
     except (ValueError, KeyError, TypeError) as error:
-        raise CapsuleError(f"{record.url} lists no files. Download them by hand.") from error
+        raise CapsuleError(f"{record} lists no files. Download them by hand.") from error
     finally:
         path.unlink()
 

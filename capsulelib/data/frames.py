@@ -10,21 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsulelib.data import dicom, images, video
+from capsulelib.data import dicom, images, paths, video
 from capsulelib.data.files import digest
-from capsulelib.data.paths import (
-    IMAGE_SUFFIXES,
-    VIDEO_SUFFIXES,
-    below,
-    find_files,
-    is_image,
-    name_of,
-)
-from capsulelib.data.video import Slot
+from capsulelib.data.paths import find_files, name_of
+from capsulelib.data.pixels import Page, unread
 from capsulelib.errors import CapsuleError, note, some
 
 BATCH_FRAMES, BATCH_BYTES = 64, 2**26  # held in memory at a time, whichever comes first
 ONE_PAGE = (".jpg", ".jpeg", ".bmp")  # these need not be opened to be counted
+VIDEO_SUFFIXES = set(
+    ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .vob .webm .wmv".split()
+)
 
 
 class Frame(NamedTuple):
@@ -51,13 +47,12 @@ class Recording:
         if path.is_dir():
             return Recording(path, _listed(path, quiet))
         if not path.is_file():
-            hint = " To papermill, pass a name such as 003 with -r." * path.name.isdecimal()
-            raise CapsuleError(f"There is no file or folder {path}.{hint}")
+            raise CapsuleError(f"There is no file or folder {path}.")
         return Recording(path, {name_of(path.name): path})
 
     @property
     def is_video(self) -> bool:
-        return self.path.is_file() and not _has_pages(self.path)
+        return self.path.is_file() and not _is_image(self.path)
 
     def frames(
         self, wanted: Callable[[int], bool] = lambda _: True, side: int | None = None
@@ -69,9 +64,9 @@ class Recording:
         """
         number, in_folder = 0, self.path.is_dir()
         for file, path in self.files.items():
-            for name, slot in _slots(file, path, f"{file}/" if in_folder else "", side):
+            for name, page in _pages(file, path, f"{file}/" if in_folder else "", side):
                 if wanted(number):
-                    yield _frame(name, slot, path, file)
+                    yield _frame(name, page, path, file)
                 number += 1
 
     def count(self) -> int | None:
@@ -124,31 +119,31 @@ def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
 
 def _listed(root: Path, quiet: bool) -> dict[str, Path]:
     """The files of a folder that are read. Videos beside single images are left out."""
-    files = find_files(root)
-    read = list(filter(_has_pages, files))
-    if all(_count(path) != 1 for path in read):
-        read = [path for path in files if _has_pages(path) or _is_video(path)]
+    files = {name_of(paths.below(root, path)): path for path in find_files(root)}
+    read = [name for name in files if _is_image(files[name])]
+    if all(_count(files[name]) != 1 for name in read):
+        read = [name for name, path in files.items() if _is_image(path) or _is_video(path)]
     if not read:
-        kinds = ", ".join(sorted(IMAGE_SUFFIXES))
+        kinds = ", ".join(sorted(paths.IMAGE_SUFFIXES))
         raise CapsuleError(f"There are no images ({kinds}) or videos in {root}.")
-    if all(map(dicom.is_dicom, read)):  # their names tell no order
-        folders = {folder: i for i, folder in enumerate(path.parent for path in read)}
-        read.sort(key=lambda path: (folders[path.parent], dicom.position(path)))
-    skipped = {name_of(below(root, p)): _is_video(p) for p in sorted(set(files) - set(read))}
-    if not quiet and (videos := [name for name in skipped if skipped[name]]):
+    if all(dicom.is_dicom(files[name]) for name in read):  # their names tell no order
+        folders = {files[name].parent: i for i, name in enumerate(read)}
+        read.sort(key=lambda name: (folders[files[name].parent], dicom.position(files[name])))
+    skipped = [] if quiet else sorted(files.keys() - read)
+    if videos := [name for name in skipped if _is_video(files[name])]:
         note(f"Skipped the videos beside the images in {root}: {some(videos)}. Name each.")
-    if not quiet and (others := [name for name in skipped if not skipped[name]]):
+    if others := sorted(set(skipped) - set(videos)):
         note(f"Skipped what is no image or video in {root}: {some(others)}.")
-    return {name_of(below(root, path)): path for path in read}
+    return {name: files[name] for name in read}
 
 
 def _is_video(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and dicom.is_video(path))
+    return suffix in VIDEO_SUFFIXES or (suffix not in paths.IMAGE_SUFFIXES and dicom.is_video(path))
 
 
-def _has_pages(path: Path) -> bool:
-    return is_image(path) and not _is_video(path)
+def _is_image(path: Path) -> bool:
+    return paths.is_image(path) and not _is_video(path)
 
 
 def _count(path: Path) -> int | None:
@@ -164,29 +159,24 @@ def _count(path: Path) -> int | None:
         return 1
 
 
-def _slots(name: str, path: Path, prefix: str, side: int | None) -> Iterator[tuple[str, Slot]]:
+def _pages(file: str, path: Path, prefix: str, side: int | None) -> Iterator[tuple[str, Page]]:
+    """The file's pages by their names. If it fails, one more page says why."""
     if path.suffix.lower() in ONE_PAGE:
-        yield name, Slot(partial(images.read_image, path), None)
+        yield file, Page(partial(images.read_image, path))
         return
     number = 0
     try:
-        if _has_pages(path):
-            for number, page in enumerate(images.pages(path), 1):
-                slot = Slot(page.decode, page.seconds)
-                yield f"{prefix}{number - 1:06d}.png" if max(page.total, number) > 1 else name, slot
-        else:
-            for number, slot in enumerate(video.slots(path, side), 1):
-                yield f"{prefix}{number - 1:06d}.png", slot
+        with images.explained(path):
+            for page in images.pages(path) if _is_image(path) else video.pages(path, side):
+                yield f"{prefix}{number:06d}.png" if number or page.total != 1 else file, page
+                number += 1
     except CapsuleError as error:
-        yield f"{prefix}{number:06d}.png" if number else name, Slot(str(error), None)
+        yield f"{prefix}{number:06d}.png" if number else file, Page(unread(str(error)))
 
 
-def _frame(name: str, slot: Slot, path: Path, file: str) -> Frame:
-    """An error calls the file by its name `file`, since the whole path often names the patient."""
+def _frame(name: str, page: Page, path: Path, file: str) -> Frame:
     try:
-        if not isinstance(slot.content, str):
-            return Frame(name, slot.content(), None, slot.seconds, slot.scale)
-        error = slot.content
-    except CapsuleError as raised:
-        error = str(raised)
-    return Frame(name, None, error.replace(str(path), file), slot.seconds)
+        with images.explained(path):
+            return Frame(name, page.decode(), None, page.seconds, page.scale)
+    except CapsuleError as error:  # the whole path often names the patient
+        return Frame(name, None, str(error).replace(str(path), file), page.seconds)

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,6 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 from capsulelib.data import dicom, pixels, tiff
 from capsulelib.data.pixels import LIMIT, ORIENTATION, SIDEWAYS, Page, as_rgb, check_size
 from capsulelib.errors import CapsuleError, note
-
-__all__ = ["as_rgb", "image_shape", "pages", "png", "read_image"]
 
 ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")  # the further pictures of a JPEG are previews
 
@@ -41,31 +39,25 @@ def png(pixels: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def pages(path: str | Path) -> Generator[Page, None, None]:
+def pages(path: Path) -> Generator[Page, None, None]:
     """The pages in order. The file's content tells its format, not its name."""
-
-    def explained(decode: Callable[[], np.ndarray]) -> np.ndarray:
-        with _explained(path):
-            return decode()
-
-    with _explained(path):
-        with open(path, "rb") as file:
-            head = file.read(132)
-        reader = tiff.pages if head[:4] in tiff.MAGIC else _pillow
-        # The first 128 bytes of a DICOM file are free, and may be a TIFF's header.
-        for page in (dicom.pages if head[128:] == dicom.MAGIC else reader)(Path(path)):
-            yield page._replace(decode=partial(explained, page.decode))
+    with open(path, "rb") as file:
+        head = file.read(132)
+    if head[128:] == dicom.MAGIC:  # its first 128 bytes are free, and may be a TIFF's header
+        return dicom.pages(path)
+    return tiff.pages(path) if head[:4] in tiff.MAGIC else _pillow(path)
 
 
 @contextmanager
 def first_page(path: str | Path) -> Iterator[Page]:
     """The first page, with its file open."""
-    with closing(pages(path)) as found, _explained(path):
+    with explained(path), closing(pages(Path(path))) as found:
         yield next(found)
 
 
 @contextmanager
-def _explained(path: str | Path) -> Iterator[None]:
+def explained(path: str | Path) -> Iterator[None]:
+    """Whatever a decoder raises becomes a message that names the file."""
     try:
         yield
     except Image.DecompressionBombError as error:
@@ -81,14 +73,14 @@ def _explained(path: str | Path) -> Iterator[None]:
         raise CapsuleError(f"Cannot read {path}: {reason or 'it is damaged'}.") from error
 
 
-def _pillow(path: Path) -> Iterator[Page]:
+def _pillow(path: Path) -> Generator[Page, None, None]:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         image = Image.open(path)
     with image:
         check_size(*image.size, name=path)
         total = getattr(image, "n_frames", 1) if image.format in ANIMATED else 1
         if total == 1:
-            yield Page(partial(_still, image, path), partial(_shape, image))
+            yield Page(partial(_still, image, path), shape=partial(_shape, image))
             return
         seconds = 0.0
         for number in range(total):
@@ -96,7 +88,7 @@ def _pillow(path: Path) -> Iterator[Page]:
             image.load()  # WebP tells a page's duration only now
             duration = image.info.get("duration", 0) / 1000
             time = seconds if seconds or duration else None
-            yield Page(partial(as_rgb, image), partial(_shape, image), total, time)
+            yield Page(partial(as_rgb, image), total, time, shape=partial(_shape, image))
             seconds += duration
 
 
@@ -113,8 +105,7 @@ def _still(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
         import cv2  # Pillow keeps only the high 8 bits of colour, and a sensor fills the low 12
 
         deep = pixels.from_opencv(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
-        orientation = image.getexif().get(ORIENTATION, 1)
-        return as_rgb(pixels.upright(deep, orientation))
+        return as_rgb(pixels.upright(deep, image.getexif().get(ORIENTATION, 1)))
     if layout in ("L;2", "L;4") and "transparency" in image.info:
         image.load()  # Pillow stretches these greys to 8 bits, but not the transparent one
         top = 2 ** int(layout[-1]) - 1

@@ -12,9 +12,6 @@ from capsulelib.errors import CapsuleError, note
 IMAGE_SUFFIXES = set(
     ".avif .bmp .gif .jfif .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
 )
-VIDEO_SUFFIXES = set(
-    ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .vob .webm .wmv".split()
-)
 
 
 def data_dir(given: str | Path | None = None) -> Path:
@@ -50,10 +47,10 @@ def _number(name: str) -> float | None:
     return None
 
 
-def natural_key(path: str | Path) -> list[str | int]:
-    """A sort key that puts frame 2 before frame 10."""
-    pieces = re.split(r"(\d+)", Path(path).as_posix().casefold())
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+def stem(name: str) -> str:
+    """A name without its extension. A DICOM file may have none, and dots in its name."""
+    before, extension = os.path.splitext(name)
+    return name if extension[1:].isdecimal() else before
 
 
 def name_of(path: str | Path) -> str:
@@ -90,6 +87,10 @@ def find_files(root: Path) -> list[Path]:
     def wanted(name: str) -> bool:
         return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
+    def natural(path: Path) -> tuple[list[str | int], Path]:  # frame 2 before frame 10
+        pieces = re.split(r"(\d+)", path.as_posix().casefold())
+        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path
+
     if not Path(root).is_dir():
         return []
     found = []
@@ -98,7 +99,7 @@ def find_files(root: Path) -> list[Path]:
         # Linked folders are followed, except those that lead back up.
         folders[:] = [f for f in folders if wanted(f) and Path(folder, f).resolve() not in above]
         found += [Path(folder, name) for name in files if wanted(name)]
-    return sorted(found, key=lambda path: (natural_key(path), path))
+    return sorted(found, key=natural)
 
 
 def has_files(folder: Path) -> bool:

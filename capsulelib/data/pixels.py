@@ -21,9 +21,19 @@ class Page(NamedTuple):
     """One picture of a file. It can be decoded until the next page is asked for."""
 
     decode: Callable[[], np.ndarray]  # as upright uint8 RGB
-    shape: Callable[[], tuple[int, int]]  # upright; mostly from the header
-    total: int = 1  # of pages in the file
+    total: int = 1  # of pages in the file; 0 for a video
     seconds: float | None = None
+    scale: float = 1  # pixels of the source for each that is decoded
+    shape: Callable[[], tuple[int, int]] = lambda: (0, 0)  # of an image, upright
+
+
+def unread(reason: str) -> Callable[[], np.ndarray]:
+    """The `decode` of a page that is lost."""
+
+    def decode() -> np.ndarray:
+        raise CapsuleError(reason)
+
+    return decode
 
 
 def check_size(width: int, height: int, name: object = "The frame") -> None:
@@ -52,10 +62,10 @@ def check_jpeg(content: bytes) -> None:
 
 
 def from_opencv(pixels: np.ndarray | None) -> np.ndarray:
-    """Grey, BGR or BGRA as grey, RGB or RGBA."""
+    """Grey, BGR or BGRA as grey, RGB or RGBA, (H, W, channels)."""
     if pixels is None:
         raise ValueError("it is damaged or cut off")
-    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return pixels[..., None] if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
 
 
 def from_pillow(image: Image.Image) -> np.ndarray:

@@ -1,15 +1,13 @@
-"""Where each decoded frame stands in a video's source, and which frames are lost between them."""
+"""Decode a video, and give each frame the time that it has in the source, even after damage."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_right, insort
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from math import inf
+from typing import Any
 
 import av
-import numpy as np
-from av.video.frame import PictureType
 
-MP4, PROGRAM_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "mpeg"  # FFmpeg's names of containers
-DECODING_ORDER = ("avi", "asf", "h264", "hevc")  # they keep no time of display
+DECODING_ORDER = ("avi", "asf", "h264", "hevc")  # these containers keep no time of display
 # The most bytes between two packets of an intact file. Where there are more, some were skipped.
 SLACK = {"asf": 3200, "flv": 64, "matroska,webm": 64, "mpeg": 4096, "mpegts": 1024}
 REORDERED = 16  # frames: the most that a decoder holds back
@@ -17,133 +15,93 @@ LONGEST_HOLE = 100_000  # frames; a longer one is a damaged time stamp
 EMPTY = 16  # bytes: a packet no larger than this may only say "as before"
 
 
-class Placed(NamedTuple):
-    picture: av.VideoFrame
-    seconds: float
-    lost: list[float]  # the times of the frames that are lost just before it
-    doubtful: bool  # its pixels or its place may be wrong
-
-
 class Timeline:
-    """Decodes, and matches the frames that come out to the packets that went in."""
+    """A gap between two frames is a pause. Near a sign of damage, it is frames that were lost."""
 
     def __init__(self, container: Any, stream: Any) -> None:
         self.container, self.stream, self.name = container, stream, container.format.name
         self.tick, self.period = float(stream.time_base), 1 / float(stream.guessed_rate or 25)
         self.start = None if self.name in DECODING_ORDER else stream.start_time
-        self.waiting: list[float] = []  # sorted times of packets that have given no frame yet
-        self.undecoded: dict[int, float] = {}  # the same, by number, where times tell no order
-        self.empty: set[float] = set()
-        self.failed: set[float] = set()
-        self.newest = -1  # the highest number of a packet that has given a frame
+        self.waiting: list[tuple[float, int]] = []  # times and sizes of packets with no frame yet
         self.last = -self.period  # the time of the latest frame
         self.end = 0.0  # of any stream, in the container's own time
-        self.suspect: float = -np.inf  # up to this time, a gap is a loss and no pause
-        self.unplaced: str | None = None  # damage that no lost frame has shown yet
+        self.suspect = -inf  # up to this time, a gap is a loss
+        self.damaged = False  # and no key frame from after the damage has come out yet
 
-    def frames(self) -> Iterator[Placed]:
-        """Whatever can be decoded, in the order of display."""
-        for number, packet in enumerate(self._packets()):
-            time = self._expect(packet, number) if packet.size and not packet.is_discard else None
+    def __iter__(self) -> Iterator[tuple[float, av.VideoFrame | None]]:
+        """Each frame's time, and its picture unless that is lost."""
+        keys = []  # the stamps of the key frames that went in after the damage
+        for packet in self._packets():
             try:
-                yield from filter(None, map(self._place, packet.decode()))
-            except av.FFmpegError as error:
-                self.unplaced = str(error.strerror)
+                pictures, failed = packet.decode(), packet.is_corrupt
+            except av.FFmpegError:
+                pictures, failed = [], True
+            if failed:
+                self.damaged, keys = True, []
+            elif self.damaged and packet.is_keyframe:
+                keys.append(packet.pts)
+            if failed or any(picture.is_corrupt for picture in pictures):
                 self._suspect()
-                if time is not None:
-                    self.failed.add(time)
+            held = self.stream.codec_context.reorder_depth if packet.size else 0
+            for i, picture in enumerate(pictures, 1):
+                time = self._time(picture, held + len(pictures) - i)
+                if self.last <= self.suspect:
+                    if time < self.last + self.tick / 2:  # so late that it was counted as lost
+                        continue
+                    yield from self._lost_before(time)
+                self.last, self.damaged = time, self.damaged and picture.pts not in keys
+                yield time, None if self.damaged else picture
+        if self.waiting and self.last <= self.suspect:
+            yield from self._lost_before(self.waiting[-1][0] + self.period)
 
-    def _place(self, frame: av.VideoFrame) -> Placed | None:
-        """None for a frame that comes so late that it has been counted as lost."""
-        if doubtful := frame.is_corrupt:
-            self._suspect()
-        if self.name in DECODING_ORDER:
-            if self.undecoded.pop(frame.pts or 0, None) is None and self.last <= self.suspect:
-                return None
-            self.newest = max(self.newest, frame.pts or 0)
-            # Only a B-frame is shown ahead of a packet that came before it.
-            overdue = [n for n in self.undecoded if n < self.newest]
-            overdue = [] if frame.pict_type == PictureType.B else overdue
-            before = len([self.undecoded.pop(n) for n in overdue])
-            doubtful |= any(t in self.failed for n, t in self.undecoded.items() if n < self.newest)
-            time = (self.waiting[before:] or [self.last + self.period])[0]
+    def _time(self, picture: av.VideoFrame, held: int) -> float:
+        """The time of a picture that leaves `held` others in the decoder."""
+        if self.name in DECODING_ORDER and self.stream.codec_context.reorder_depth and self.waiting:
+            time = self.waiting[-1 - held :][0][0]
+        elif picture.pts is None or (self.name == "mpeg" and self.last > self.suspect):
+            time = self.last + self.period  # MPEG's rate is fixed, and its stamps may be frames off
         else:
-            # A program stream has a fixed rate, and its time stamps may be a few frames off.
-            counted = self.name == PROGRAM_STREAM and self.last > self.suspect
-            stamp = None if counted else frame.pts
-            time = self.last + self.period if stamp is None else self._seconds(stamp)
-            if time < self.last + self.tick / 2 and self.last <= self.suspect:
-                return None
-            before = bisect_left(self.waiting, time)
-        lost = self._lost(self.waiting[:before], time)
-        del self.waiting[: before + (self.waiting[before : before + 1] == [time])]
-        self.empty.discard(time)
-        missing = round((time - self.last) / self.period) - 1
-        if self.last <= self.suspect and len(lost) < missing < LONGEST_HOLE:
-            lost = [self.last + self.period * (i + 1) for i in range(missing)]
-        if lost or frame.is_corrupt:
-            self.unplaced = None
-        self.last = time
-        return Placed(frame, time, lost, doubtful)
+            time = self._seconds(picture.pts)
+        passed, margin = bisect_right(self.waiting, (time, inf)), 0.75 * self.period
+        # A packet may vanish with no error. Second fields and hidden frames stand beside a frame.
+        for at, size in self.waiting[:passed]:
+            if 0 < self.last + margin < at < time - margin and size > EMPTY:
+                self._suspect()
+        del self.waiting[:passed]
+        return time
 
-    def rest(self) -> list[float]:
-        """The times of the frames that were lost at the end."""
-        return self._lost(self.waiting, np.inf)
-
-    def _lost(self, times: list[float], until: float) -> list[float]:
-        """Some packets hold no frame: second fields, hidden reference frames, and empty ones."""
-        margin = 0.75 * self.period
-        first = self.last < -margin and not self.unplaced  # they refer to what was trimmed away
-        return [
-            time
-            for time in times
-            if time in self.failed
-            or (self.last + margin < time < until - margin and time not in self.empty and not first)
-        ]
+    def _lost_before(self, time: float) -> list[tuple[float, None]]:
+        steps = round((time - self.last) / self.period)
+        missing = range(1, steps) if steps < LONGEST_HOLE else ()
+        return [(self.last + i * self.period, None) for i in missing]
 
     def _suspect(self) -> None:
-        self.suspect = max([self.last, *self.waiting]) + REORDERED * self.period
+        self.suspect = max([self.last, *(at for at, _ in self.waiting)]) + REORDERED * self.period
 
     def _seconds(self, stamp: int) -> float:
         self.start = stamp if self.start is None else self.start
         return (stamp - self.start) * self.tick
 
-    def _expect(self, packet: Any, number: int) -> float | None:
-        stamp = packet.pts
-        if self.name in DECODING_ORDER:
-            stamp, packet.pts = packet.dts, number  # the decoder hands the number back
-            time = number * self.period if stamp is None else self._seconds(stamp)
-            self.undecoded[number] = time
-        elif stamp is None or self.name == PROGRAM_STREAM:
-            return None
-        else:
-            time = self._seconds(stamp)
-        insort(self.waiting, time)
-        if packet.size <= EMPTY:
-            self.empty.add(time)
-        return time
-
     def _packets(self) -> Iterator[Any]:
         """The video's packets. Those of the other streams show how far the file goes."""
-        read, slack = None, SLACK.get(self.name, np.inf)
+        read = number = 0
         try:
             for packet in self.container.demux():
-                stamp = packet.dts if self.name == "avi" or packet.pts is None else packet.pts
-                if stamp is not None:
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     tick = float(packet.time_base)
                     length = (packet.duration or 0) * tick or self.period
                     self.end = max(self.end, stamp * tick + length)
-                skipped = 0 if None in (read, packet.pos) else packet.pos - read
-                read = max(read or 0, (packet.pos or read or 0) + packet.size)
-                ours = packet.stream.index == self.stream.index
-                if skipped > slack or (ours and packet.is_corrupt):
+                if read and (packet.pos or 0) - read > SLACK.get(self.name, inf):
                     self._suspect()
-                if ours and packet.is_corrupt:
-                    self.unplaced = "a frame is incomplete"
-                if ours:
-                    yield packet
-        except av.FFmpegError as error:
-            self.unplaced = str(error.strerror)
-            flush = av.Packet()
-            flush.stream = self.stream
-            yield flush
+                read = max(read, (packet.pos or read) + packet.size)
+                if packet.stream.index != self.stream.index:
+                    continue
+                if packet.size and self.name in DECODING_ORDER:
+                    counted = round(number * self.period / self.tick)
+                    packet.pts, number = counted if packet.dts is None else packet.dts, number + 1
+                if packet.pts is not None and not packet.is_discard and self.name != "mpeg":
+                    insort(self.waiting, (self._seconds(packet.pts), packet.size))
+                yield packet
+        except av.FFmpegError:
+            self.damaged = True
+            self._suspect()

@@ -1,36 +1,70 @@
 """A video's frames, with the numbers and times that they have in the source, even after damage."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 
 from capsulelib.data import dicom
-from capsulelib.data.pixels import check_size, upright
-from capsulelib.data.timeline import MP4, Timeline
+from capsulelib.data.pixels import Page, check_size, unread, upright
+from capsulelib.data.timeline import Timeline
 from capsulelib.errors import CapsuleError
 
+MP4 = "mov,mp4,m4a,3gp,3g2,mj2"  # FFmpeg's name
 
-class Slot(NamedTuple):
-    """A frame of the source: a function that gives its RGB pixels, or why it is lost."""
 
-    content: Callable[[], np.ndarray] | str
-    seconds: float | None
-    scale: float = 1  # pixels of the source for each that the function gives
+def count(path: Path) -> int | None:
+    """How many frames the header promises, if it does."""
+    with _opened(path) as stream:
+        if stream.container.format.name in ("avi", MP4) and stream.frames and not _is_short(stream):
+            # The header also counts what an edit has trimmed, and an AVI's empty chunks.
+            return sum(not entry.is_discard for entry in stream.index_entries) or stream.frames
+        return stream.frames or None
+
+
+def pages(path: Path, side: int | None = None) -> Iterator[Page]:
+    """Every frame in order, with a shorter side of at most `side`. A cut file raises at its end."""
+
+    def rgb(picture: av.VideoFrame, scale: float) -> np.ndarray:
+        check_size(picture.width, picture.height, path)
+        size = round(picture.width / scale), round(picture.height / scale)
+        method = "AREA" if scale > 1 else None
+        frame = reformatter.reformat(picture, *size, "rgb24", interpolation=method, threads=1)
+        return np.ascontiguousarray(upright(frame.to_ndarray(), orientation))
+
+    with _opened(path) as stream:
+        timeline, reformatter = Timeline(stream.container, stream), VideoReformatter()
+        damaged = f"{path} is damaged or cut off: this frame is lost, or builds on a lost one."
+        broken, orientation, good = False, 0, 0
+        for frame, following in pairwise(chain(timeline, [None])):
+            assert frame
+            seconds, picture = frame
+            # The decoder paints over what is missing, and that shows until the next key frame.
+            # The last frame of a cut file is kept, since the next row tells of the cut.
+            if not picture or (picture.is_corrupt and (following or not _is_short(stream))):
+                broken = True
+            elif picture.key_frame:
+                broken = False
+            if broken or not picture:
+                yield Page(unread(damaged), 0, seconds)
+                continue
+            orientation, good = orientation or _orientation(picture), good + 1
+            scale = max(1, min(picture.width, picture.height) / side) if side else 1
+            yield Page(partial(rgb, picture, scale), 0, seconds, scale)
+        if not good or (timeline.damaged and not broken) or _is_cut(stream, timeline):
+            raise CapsuleError(f"{path} is cut off: it ends early, after {good} readable frames.")
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[InputContainer]:
-    """The file's container. It raises if there is no video in it."""
+def _opened(path: Path) -> Iterator[Any]:
+    """The file's first video stream that is no cover picture."""
     unknown = f"{path} is not an image or a video that can be read"
     with ExitStack() as stack:
         source = path.resolve()
@@ -45,88 +79,38 @@ def opened(path: Path) -> Iterator[InputContainer]:
         except av.FFmpegError as error:
             hint = "An MP4 that was cut off has lost its index."
             raise CapsuleError(f"{unknown} ({error.strerror}). {hint}") from error
-        stream = _stream(container)
+        cover = av.stream.Disposition.attached_pic
+        stream = next((s for s in container.streams.video if not s.disposition & cover), None)
         # FFmpeg would play a text file as a terminal animation.
         if stream is None or not stream.codec_context or container.format.name == "tty":
             raise CapsuleError(f"{unknown}.")
         check_size(stream.codec_context.width, stream.codec_context.height, path)
         if stream.codec_context.name == "mjpeg":  # or a corrupt frame would pass for a picture
             stream.codec_context.options = {"err_detect": "explode"}
-        yield container
+        yield stream
 
 
-def count(path: Path) -> int | None:
-    """How many frames the header promises, if it does."""
-    with opened(path) as container:
-        stream = _stream(container)
-        if not stream.frames:
-            return None
-        # The header also counts what an edit has trimmed, and an AVI's empty chunks.
-        whole = container.format.name in ("avi", MP4) and not _is_short(container)
-        shown = whole and sum(not entry.is_discard for entry in stream.index_entries)
-        return shown or stream.frames
-
-
-def slots(path: Path, side: int | None = None) -> Iterator[Slot]:
-    """Every frame in order. A file that is cut off ends with one more, which says so.
-
-    A frame whose shorter side is over `side` is scaled down to that, as it is turned into RGB.
-    """
-    with opened(path) as container:
-        stream = _stream(container)
-        timeline, reformatter, orientation = Timeline(container, stream), VideoReformatter(), 0
-        damaged = f"{path} is damaged or cut off: this frame is lost, or builds on a lost one."
-        broken, good = False, 0
-        for frame, following in pairwise(chain(timeline.frames(), [None])):
-            assert frame
-            yield from (Slot(damaged, time) for time in frame.lost)
-            # The decoder paints over what is missing, and that shows until the next key frame.
-            # The last frame of a cut file is kept, since the next row tells of the cut.
-            broken = (broken or bool(frame.lost)) and not frame.picture.key_frame
-            if broken or (frame.doubtful and (following or not _is_short(container))):
-                broken |= frame.picture.pict_type != PictureType.B
-                yield Slot(damaged, frame.seconds)
-                continue
-            orientation, good = orientation or _orientation(frame.picture), good + 1
-            scale = max(1, min(frame.picture.width, frame.picture.height) / side) if side else 1
-            pixels = partial(_rgb, frame.picture, reformatter, orientation, path, scale)
-            yield Slot(pixels, frame.seconds, scale)
-        if lost := timeline.rest():
-            yield from (Slot(damaged, time) for time in lost)
-        elif timeline.unplaced:
-            yield Slot(f"{path} is damaged or cut off: {timeline.unplaced}.", None)
-        elif not good or _is_cut(container, timeline):
-            yield Slot(f"{path} is cut off: it ends early, after {good} readable frames.", None)
-
-
-def _stream(container: InputContainer) -> Any:
-    """The first video stream that is no cover picture."""
-    cover = av.stream.Disposition.attached_pic
-    return next((each for each in container.streams.video if not each.disposition & cover), None)
-
-
-def _is_short(container: InputContainer) -> bool:
+def _is_short(stream: Any) -> bool:
     """Whether the file has fewer bytes than its header or its index says."""
-    name, stream = container.format.name, _stream(container)
+    name, size = stream.container.format.name, stream.container.size
     if name == MP4:
-        size = container.size or 0
         return any(entry.pos + entry.size > size for entry in stream.index_entries)
     if name == "avi":  # FFmpeg shortens the duration to fit the file's size
         return (stream.duration or 0) < stream.frames
-    return name == "asf" and not container.duration  # FFmpeg drops one that cannot be right
+    return name == "asf" and not stream.container.duration  # FFmpeg drops one that cannot be right
 
 
-def _is_cut(container: InputContainer, timeline: Timeline) -> bool:
+def _is_cut(stream: Any, timeline: Timeline) -> bool:
     """Whether a file that has been read to its end has lost some of it."""
-    name, stream, period = container.format.name, timeline.stream, timeline.period
-    if name in (MP4, "mpeg", "mpegts"):  # a duration is here an edit's, or an estimate
-        return _is_short(container)
-    if name == "avi":  # one of over a gigabyte has more parts than its header measures
+    container, period = stream.container, timeline.period
+    if container.format.name in (MP4, "mpeg", "mpegts"):  # a duration is an edit's, or an estimate
+        return _is_short(stream)
+    if container.format.name == "avi":  # its header measures only the first gigabyte
         early = timeline.end < stream.frames * timeline.tick - period / 2
-        return _is_short(container) or (early and (container.size or 0) > 2**30)
+        return _is_short(stream) or (early and container.size > 2**30)
     # Sound may outlast the pictures, and its last packet may be of any length.
     margin = period / 2 if len(container.streams) == 1 else max(period, 0.5)
-    return _is_short(container) or timeline.end < (container.duration or 0) / av.time_base - margin
+    return _is_short(stream) or timeline.end < (container.duration or 0) / av.time_base - margin
 
 
 def _orientation(frame: av.VideoFrame) -> int:
@@ -138,14 +122,3 @@ def _orientation(frame: av.VideoFrame) -> int:
     if abs(a) >= abs(b):
         return ((1, 4), (2, 3))[a < 0][d < 0]
     return ((5, 8), (6, 7))[c < 0][b < 0]
-
-
-def _rgb(
-    frame: av.VideoFrame, reformatter: VideoReformatter, orientation: int, path: Path, scale: float
-) -> np.ndarray:
-    check_size(frame.width, frame.height, path)
-    width, height = round(frame.width / scale), round(frame.height / scale)
-    method = "AREA" if scale > 1 else None
-    rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation=method, threads=1)
-    pixels = rgb.to_ndarray()
-    return np.ascontiguousarray(upright(pixels, orientation))

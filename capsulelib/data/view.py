@@ -8,9 +8,7 @@ from PIL import Image
 
 from capsulelib.data import surround
 from capsulelib.data.pixels import as_rgb
-from capsulelib.data.surround import BLACK, filled, lit
-
-__all__ = ["BLACK", "View", "enlarge", "inside", "of", "shrink", "unrounded", "window"]
+from capsulelib.data.surround import filled, lit
 
 FIELD_OF_VIEW = 110.0  # degrees, from edge to edge of a pinhole camera
 
@@ -44,8 +42,12 @@ class View:
 
     def shrink(self, size: int = 64, layer: np.ndarray | None = None) -> np.ndarray:
         """The picture as a square, by area averaging; or the same part of `layer`, its mask."""
-        part = self.picture if layer is None else layer[self.window]
-        return np.array(Image.fromarray(part).resize((size, size), Image.Resampling.BOX))
+        part = self._picture if layer is None else Image.fromarray(layer[self.window])
+        return np.array(part.resize((size, size), Image.Resampling.BOX))
+
+    @cached_property
+    def _picture(self) -> Image.Image:
+        return Image.fromarray(self.picture)
 
     def enlarge(self, values: np.ndarray) -> np.ndarray:
         """A model's map, back at the frame's size. It is NaN outside the field of view."""

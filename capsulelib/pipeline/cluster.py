@@ -15,7 +15,7 @@ from typing import Any
 from tqdm import tqdm
 
 from capsulelib.data.frames import Recording, recordings
-from capsulelib.data.paths import folded, name_of
+from capsulelib.data.paths import folded, name_of, stem
 from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.pipeline import folder
@@ -70,8 +70,7 @@ def _folders(inputs: list[Path], out: Path) -> dict[Path, Recording | Path]:
 
 
 def _name(input: Path) -> str:
-    """Without its extension. A DICOM file may have none, and dots in its name."""
-    return input.name if input.is_dir() or input.suffix[1:].isdecimal() else input.stem
+    return input.name if input.is_dir() else stem(input.name)
 
 
 def _here(jobs: list[Job], workers: int) -> Iterator[Outcome]:

@@ -6,11 +6,11 @@ The rows of frames.csv are saved in pieces, so that a killed run resumes to the 
 import csv
 import io
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, count, islice, takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from capsulelib.data.files import as_text
 from capsulelib.data.frames import Frame, Recording, batches
+from capsulelib.data.paths import stem
 from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
 from capsulelib.pipeline import outputs
@@ -29,6 +30,7 @@ PIECE = 256  # frames: the most that a kill can lose
 MOST_THREADS = 16  # each holds a batch of frames
 
 T = TypeVar("T")
+Result = tuple[list[object], dict[str, bytes]]  # a frame's row, and its files by name
 
 
 class Summary(NamedTuple):
@@ -50,7 +52,7 @@ def run(
     or with `overwrite` replaced.
     """
     recording = input if isinstance(input, Recording) else Recording.of(input, not progress)
-    total = recording.count()
+    bar = partial(tqdm, total=recording.count(), unit="frame", disable=None if progress else True)
     threads = 1 if analysis.SEQUENTIAL else threads or default_threads()
     this_run = {
         "input": recording.digest(),
@@ -66,50 +68,52 @@ def run(
                 "Move it away, or pass --overwrite, and the frames are analysed again."
             )
         if not _is_done(folder, TABLE, analysis):
-            pieces = list(takewhile(lambda name: _is_done(folder, name, analysis), _pieces()))
-            start = len(pieces) * PIECE
-            owners = _owners(folder, pieces, analysis)
-            done = _analysed(_batches(recording, start, owners, analysis), analysis, threads)
-            bar = partial(tqdm, initial=start, unit="frame", disable=None if progress else True)
-            rows = iter(bar(_written(done, folder), recording.path.name, total))
-            for name in islice(_pieces(), len(pieces), None):
-                if not (piece := list(islice(rows, PIECE))):
-                    break
-                folder.write(name, _csv(piece))
-                pieces.append(name)
-            parts = ((folder.path / name).read_bytes() for name in pieces)
-            folder.write(TABLE, b"".join([_csv([_header(analysis)]), *parts]))
+            _write_table(recording, folder, analysis, threads, bar)
         folder.remove(name for name in folder.files if name.startswith(f"{PIECES}/"))
         analysis.finish(recording, folder)
         failed = [bool(error) for _, error in _saved(folder, TABLE, analysis)]
     return Summary(len(failed), sum(failed))
 
 
-Batch = tuple[list[Frame], list[Frame]]  # the frames just before a batch, and the batch
-Result = tuple[list[object], dict[str, bytes]]  # a frame's row, and its files by name
-
-
-def _batches(
-    recording: Recording, start: int, owners: dict[str, str], analysis: Analysis
-) -> Iterator[Batch]:
-    """No batch spans two pieces, so a resumed run has the batches of an unbroken one."""
+def _write_table(
+    recording: Recording, folder: Folder, analysis: Analysis, threads: int, bar: Callable
+) -> None:
+    """Analyse the frames after the last whole piece. A row is saved after its frame's files."""
+    piece = f"{PIECES}/{{:08d}}.csv".format
+    pieces = list(takewhile(lambda name: _is_done(folder, name, analysis), map(piece, count())))
+    start, rows = len(pieces) * PIECE, []
     frames = recording.frames(lambda i: i >= start - analysis.OVERLAP, analysis.side())
     before = list(islice(frames, min(start, analysis.OVERLAP)))
     if analysis.folders():
-        frames = _without_clashes(frames, owners)
-    while first := list(islice(frames, 1)):
-        for batch in batches(chain(first, islice(frames, PIECE - 1))):
-            yield before, batch
-            before = (before + batch)[-analysis.OVERLAP :] if analysis.OVERLAP else []
-
-
-def _analysed(parts: Iterator[Batch], analysis: Analysis, threads: int) -> Iterator[Result]:
-    """The results in order. Each thread takes a whole batch, while this one decodes the next."""
-    # BLAS's own threads would spin on the cores that ours need. MKL keeps a limit for each thread.
+        saved = chain.from_iterable(_saved(folder, name, analysis) for name in pieces)
+        frames = _without_clashes(frames, {stem(name): name for name, error in saved if not error})
+    # Each thread takes a whole batch, while this one decodes the next. BLAS's own threads would
+    # spin on the cores that ours need, and MKL keeps a limit for each thread.
     serial = partial(threadpool_limits, 1, "blas")
     with serial(), ThreadPoolExecutor(threads, initializer=serial) as pool:
+        parts = _batches(before, frames, analysis.OVERLAP)
         jobs = (pool.submit(_results, *part, analysis) for part in parts)
-        yield from chain.from_iterable(ahead(jobs, threads))
+        results = chain.from_iterable(ahead(jobs, threads))
+        for row, files in bar(results, recording.path.name, initial=start):
+            for name, content in files.items():
+                folder.write(name, content)
+            rows.append(row)
+            if len(rows) == PIECE:
+                pieces.append(piece(len(pieces)))
+                folder.write(pieces[-1], _csv(rows))
+                rows = []
+    earlier = ((folder.path / name).read_bytes() for name in pieces)
+    folder.write(TABLE, b"".join([_csv([_header(analysis)]), *earlier, _csv(rows)]))
+
+
+def _batches(
+    before: list[Frame], frames: Iterator[Frame], overlap: int
+) -> Iterator[tuple[list[Frame], list[Frame]]]:
+    """No batch spans two pieces, so a resumed run has the batches of an unbroken one."""
+    for first in frames:
+        for batch in batches(chain([first], islice(frames, PIECE - 1))):
+            yield before, batch
+            before = (before + batch)[-overlap:] if overlap else []
 
 
 def _results(before: list[Frame], batch: list[Frame], analysis: Analysis) -> list[Result]:
@@ -127,14 +131,6 @@ def _results(before: list[Frame], batch: list[Frame], analysis: Analysis) -> lis
         row = _row(analysis, as_text(frame.name), time, cells, as_text(frame.error or ""))
         results.append((row, dict(zip(_files(frame.name, analysis), files, strict=False))))
     return results
-
-
-def _written(results: Iterable[Result], folder: Folder) -> Iterator[list[object]]:
-    """Each row, once its files are written."""
-    for row, files in results:
-        for name, content in files.items():
-            folder.write(name, content)
-        yield row
 
 
 def default_threads() -> int:
@@ -165,16 +161,8 @@ def _csv(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode(errors="replace")
 
 
-def _stem(frame: str) -> str:
-    return str(PurePosixPath(frame).with_suffix(""))
-
-
 def _files(frame: str, analysis: Analysis) -> list[str]:
-    return [f"{name}/{_stem(frame)}{suffix}" for name, suffix in analysis.folders().items()]
-
-
-def _pieces() -> Iterator[str]:
-    return (f"{PIECES}/{number:08d}.csv" for number in count())
+    return [f"{name}/{stem(frame)}{suffix}" for name, suffix in analysis.folders().items()]
 
 
 def _saved(folder: Folder, table: str, analysis: Analysis) -> Iterator[tuple[str, str]]:
@@ -193,16 +181,11 @@ def _is_done(folder: Folder, table: str, analysis: Analysis) -> bool:
     return all((folder.path / name).exists() for f in frames for name in _files(f, analysis))
 
 
-def _owners(folder: Folder, pieces: list[str], analysis: Analysis) -> dict[str, str]:
-    rows = chain.from_iterable(_saved(folder, name, analysis) for name in pieces)
-    return {_stem(frame): frame for frame, error in rows if not error}
-
-
 def _without_clashes(frames: Iterable[Frame], owners: dict[str, str]) -> Iterator[Frame]:
     """a.jpg and a.png would share one output, so the later one becomes an error."""
     for frame in frames:
         if frame.image is not None and frame.seconds is None:  # a video's frames never clash
-            owner = owners.setdefault(_stem(frame.name), frame.name)
+            owner = owners.setdefault(stem(frame.name), frame.name)
             if owner != frame.name:
                 frame = Frame(frame.name, None, f"Its output would replace that of {owner}.")
         yield frame

@@ -112,10 +112,9 @@ def check(
             f"{out} holds another run, which differs in its {some(keys)}: "
             "choose another folder, or pass --overwrite."
         )
-    if earlier != wanted:
-        for input in inputs:
-            if any(_within(input, out / top) for top in tops):
-                raise CapsuleError(f"{input} is of the run in {out}: choose another folder.")
+    for input in inputs:
+        if earlier != wanted and any(_within(input, out / top) for top in tops):
+            raise CapsuleError(f"{input} is of the run in {out}: choose another folder.")
     return folder
 
 

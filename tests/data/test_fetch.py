@@ -1,6 +1,5 @@
 """Downloads, from a server on loopback."""
 
-import argparse
 import hashlib
 import io
 import json
@@ -11,7 +10,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from capsulelib.commands import data as command
 from capsulelib.data import fetch
 from capsulelib.errors import CapsuleError
 
@@ -70,16 +68,9 @@ def files_in(root):
     return sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
 
 
-def capsule(*arguments):
-    parser = argparse.ArgumentParser()
-    command.register(parser.add_subparsers())
-    args = parser.parse_args(["data", *map(str, arguments)])
-    return args.run(args)
-
-
-def test_fetches_and_unpacks_once(server, tmp_path):
+def test_fetches_and_unpacks_once(capsule, server, tmp_path):
     for _ in range(2):
-        assert capsule("fetch", "toy", "--data-dir", tmp_path) == 0
+        assert capsule("data", "fetch", "toy", "--data-dir", tmp_path) == 0
     assert files_in(tmp_path) == ["toy/images/Ulcer/a.jpg", "toy/t.csv"]
     assert server.asked == ["/t", "/z"]
 
@@ -135,7 +126,7 @@ def test_a_record_supplies_the_checksums(server, tmp_path):
         entry = {"key": "set (2).zip", "checksum": checksum, "links": {"self": f"{server.url}/z"}}
         server.files["/record"] = json.dumps({"files": [entry]}).encode()
 
-    fetch.PUBLISHED["toy"] = fetch.Zenodo(f"{server.url}/record")
+    fetch.PUBLISHED["toy"] = f"{server.url}/record"
     publish(b"other")
     with pytest.raises(CapsuleError, match="wrong checksum"):
         fetch.fetch("toy", tmp_path)
@@ -149,9 +140,9 @@ def test_what_cannot_be_fetched(name, advice, tmp_path):
         fetch.fetch(name, tmp_path)
 
 
-def test_check_fails_only_on_damage(tmp_path, capsys):
-    assert capsule("check", "--data-dir", tmp_path) == 0
+def test_check_fails_only_on_damage(capsule, tmp_path, capsys):
+    assert capsule("data", "check", "--data-dir", tmp_path) == 0
     (tmp_path / "see-ai/Ulcer").mkdir(parents=True)
     (tmp_path / "see-ai/Ulcer/image1.jpg").touch()
-    assert capsule("check", "--data-dir", tmp_path) == 1
+    assert capsule("data", "check", "--data-dir", tmp_path) == 1
     assert "image1.jpg" in capsys.readouterr().out

@@ -119,10 +119,8 @@ def test_deep_colour_types(tmp_path):
     deep, path = RGB * np.uint16(257), tmp_path / "a"
     grey, alpha = deep[..., 0], (RGB[..., 1] > 128) * np.uint16(65535)
     shown = RGB[..., [0] * 3] * (alpha > 0)[..., None]
-    tifffile.imwrite(path, 65535 - grey, photometric="miniswhite")
+    tifffile.imwrite(path, grey, compression="lzw")  # as OpenCV saves it
     assert np.array_equal(read_image(path), RGB[..., [0] * 3])
-    tifffile.imwrite(path, np.dstack([65535 - deep, 0 * grey]), photometric="separated")
-    assert np.array_equal(read_image(path), RGB)
     tifffile.imwrite(path, np.dstack([grey, alpha]), photometric="minisblack", extrasamples=[2])
     assert np.array_equal(read_image(path), shown)
     twelve = np.rint(RGB * (4095 / 255)).astype(np.uint16)
@@ -132,6 +130,14 @@ def test_deep_colour_types(tmp_path):
     assert np.array_equal(read_image(path), shown)
     path.write_bytes(b"P6 10 6 65535\n" + twelve.astype(">u2").tobytes())
     assert np.array_equal(read_image(path), RGB)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize("colours, shape", [("miniswhite", (6, 10)), ("separated", (6, 10, 4))])
+def test_other_deep_colour_types_are_refused(colours, shape, compression, tmp_path):
+    pixels, path = np.ones(shape, np.uint16), tmp_path / "a.tif"
+    tifffile.imwrite(path, pixels, photometric=colours, compression=compression)
+    assert "save it as grey or RGB" in greys(path)[0]
 
 
 @pytest.mark.parametrize(
@@ -213,6 +219,14 @@ def test_a_dicom_series_is_in_the_order_of_its_instances(tmp_path):
     for n, page in enumerate(PAGES):
         dicom(tmp_path / f"1.2.{3 * n % 5}", page, InstanceNumber=n + 1)
     assert greys(tmp_path) == GREYS
+
+
+def test_dicom_files_whose_names_end_in_numbers_get_a_mask_each(capsule, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("1.2.3", "1.2.4"):
+        dicom(tmp_path / "in" / name, RGB)
+    assert capsule("segment", tmp_path / "in", "--out", tmp_path / "out") == 0
+    assert sorted(os.listdir(tmp_path / "out/masks")) == ["1.2.3.png", "1.2.4.png"]
 
 
 def test_a_name_that_is_not_utf8(capsule, tmp_path):

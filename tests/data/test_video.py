@@ -103,6 +103,18 @@ def test_numbers_and_times_hold_after_a_hole(name, tmp_path):
     assert [frame.seconds for frame in frames] == pytest.approx(np.arange(50) / 25, abs=2e-3)
 
 
+def test_no_frame_that_builds_on_a_lost_one_passes_for_whole(tmp_path):
+    """A key frame from before the hole may come out of the decoder after it."""
+    data = (path := write(tmp_path / "p.avi")).read_bytes()
+    whole = [frame.image for frame in iter_frames(path)]
+    with av.open(path) as video:
+        packets = [(packet.pos, packet.size) for packet in video.demux() if packet.size]
+    for start, size in packets[20:26]:
+        path.write_bytes(data[:start] + bytes(size) + data[start + size :])
+        for frame, image in zip(iter_frames(path), whole, strict=True):
+            assert frame.error or np.array_equal(frame.image, image)
+
+
 def test_an_mp4_that_was_trimmed_without_encoding(tmp_path):
     path = ffmpeg("-ss", 0.48, "-i", write(tmp_path / "a.mp4"), "-c", "copy", tmp_path / "b.mp4")
     frames = list(iter_frames(path))

@@ -67,9 +67,9 @@ def test_rows_keep_their_order_when_a_later_batch_ends_first(recording, whole, t
     assert (tmp_path / "frames.csv").read_bytes() == whole
 
 
-@pytest.mark.parametrize("writes", range(7))
+@pytest.mark.parametrize("writes", range(6))
 def test_a_full_disk_loses_nothing(recording, whole, tmp_path, monkeypatch, writes):
-    """It fills up half way through the list of files, the record, each piece, or the table."""
+    """It fills up half way through the list of files, the record, a piece, or the table."""
     left = iter(range(writes))
 
     def filling(path, content):
