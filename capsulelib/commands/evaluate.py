@@ -41,7 +41,7 @@ def reading(add: commands.Add) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from capsulelib.evaluation import evaluate, rows, summary
+    from capsulelib.evaluation import evaluate, rows
 
     a = arguments
     kinds = {rows.WEIGHTS: a.models + a.weights, rows.MASKS: a.masks, rows.SCORES: a.scores}
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         predicted=_by_row(a.predicted, str, "--predicted is NAME=LABEL"),
         **{name: getattr(a, name) for name in options},
     )
-    shown = [*summary.OF_MASKS, "dice_by_source", *summary.OF_SCORES[:3], "difference"]
+    shown = "dice iou false_alarms dice_by_source auroc balanced recall difference".split()
     print(table.filter(shown).round(3).rename_axis(None).to_string(na_rep="-"))
     print(f"Scored {table['frames'].iloc[0]:,} frames into {a.out}. Not for diagnosis.")
     return 0

@@ -6,21 +6,25 @@
 | "masks"   | also those two, and `mask`, `bleeding`, `runs` and `legend`       |
 """
 
+import json
+import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import folder, layouts, pairs, sources
+from capsulelib.data import folder, labels, names, sources, split_file
+from capsulelib.data.folder import NORMAL, Need
 from capsulelib.data.images import image_shape
-from capsulelib.data.masks import Label, read_mask
-from capsulelib.data.paths import find_files, folded, name_of
+from capsulelib.data.legend import ASK, Key, Label, Legend, choose, is_lesion
+from capsulelib.data.masks import key_of, read_mask
+from capsulelib.data.paths import IMAGE_SUFFIXES, find_files, folded, name_of
+from capsulelib.data.tables import read_table, refuse
 from capsulelib.errors import CapsuleError, note, some
 
-Need = Literal["masks", "classes", "frames"] | None
-NORMAL = ("normal", "healthy")
 TABLES, LABEL_FILES = (".csv", ".tsv"), (".json", ".xml")
+MVTEC, NNUNET = ("train/good", "test/good"), ("dataset.json", "imagesTr")  # what they are known by
 
 
 def read(
@@ -38,31 +42,23 @@ def read(
     if label not in (None, "") and normal:
         raise CapsuleError("--label is for masks, and --normal for classes. Give one of them.")
     need = need or ("classes" if normal else None if label in (None, "") else "masks")
-    if path.suffix.lower() in TABLES and path.is_file():
-        rows = layouts.table(path)
-    elif layouts.is_mvtec(path):
-        rows, normal = layouts.mvtec(path), normal or layouts.GOOD
-    elif layouts.is_nnunet(path) and need != "frames":
-        rows = layouts.nnunet(path, label, quiet)
-    else:
-        rows = _folder(path, need, label, normal, quiet)
-    if need == "frames":
-        return _single(rows.filter(["frame", "image", "source", "part"]))
-    if "label" in rows and (need == "classes" or need is None and "mask" not in rows):
-        return _single(
-            _with_classes(rows.drop(columns="mask", errors="ignore"), normal, path, quiet)
-        )
-    if "mask" not in rows:
-        raise CapsuleError(f"{path} has no {need or 'masks or classes'}. {sources.TABLE}")
-    if "label" in rows:
-        unmasked = rows["mask"].isna() & ~rows["label"].isin(_normal(normal))
-        for row in rows[unmasked].itertuples():
-            raise CapsuleError(f"{row.frame} of {path} is of the class {row.label}, with no mask.")
-    elif normal:
-        raise CapsuleError(f"--normal names classes, and {path} has only masks.")
-    rows = rows if "runs" in rows else folder.with_masks(rows, label, path, quiet)
-    classes = rows.get("label", np.where(rows["bleeding"], "lesion", "normal"))
-    return rows.assign(label=classes, anomaly=rows["bleeding"])
+    named = {folded(each) for each in normal.split(",") if each.strip()}
+    with folder.quietly(quiet):
+        if path.suffix.lower() in TABLES and path.is_file():
+            rows = _table(path)
+        elif (path / "test").is_dir() and any((path / x).is_dir() for x in MVTEC):
+            rows, named = _mvtec(path), named or {"good"}
+        elif all((path / x).exists() for x in NNUNET) and need != "frames":
+            rows = _nnunet(path, label)
+        else:
+            rows = folder.read(path, label, need=need, normal=named or NORMAL)
+        if need == "frames":
+            return _single(rows.filter(["frame", "image", "source", "part"]))
+        if "label" in rows and (need == "classes" or need is None and "mask" not in rows):
+            return _single(_with_classes(rows.drop(columns="mask", errors="ignore"), named, path))
+        if "mask" not in rows:
+            raise CapsuleError(f"{path} has no {need or 'masks or classes'}. {sources.TABLE}")
+        return _with_masks(rows, label, named, path)
 
 
 def name(path: str | Path) -> str:
@@ -83,51 +79,98 @@ def truth(row: Any) -> tuple[np.ndarray, np.ndarray | None]:
     return mask, None
 
 
-def _folder(path: Path, need: Need, label: Label, normal: str, quiet: bool) -> pd.DataFrame:
-    """Images with masks or label files; <class>/<source>/<frame>; or images alone."""
-    if need in ("masks", None):
-        try:
-            return folder.read(path, label, quiet)
-        except pairs.NoMasks:
-            if need:
-                raise
-    root = folder.root_of(path)
-    found = pairs.pictures(root, files := find_files(root))
-    tops = {image: sources.place(found[image])[1][:1] for image in pairs.without_masks(found)}
-    if not tops:
+def _table(path: Path) -> pd.DataFrame:
+    """`frame`, with any of `mask`, `label`, `source` and `part`. Paths start at the table."""
+    listed = read_table(path, ["frame"], if_present=["mask", "label", "source", *split_file.PART])
+    files = listed.filter(["frame", "mask"]).map(lambda cell: _file(path.parent, cell))
+    for name, column in files.items():
+        missing = column.map(lambda file: bool(file) and not os.path.isfile(file))
+        refuse(missing, path, f"is no file, seen from {path.parent}", listed[name])
+    refuse(files["frame"].duplicated(), path, "is listed twice", listed["frame"])
+    refuse(files["frame"].isin(files.get("mask", [])), path, "is a mask too", listed["frame"])
+    rows = pd.DataFrame({"frame": files["frame"], "image": files["frame"]})
+    # A frame outside the table's folder is named from the folder that holds them all.
+    top = os.path.commonpath([os.path.abspath(path.parent), *rows["image"]])
+    rows["frame"] = [name_of(image.relative_to(top)) for image in rows["image"]]
+    rows = rows.assign(**{"source": sources.UNKNOWN, **split_file.parsed(listed, path)})
+    if "mask" in files and files["mask"].any():
+        rows["mask"] = files["mask"].astype(object).where(listed["mask"] != "", None)
+    if "label" in listed and listed["label"].any():
+        refuse(listed["label"] == "", path, "'label' is empty")
+        rows["label"] = listed["label"].map(folded)
+    return rows.reset_index(drop=True)
+
+
+def _mvtec(root: Path) -> pd.DataFrame:
+    """train/good, test/<class>, and ground_truth/<class>/<frame>_mask.png for each defect."""
+    images, masks = folder.parted(files := names.listing(root))
+    if not (frames := [path for path, name in images.items() if name.count("/") > 1]):
         raise CapsuleError(f"There are no images in {root}. {sources.TABLE}")
-    classes = {folded(name) for top in tops.values() for name in top}
-    classed = len(classes) > 1 and not classes.isdisjoint(_normal(normal))
-    if need != "frames" and not classed:
-        try:
-            return folder.read(path, label, quiet)
-        except pairs.NoMasks:
-            raise CapsuleError(
-                f"{root} needs masks, or a folder normal/ (or those of --normal) beside a folder "
-                f"for each anomaly. Its classes are: {some(sorted(classes), 20) or 'none'}. "
-                f"{pairs.HOW}"
-            ) from None
-    images = [image for image, top in tops.items() if top or need == "frames"]
-    if not quiet:
-        folder.report_skipped(root, files, images)
-    return sources.describe(root, images, classed, files)
+    rows = sources.describe(root, files, frames, classes=True)
+    truth = {names.bare(name): path for path, name in masks.items()}
+    own = [truth.get(names.bare(frame.removeprefix("test/"))) for frame in rows["frame"]]
+    return rows.assign(mask=own) if any(own) else rows
 
 
-def _normal(normal: str) -> list[str]:
-    return [folded(each) for each in normal.split(",") if each.strip()] or list(NORMAL)
+def _nnunet(root: Path, label: Label) -> pd.DataFrame:
+    """imagesTr with labelsTr, and imagesTs if it has labelsTs. dataset.json names the classes."""
+    with labels.explained(file := root / "dataset.json"):
+        content = json.loads(file.read_bytes())
+        # A class may be a region: several numbers.
+        regions = {name: set(map(int, np.ravel(x))) for name, x in content["labels"].items()}
+        if (ending := content["file_ending"]).lower() not in IMAGE_SUFFIXES:
+            raise ValueError(f"its files end in {ending}. Save each frame and mask as PNG")
+    masks = {}
+    for part in ("Tr", "Ts") if (root / "labelsTs").is_dir() else ("Tr",):
+        for image in (x for x in find_files(root / f"images{part}") if x.suffix == ending):
+            if not image.stem.endswith("_0000"):
+                raise CapsuleError(f"{image} is not channel 0000. Save each frame as one RGB file.")
+            masks[image] = root / f"labels{part}" / f"{image.stem[:-5]}{ending}"
+    if not masks:
+        raise CapsuleError(f"There are no {ending} files in {root / 'imagesTr'}.")
+    rows = sources.describe(root, names.listing(root), list(masks)).assign(mask=masks.values())
+    if (root / "imagesTs").is_dir() and "part" not in rows:
+        note("imagesTs has no labelsTs, and so is left out.")
+    found = folder.read_masks(rows)
+    present = {each for runs in found if runs for each in runs.labels.tolist()}
+    if strays := sorted(present.difference({0}, *regions.values())):
+        raise CapsuleError(f"The masks of {root} have {some(strays)}, which {file.name} lacks.")
+    ignored, classes = regions.pop("ignore", set()), dict[int, list[Key]]()
+    for name in (named := [name for name in regions if regions[name] != {0}]):
+        for number in regions[name]:
+            classes.setdefault(number, [key_of(number)]).append(("name", folded(name)))
+    if label in (None, "") and len(named) > 1:
+        raise CapsuleError(f"The classes of {root} are {some(named, 12)}. {ASK}")
+    marked = set(classes) if label in (None, "") else choose(classes, label, root)
+    legend = Legend(tuple(sorted(marked)), tuple(ignored), is_lesion(classes, marked))
+    return folder.with_runs(rows, found, legend)
 
 
-def _with_classes(rows: pd.DataFrame, normal: str, where: Path, quiet: bool) -> pd.DataFrame:
-    classes, named = set(rows["label"]), set(_normal(normal))
-    if not classes & named or not classes - named or normal and named - classes:
+def _file(folder: Path, cell: str) -> Path | str:
+    return cell and Path(os.path.abspath(folder / os.path.expanduser(cell.replace("\\", "/"))))
+
+
+def _with_masks(rows: pd.DataFrame, label: Label, normal: set[str], where: Path) -> pd.DataFrame:
+    if "label" in rows:
+        for row in rows[rows["mask"].isna() & ~rows["label"].isin(normal or NORMAL)].itertuples():
+            raise CapsuleError(f"{row.frame} of {where} is of the class {row.label}, with no mask.")
+    elif normal:
+        raise CapsuleError(f"--normal names classes, and {where} has only masks.")
+    rows = rows if "runs" in rows else folder.with_masks(rows, label, where)
+    classes = rows.get("label", np.where(rows["bleeding"], "lesion", "normal"))
+    return rows.assign(label=classes, anomaly=rows["bleeding"])
+
+
+def _with_classes(rows: pd.DataFrame, normal: set[str], where: Path) -> pd.DataFrame:
+    classes = set(rows["label"])
+    well, sick = classes.intersection(normal or NORMAL), classes.difference(normal or NORMAL)
+    if not well or not sick or normal - classes:
         raise CapsuleError(
             f"{where} needs a class normal, or those of --normal, and an anomaly. "
             f"Its classes are: {some(sorted(classes), 20)}."
         )
-    if not quiet:
-        well, sick = sorted(classes & named), sorted(classes - named)
-        note(f"Normal: {some(well)}. Anomalies: {some(sick, 20)}.")
-    return rows.assign(anomaly=~rows["label"].isin(named))
+    note(f"Normal: {some(sorted(well))}. Anomalies: {some(sorted(sick), 20)}.")
+    return rows.assign(anomaly=rows["label"].isin(sick))
 
 
 def _single(rows: pd.DataFrame) -> pd.DataFrame:

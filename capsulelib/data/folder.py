@@ -1,134 +1,198 @@
-"""A folder of images with masks, or with the labels of an annotation tool."""
+"""A folder of images: with masks, with the labels of an annotation tool, or in class folders."""
 
-from collections.abc import Sequence
+import io
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, redirect_stderr
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
+from PIL import Image
 from tqdm import tqdm
 
-from capsulelib.data import labels, names, pairs, sources
-from capsulelib.data.images import image_shape
-from capsulelib.data.masks import Census, Label, Legend, read_runs
-from capsulelib.data.paths import below, find_files, name_of
-from capsulelib.data.runs import Runs
+from capsulelib.data import labels, masks, names, sources
+from capsulelib.data.images import image_shape, read_image
+from capsulelib.data.legend import Label, Legend
+from capsulelib.data.masks import Runs
+from capsulelib.data.names import Files
+from capsulelib.data.paths import folded
 from capsulelib.errors import CapsuleError, note, some
 
-HOW = pairs.HOW
+Need = Literal["masks", "classes", "frames"] | None
+NORMAL = ("normal", "healthy")
+UNREAD = re.compile(r"(\.(gz|h5|json|mat|mha|nii|npz|nrrd|pt|txt|xml))+$", re.I)  # annotations
+HOW = f"The mask of images/a.jpg is masks/a.png, or a_mask.png beside it. {sources.TABLE}"
 
 
-def read(root: Path, label: Label = None, quiet: bool = False) -> pd.DataFrame:
-    """One row an image: `frame`, `image`, `source`, any `part`, and the columns of `with_runs`.
+def read(
+    root: Path,
+    label: Label = None,
+    quiet: bool = False,
+    need: Need = "masks",
+    normal: Collection[str] = NORMAL,
+) -> pd.DataFrame:
+    """One row an image. `root` is the folder, or a COCO or CVAT file in it.
 
-    `root` is the folder, or a COCO or CVAT file in it. An image with no mask, or an empty one, is
-    healthy. `label` chooses the lesion among the labels. Unless `quiet`, it says what it paired.
+    An image with no mask, or an empty one, is healthy. `datasets.read` explains the rest.
     """
-    only, root = [Path(root)] if Path(root).is_file() else [], root_of(Path(root))
-    found = pairs.pictures(root, files := find_files(root))
-    if only or not any(map(pairs.is_mask, found.values())):
-        tool, annotations = labels.find(root, only or files)
-        if tool and found:
-            return _drawn(root, files, pairs.without_masks(found), tool, annotations, label, quiet)
-        if only:
-            raise CapsuleError(f"{only[0]} is no COCO or CVAT file beside images. {sources.TABLE}")
-    paired = pairs.pair(root, files, found)
-    rows = sources.describe(root, list(paired), files=files)
-    rows["mask"] = pd.Series(paired.values(), dtype=object)
-    if not quiet:
-        both = [f"{found[image]} with {found[mask]}" for image, mask in paired.items() if mask]
-        note(f"Paired {len(both):,} of {len(paired):,} images with masks: {some(both, 2)}.")
-        if alone := [found[image] for image, mask in paired.items() if not mask]:
-            note(f"With no mask, and so taken as healthy: {some(alone)}.")
-        report_skipped(root, files, list(found))
-    return with_masks(rows, label, root, quiet)
+    root, only = Path(root), Path(root).absolute() if Path(root).is_file() else None
+    if only:
+        root = only.parents[1] if names.is_folder_of(names.MASKS, only.parent.name) else only.parent
+    images, painted = parted(files := names.listing(root))
+    if not images:
+        raise CapsuleError(f"There are no images in {root}. {HOW}")
+    classes = {folded(top) for name in images.values() for top in names.folders(name)[:1]}
+    classed = len(classes) > 1 and not classes.isdisjoint(normal)
+    with quietly(quiet):
+        if need != "frames" and not (need == "classes" and classed):
+            if only or not painted:
+                tool, annotations = labels.find({only: files.get(only, "")} if only else files)
+                if tool:
+                    return _drawn(root, files, images, tool, annotations, label)
+            if only:
+                raise CapsuleError(f"{only} is no COCO or CVAT file. {sources.TABLE}")
+            if pairs := _paired(root, files, images, painted):
+                return _painted(root, files, images, pairs, label)
+            if need == "masks" or not classed:
+                raise CapsuleError(
+                    f"There are no masks in {root}. {HOW} Class folders need normal/, or those "
+                    f"of --normal. Its classes are: {some(sorted(classes), 20) or 'none'}."
+                )
+        kept = [path for path, name in images.items() if need == "frames" or names.folders(name)]
+        _note_skipped(files, kept)
+        return sources.describe(root, files, kept, classed)
 
 
-def root_of(path: Path) -> Path:
-    """A folder, or the one that a label file is about."""
-    if not path.is_file():
-        return path
-    path = path.absolute()
-    return path.parents[1] if names.is_folder_of(names.MASKS, path.parent.name) else path.parent
+def quietly(quiet: bool) -> AbstractContextManager:
+    return redirect_stderr(io.StringIO() if quiet else sys.stderr)
 
 
-def report_skipped(root: Path, files: Sequence[Path], used: Sequence[Path]) -> None:
-    others = sorted(name_of(below(root, path)) for path in set(files) - set(used))
-    if skipped := [name for name in others if name.lower() != "groups.csv"]:
-        note(f"Skipped what is no frame: {some(skipped)}.")
+def parted(files: Files) -> tuple[Files, Files]:
+    """The images and the masks. A picture such as seg_1.png is a mask if it has an image."""
+    found = names.pictures(files)
+    others = {path: name for path, name in found.items() if not names.is_apart(name)}
+    if worded := set(filter(names.says_mask, others.values())):
+        owners = {names.bare(name) for name in others.values() if name not in worded}
+        worded = {name for name in worded if names.bare(name) in owners}
+    images = {path: name for path, name in others.items() if name not in worded}
+    return images, {path: name for path, name in found.items() if path not in images}
 
 
-def with_masks(rows: pd.DataFrame, label: Label, where: Path, quiet: bool) -> pd.DataFrame:
+def with_masks(rows: pd.DataFrame, label: Label, where: Path) -> pd.DataFrame:
     """Read the files in the column `mask`, and judge together what marks the lesion."""
-    found, census = read_masks(rows)
-    legend = census.legend(label, f"the masks in {where}")
-    if not census.pixels.keys() >= set(legend.marked):
-        raise CapsuleError(f"--label {label} is not in the masks of {where}. They have {census}.")
-    rows = with_runs(rows, found, legend)
-    if not quiet:
-        note(f"In the masks, {legend}: {rows['bleeding'].sum():,} frames have one.")
-    return rows
+    found = read_masks(rows)
+    legend = masks.judge(list(filter(None, found)), label, f"the masks in {where}")
+    ignored = f", and {masks.words(legend.ignored)} is ignored" if legend.ignored else ""
+    note(f"In the masks, {masks.words(legend.marked) or 'nothing'} marks the lesion{ignored}.")
+    return with_runs(rows, found, legend)
 
 
-def read_masks(rows: pd.DataFrame) -> tuple[list[Runs | None], Census]:
-    census, found = Census(), list[Runs | None]()
-    both = zip(rows["image"], rows["mask"], strict=True)
+def read_masks(rows: pd.DataFrame) -> list[Runs | None]:
+    found, both = [], zip(rows["image"], rows["mask"], strict=True)
     for image, mask in tqdm(both, "Reading masks", len(rows), delay=2, leave=False):
-        runs, shape = census.add(*read_runs(mask)) if mask else None, image_shape(image, True)
+        runs, shape = mask and masks.read_truth(mask), image_shape(image, True)
         if runs and runs.shape != shape:
             raise CapsuleError(f"{mask} has the shape {runs.shape}, but {image} has {shape}.")
         found.append(runs)
-    return found, census
+    return found
 
 
 def with_runs(rows: pd.DataFrame, found: Sequence[Runs | None], legend: Legend) -> pd.DataFrame:
     """Add each mask's `runs`, their `legend`, and `bleeding`. An empty mask's file is dropped."""
     present = [set(runs.labels.tolist()) if runs else set() for runs in found]
+    bleeding = [not each.isdisjoint(legend.marked) for each in present]
     used = [not each.isdisjoint(legend.marked + legend.ignored) for each in present]
-    masks = [mask if kept else None for mask, kept in zip(rows["mask"], used, strict=True)]
-    return rows.assign(
-        mask=pd.Series(masks, rows.index, object),
-        bleeding=[not each.isdisjoint(legend.marked) for each in present],
-        legend=legend,
-        runs=found,
-    )
+    note(f"{sum(bleeding):,} of {len(rows):,} frames have a lesion.")
+    mask = rows["mask"].astype(object).where(used, None)
+    return rows.assign(mask=mask, bleeding=bleeding, legend=legend, runs=found)
+
+
+def _painted(
+    root: Path, files: Files, images: Files, pairs: dict[Path, Path], label: Label
+) -> pd.DataFrame:
+    """A mask that went unnoticed would pass as a frame, and its own frame as healthy."""
+    image, mask = next(iter(pairs.items()))
+    note(f"Paired {len(pairs):,} images with masks, such as {files[image]} with {files[mask]}.")
+    if alone := [path for path in images if path not in pairs]:
+        note(f"With no mask, and so taken as healthy: {some([files[path] for path in alone])}.")
+        signs = _signs_of_mask(image)  # drawn frames show some themselves
+        for path in alone:
+            if _signs_of_mask(path) - signs:
+                raise CapsuleError(f"{path} looks like a mask, but is not named as one. {HOW}")
+    _note_skipped(files, [*images, *pairs.values()])
+    rows = sources.describe(root, files, list(images))
+    return with_masks(rows.assign(mask=list(map(pairs.get, images))), label, root)
 
 
 def _drawn(
-    root: Path,
-    files: list[Path],
-    images: list[Path],
-    tool: str,
-    annotations: list[labels.Annotation],
-    label: Label,
-    quiet: bool,
+    root: Path, files: Files, images: Files, tool: str, found: list[labels.Annotation], label: Label
 ) -> pd.DataFrame:
     """COCO and CVAT list all frames of a set. YOLO and LabelMe may give a healthy one no file."""
-    frames = [name_of(below(root, image)) for image in images]
-    owners, listing = labels.match(annotations, frames, root), tool in ("COCO", "CVAT")
-    unused = (annotations[i] for i in sorted(set(range(len(annotations))) - set(owners.values())))
-    if lost := [each.names[-1] for each in unused if listing or each.shapes]:
+    given, listing = [each.name for each in found], tool in ("COCO", "CVAT")
+    owners = names.match(given, list(images.values()), root)
+    if lost := [x for i, x in names.unused(given, owners).items() if listing or found[i].shapes]:
         raise CapsuleError(
             f"The {tool} labels in {root} name {len(lost):,} frame(s) that match no image there, "
             f"or several: {some(lost)}. {sources.TABLE}"
         )
-    chosen = labels.choose(annotations, label, root)
+    if alone := [name for i, name in enumerate(images.values()) if i not in owners]:
+        fate = "left out" if listing else "taken as healthy"
+        note(f"Not in the {tool} labels, and so {fate}: {some(alone)}.")
     own = {
-        image: annotations[owners[i]] if i in owners else None
+        image: found[owners[i]] if i in owners else labels.Annotation(image, "", None, ())
         for i, image in enumerate(images)
         if i in owners or not listing
     }
-    found = []
-    for image, each in tqdm(own.items(), "Drawing labels", delay=2, leave=False):
-        size = image_shape(image, True)
-        found.append(labels.draw(each, chosen, size) if each else None)
-    rows = sources.describe(root, list(own), files=files)
-    rows["mask"] = [each and each.file for each in own.values()]
+    chosen, legend = labels.judge(tool, found, label, root)
+    rows = sources.describe(root, files, list(own)).assign(mask=[x.file for x in own.values()])
     if tool == "COCO":
-        rows["image_id"] = [each and each.id for each in own.values()]
-    rows = with_runs(rows, found, labels.legend(tool, annotations, chosen))
-    if not quiet:
-        if alone := [frame for i, frame in enumerate(frames) if i not in owners]:
-            fate = "left out" if listing else "taken as healthy"
-            note(f"Not in the {tool} labels, and so {fate}: {some(alone)}.")
-        labels.report(f"{tool} labels", annotations, chosen)
-        note(f"{rows['bleeding'].sum():,} frames have a lesion.")
-    return rows
+        rows["image_id"] = [each.id for each in own.values()]
+    return with_runs(rows, labels.draw(own, list(own.values()), chosen), legend)
+
+
+def _paired(root: Path, files: Files, images: Files, painted: Files) -> dict[Path, Path]:
+    """From each image that has a mask to that mask. No annotation may be left over."""
+    placed, bare = defaultdict(list), defaultdict(list)
+    for path, name in images.items():
+        placed[names.place(name)].append(path)
+        bare[names.bare(name)].append(path)
+    pairs, orphans = dict[Path, Path](), []
+    for mask, name in painted.items():
+        *folders, file = key = names.place(name)
+        unworded = (*folders, names.MASK_WORD.sub("", file))
+        if len(fits := placed.get(key) or placed.get(unworded) or bare[names.bare(name)]) != 1:
+            orphans.append(name)
+        elif pairs.setdefault(fits[0], mask) != mask:
+            raise CapsuleError(f"{pairs[fits[0]]} and {mask} have the same name. Keep one. {HOW}")
+    orphans += [x for path, x in images.items() if path not in pairs and names.says_mask(x)]
+    if painted and orphans:
+        fault = f"{len(orphans):,} mask(s) in {root} match no image, or several"
+        raise CapsuleError(f"{fault}: {some(orphans)}. {HOW}")
+    for path, name in files.items():
+        suffix = UNREAD.search(name)
+        if suffix and (
+            suffix[0].lower() != ".txt" or names.is_apart(name) or names.says_mask(name)
+        ):
+            for image in (x for x in bare[names.bare(name[: suffix.start()])] if x not in pairs):
+                raise CapsuleError(f"{path} may annotate {image.name}. Save a PNG mask. {HOW}")
+    return pairs
+
+
+def _signs_of_mask(path: Path) -> set[str]:
+    """What a picture has in common with a mask, and with no photograph but a dark one."""
+    pixels = read_image(path)
+    # A mask with soft edges has many levels, and the brightest is white.
+    counts = sorted(Image.fromarray(pixels).getcolors(256 if pixels.max() > 224 else 8) or [])
+    if len(counts) < 2 or sum(n for n, _ in counts[-3:]) < 0.8 * pixels[..., 0].size:
+        return set()
+    signs = {"flat colours": pixels.max() > 32, "flat on black": pixels.min() == 0}
+    return {sign for sign, shown in signs.items() if shown}
+
+
+def _note_skipped(files: Files, used: Collection[Path]) -> None:
+    others = sorted(files[path] for path in files.keys() - used)
+    if skipped := [name for name in others if name.lower() != "groups.csv"]:
+        note(f"Skipped what is no frame: {some(skipped)}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from capsulelib.data import paths
-from capsulelib.data.masks import Label
+from capsulelib.data.legend import Label
 from capsulelib.errors import note
 from capsulelib.evaluation import report, rows, scoring, sets, summary
 
@@ -43,10 +43,10 @@ def evaluate(
     with TemporaryDirectory() as rendered:
         name, frames = sets.read(dataset, data, Path(rendered), label, normal)
         frames = sets.tested(frames, name, split, part)
-        context = rows.Context(name, frames, device, thresholds or {}, predicted or {})
-        opened = rows.open_all(models or {"shipped": "shipped"}, context)
+        models, predicted = models or {"shipped": "shipped"}, predicted or {}
+        opened = rows.open_all(models, name, frames, device, "", thresholds or {}, predicted)
         if out:
-            options = {"label": label, "normal": normal, "part": part, "predicted": predicted or {}}
+            options = {"label": label, "normal": normal, "part": part, "predicted": predicted}
             folder = report.Report(Path(out), name, frames, opened, options, overwrite)
             folder.check([each for each in (dataset, split) if each])
         scored = scoring.score(opened, frames)

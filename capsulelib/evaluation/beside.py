@@ -25,7 +25,7 @@ class Segmenters:
         stored = study.mode == "stored"
         table = sets.read(data, s.data_dir, s.out_dir)[1] if stored else study.data().table
         self.frames = _among(table.assign(anomaly=table["bleeding"]), like)
-        self.rows = rows.open_all(given, rows.Context(data, self.frames, s.device), rows.MASKS)
+        self.rows = rows.open_all(given, data, self.frames, s.device, rows.MASKS)
         print(CAUTION)
         scored = scoring.score(self.rows, self.frames).drop(columns="source")
         for name, size in _sizes(given, sizes).items():
@@ -35,7 +35,7 @@ class Segmenters:
 
     def mask(self, name: str, frame: str) -> np.ndarray:
         (line,) = self.frames[self.frames["frame"] == frame].itertuples()
-        return self.rows[name].answers([line.Index], scoring.pixels([line]))[0]
+        return self.rows[name].answer(line)
 
 
 def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object = "") -> Result:
@@ -47,7 +47,7 @@ def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object =
         shipped = study.mode == "stored"
         table = sets.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).table
         frames = frames.merge(_among(table, like)[["frame", "image"]], how="left")
-    opened = rows.open_all(given, rows.Context(data, frames, s.device), rows.SCORES)
+    opened = rows.open_all(given, data, frames, s.device, rows.SCORES)
     print(CAUTION)
     scored = scoring.score(opened, frames).groupby("model")
     columns = {name: summary.margins(lines).to_numpy() for name, lines in scored}

@@ -1,164 +1,109 @@
 """What a prediction means: its labels mean what the truth's mean, and the rest is refused."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from capsulelib.data import labels
-from capsulelib.data.masks import (
-    CLEAR,
-    COLOUR,
-    NUMBERS,
-    Census,
-    Class,
-    Label,
-    Legend,
-    class_of,
-    spelt,
-)
-from capsulelib.data.runs import Runs
+from capsulelib.data import labels, masks
+from capsulelib.data.legend import BLACK, Classes, Key, Label, choose
+from capsulelib.data.masks import CLEAR, COLOUR, NUMBERS, key_of
 from capsulelib.errors import CapsuleError, some
 
 THRESHOLD = 0.5  # of a probability or a confidence
 FEW = 8  # more grey levels than these, beside the truth's, are no classes
-MOST_VALUES = 256
-FIRST = (("number", 1), ("YOLO", 0))  # the one class of a binary model
-BLACK_AND_WHITE = Legend((255,), (), {class_of(0): False, class_of(255): True})  # the public sets'
-
-
-@dataclass
-class Survey:
-    """The values in a row's pictures, which are judged together."""
-
-    values: set[Any] = field(default_factory=set)  # of very many, some and the extremes
-    indices: set[tuple[int, int]] = field(default_factory=set)  # of palettes, with their labels
-    white: int = 255
-    floats: bool = False
-
-    def add(self, runs: Runs, numbers: Mapping[int, int]) -> Runs:
-        found = np.unique(runs.labels)
-        found = found[found > CLEAR]
-        room = MOST_VALUES if len(self.values) < MOST_VALUES else 1
-        self.values.update(found[:room].tolist(), found[-1:].tolist())
-        self.indices.update(numbers.items())
-        self.white = 65535 if found.dtype.str[1:] == "u2" else self.white
-        self.floats |= found.dtype.kind == "f"
-        return runs
+FIRST = (("number", "1"), ("YOLO", "0"))  # the one class of a binary model
+BLACK_AND_WHITE = {BLACK: False, key_of(255): True}  # the truth of the public sets
 
 
 class Meaning(NamedTuple):
     row: str
-    truth: Legend
+    truth: Mapping[Key, bool]  # whether each of its classes is the lesion
     label: Label = None  # the lesion's in this row, if the user gives it
     threshold: float | None = None
 
-    def of_pixels(
-        self, survey: Survey, whole_row: bool = True
-    ) -> tuple[Callable[[Runs], np.ndarray], str]:
-        """From a picture to its mask, and that rule in words."""
-        values, known = survey.values, self.truth.classes
-        new = {value for value in values if class_of(value) not in known} - {0}
-        if self.threshold is not None or any(value % 1 for value in values):
-            return self._cut(survey)
+    @property
+    def level(self) -> float:
+        return THRESHOLD if self.threshold is None else self.threshold
+
+    def are_probabilities(self, values: np.ndarray) -> bool:
+        """Judged by one file. Beside a grey class of the truth, many greys may be its edges."""
+        if self.threshold is not None or (values.dtype.kind == "f" and (values % 1).any()):
+            return True
+        if self.label not in (None, "") or not _white(values) / 8 <= values.max() < COLOUR:
+            return False
+        healthy = [word for (kind, word), x in self.truth.items() if kind == "level" and not x]
+        new = {key_of(int(each)) for each in np.unique(values) if each > 0} - self.truth.keys()
+        return len(new) > FEW and not any(x.isdecimal() and int(x) >= NUMBERS for x in healthy)
+
+    def cut(self, values: np.ndarray) -> np.ndarray:
+        """Which probabilities or logits are over the threshold. White is a probability of 1."""
+        floats = values.dtype.kind == "f"
         if self.label not in (None, ""):
-            marked = Census(Counter(values), numbers=dict(survey.indices)).chosen(str(self.label))
-        elif whole_row and self._are_probabilities(survey, new):
-            return self._cut(survey)
-        elif values <= {0, survey.white} and any(class_of(each) not in known for each in values):
-            marked = {survey.white}
-        else:
-            marked = self._lesion(self._classes(survey, bool(new)))
-        said = _listed(marked) or f"no label among {_listed(values)}"
-        return lambda runs: runs.where(marked), said
+            raise CapsuleError(f"{self.row} is cut at a threshold, and so takes no --predicted.")
+        if floats and self.threshold is not None:
+            return values > self.threshold
+        white = 1 if floats else _white(values)
+        if ((values < 0) & (values != CLEAR) | (values > white)).any():
+            fix = f"For logits, give --threshold {self.row}=0." if floats else "Save greys."
+            raise CapsuleError(f"The values of {self.row} do not lie from 0 to {white}. {fix}")
+        return values > self._probability() * white
 
     def of_array(self, array: np.ndarray) -> np.ndarray:
         """A function's answer. With one frame to judge by, its type tells labels from the rest."""
         if array.dtype == bool:
             return array
-        runs = (survey := Survey()).add(Runs.of(array), {})
-        rule, _ = self._cut(survey) if survey.floats else self.of_pixels(survey, whole_row=False)
-        return rule(runs)
+        if array.dtype.kind == "f" or self.threshold is not None:
+            return self.cut(array)
+        runs = masks.Runs.of(array)
+        return runs.where(self.of_labels(set(runs.labels.tolist())))
 
-    def of_classes(self, tool: str, known: Collection[tuple[str, str]]) -> set[str]:
-        """The lesion's among the names and numbers of a label file's classes."""
+    def of_labels(self, found: set[int], palette: Collection[tuple[int, int]] = ()) -> set[int]:
+        """The lesion's among the labels of a row's pictures."""
+        if self.label in (None, "") and any(CLEAR < each < 0 for each in found):
+            raise CapsuleError(f"{self.row} is negative. Cut logits with --threshold {self.row}=0.")
+        classes = masks.classes(found, palette)
+        new = [each for each, keys in classes.items() if keys[0] not in self.truth]
+        if new and self.label in (None, ""):
+            if classes.keys() - {0} in ({255}, {65535}):
+                return classes.keys() - {0}
+            if max(new) >= COLOUR:  # colours that the truth lacks stand for their palette indices
+                classes = {each: keys[::-1] for each, keys in classes.items()}
+        return self.of_classes(classes)
+
+    def of_classes(self, classes: Classes) -> set[Any]:
         if self.label not in (None, ""):
-            if all(name == number for name, number in known):  # one may never be drawn
-                known = [*known, *((n, n) for n in re.findall(r"\d+", str(self.label)))]
-            return labels.named(known, self.label, self.row)
-        return self._lesion({name: labels.class_of(tool, name, n)[0] for name, n in known})
-
-    def confident(self, found: list[labels.Annotation]) -> list[labels.Annotation]:
-        """Without the shapes whose confidence is not over the threshold."""
-        shapes = [shape for each in found for shape in each.shapes]
-        if self.threshold is not None and shapes and all(s.confidence is None for s in shapes):
-            raise CapsuleError(f"{self.row} has no confidences for --threshold to cut.")
-        level = self._probability()
-
-        def sure(shape: Any) -> bool:
-            return shape.confidence is None or shape.confidence > level
-
-        return [each._replace(shapes=list(filter(sure, each.shapes))) for each in found]
-
-    def _are_probabilities(self, survey: Survey, new: Collection[Any]) -> bool:
-        """Beside a visible grey class of the truth, many other greys may be its soft edges."""
-        healthy = [key for key, lesion in self.truth.classes.items() if not lesion]
-        if any(kind == "level" and NUMBERS <= int(level) < COLOUR for kind, level in healthy):
-            return False
-        return len(new) > FEW and survey.white / 8 <= max(survey.values) < COLOUR
-
-    def _classes(self, survey: Survey, new: bool) -> dict[Any, Class]:
-        """Colours that the truth lacks stand for their indices, if all share one palette."""
-        index = {label: i for i, label in survey.indices}
-        indexed = len(index) == len(survey.indices) and survey.values <= index.keys()
-        if not (new and indexed and max(survey.values) >= COLOUR):
-            index = {label: label for label in survey.values}
-        background = not self.truth.classes.get(class_of(0))
-        counted = survey.values - set(self.truth.ignored)
-        return {x: class_of(index[x]) for x in counted if index[x] or not background}
-
-    def _lesion(self, found: Mapping[Any, Class]) -> set[Any]:
-        known = self.truth.classes
-        marked = {each for each, key in found.items() if known.get(key)}
-        unknown = sorted(key for key in found.values() if key not in known)
+            declared = any(keys[0][0] == "name" for keys in classes.values())
+            return choose(classes, self.label, self.row, absent=not declared)
+        marked = {each for each, keys in classes.items() if self.truth.get(keys[0])}
+        found = {each: keys[0] for each, keys in classes.items() if keys[0] != BLACK}
+        unknown = sorted(key for key in found.values() if key not in self.truth)
         if not unknown or (marked and all(kind == "name" for kind, _ in found.values())):
             return marked
         # One class on either side is the same class, unless the truth would call it otherwise.
-        key, kinds = unknown[0], {kind for kind, _ in known}
-        if self.truth.binary and len(found) == 1 and key[0] not in kinds:
-            if key[0] == "name" or key in FIRST:
+        binary = all(lesion for key, lesion in self.truth.items() if key != BLACK)
+        if binary and len(found) == 1 and (kind := unknown[0][0]) not in dict(self.truth.keys()):
+            if kind == "name" or unknown[0] in FIRST:
                 return set(found)
-        self._refuse([each if isinstance(each, str) else spelt(int(each)) for _, each in unknown])
-
-    def _cut(self, survey: Survey) -> tuple[Callable[[Runs], np.ndarray], str]:
-        low, high = min(survey.values, default=0), max(survey.values, default=0)
-        white = 1 if survey.floats else survey.white
-        if self.label not in (None, ""):
-            raise CapsuleError(f"{self.row} is cut at a threshold, and so takes no --predicted.")
-        if survey.floats and self.threshold is not None:
-            level = self.threshold  # they may be logits
-        elif 0 <= low <= high <= white:
-            level = self._probability() * white
-        else:
-            fix = f"For logits, give --threshold {self.row}=0." if survey.floats else "Save greys."
-            raise CapsuleError(f"The values of {self.row} do not lie from 0 to {white}. {fix}")
-        return lambda runs: replace(runs, labels=runs.labels > level).pixels(), f"over {level:g}"
-
-    def _probability(self) -> float:
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise CapsuleError(f"The threshold of {self.row} is a probability, from 0 to 1.")
-        return THRESHOLD if self.threshold is None else self.threshold
-
-    def _refuse(self, unknown: list[str]) -> NoReturn:
         raise CapsuleError(
-            f"{self.row} has labels that the truth has not: {some(unknown, 8)}. Name its lesion "
-            f"with --predicted {self.row}=LABEL, or cut probabilities with --threshold "
-            f"{self.row}={THRESHOLD}."
+            f"{self.row} has labels that the truth has not: {some([x for _, x in unknown], 8)}. "
+            f"Name its lesion with --predicted {self.row}=LABEL, or cut probabilities with "
+            f"--threshold {self.row}={THRESHOLD}."
         )
 
+    def confident(self, found: list[labels.Annotation]) -> list[labels.Annotation]:
+        """Without the shapes whose confidence is not over the threshold."""
+        given = {shape.confidence for each in found for shape in each.shapes}
+        if self.threshold is not None and given == {None}:
+            raise CapsuleError(f"{self.row} has no confidences for --threshold to cut.")
+        sure = {each for each in given if each is None or each > self._probability()}
+        return [x._replace(shapes=[s for s in x.shapes if s.confidence in sure]) for x in found]
 
-def _listed(values: Collection[Any]) -> str:
-    return some([spelt(int(each)) for each in sorted(values)], 8)
+    def _probability(self) -> float:
+        if not 0 <= self.level <= 1:
+            raise CapsuleError(f"The threshold of {self.row} is a probability, from 0 to 1.")
+        return self.level
+
+
+def _white(values: np.ndarray) -> int:
+    return 65535 if values.dtype.str[1:] == "u2" else 255

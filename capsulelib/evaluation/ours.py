@@ -1,6 +1,7 @@
 """Our own models as rows: the shipped ones, the colour rule, and weights that a user trained."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,12 @@ from capsulelib import engine
 from capsulelib.data import view
 from capsulelib.data.files import ASSETS
 from capsulelib.errors import CapsuleError
+from capsulelib.evaluation.scoring import MASKS, SCORES, Frame, Row
 from capsulelib.models import registry
 
-MASKS, SCORES = "masks", "scores"
 RULE = "colour-rule"
 NAMES, SUFFIXES = (*registry.MODELS, RULE), (".safetensors", ".nca", ".onnx")
 TASKS = {MASKS: ("joint", "bleeding"), SCORES: ("joint", "anomaly")}  # folders of assets/
-Images = Callable[[], list[np.ndarray]]  # a row that needs no pixels does not call it
 Model = Callable[[list[np.ndarray]], Sequence[Any]]
 
 
@@ -42,37 +42,27 @@ def only_gives(value: str | Path) -> str:
     return "" if engine.load(path, "bleeding").joint else MASKS
 
 
-def files(value: str | Path, data: str, frames: pd.DataFrame) -> list[Path]:
-    """The weights that answer for each frame. The colour rule has none."""
+def row(
+    value: str | Path, kind: str, data: str, frames: pd.DataFrame, threshold: float, device: str
+) -> Row:
     if value == RULE:
-        return []
+        rule = _in_torch(None, threshold, "cpu")
+        return Row(MASKS, lambda chunk: rule([x.pixels for x in chunk]), RULE, threshold)
     path = registry.find(value)
     if value in NAMES and data == "wcebleedgen" and _has_folds(path.parent) and "fold" in frames:
         path = path.parent  # so that no frame meets a model that trained on it
-    if not _has_folds(path):
-        return [path] * len(frames)
-    if "fold" not in frames or (frames["fold"] < 0).any():
-        raise CapsuleError(f"{path} has a model for each fold, and some frames have no fold.")
-    return [path / f"fold{fold}.safetensors" for fold in frames["fold"]]
-
-
-def answering(
-    files: Sequence[Path], kind: str, threshold: float, device: str
-) -> Callable[[Sequence[int], Images], Sequence[Any]]:
-    """From the numbers of frames and their pixels to the answers of their `files`."""
-    if not files:
-        rule = _in_torch(None, threshold, "cpu")
-        return lambda _, images: rule(images())
+    files = [path] * len(frames)
+    if _has_folds(path):
+        if "fold" not in frames or (frames["fold"] < 0).any():
+            raise CapsuleError(f"{path} has a model for each fold, and some frames have no fold.")
+        files = [path / f"fold{fold}.safetensors" for fold in frames["fold"]]
     models = {file: _model(file, kind, threshold, device) for file in set(files)}
 
-    def answers(numbers: Sequence[int], images: Images) -> list[Any]:
-        found: dict[int, Any] = {}
-        for file in {files[i] for i in numbers}:
-            own = {i: image for i, image in zip(numbers, images(), strict=True) if files[i] == file}
-            found |= zip(own, models[file](list(own.values())), strict=True)
-        return [found[i] for i in numbers]
+    def answers(chunk: list[Frame]) -> list[Any]:
+        groups = groupby(chunk, lambda frame: files[frame.line.Index])
+        return [each for file, own in groups for each in models[file]([x.pixels for x in own])]
 
-    return answers
+    return Row(kind, answers, value if value in NAMES else Path(value), threshold, files)
 
 
 def _has_folds(path: Path) -> bool:
@@ -113,9 +103,8 @@ def _in_torch(path: Path | None, threshold: float, device: str) -> Model:
 
     def masks(images: list[np.ndarray]) -> list[np.ndarray]:
         views = list(map(view.of, images))
-        maps = models.predict(
-            model, np.stack([x.shrink(models.side(model)) for x in views]), device
-        )
+        small = np.stack([x.shrink(models.side(model)) for x in views])
+        maps = models.predict(model, small, device)
         return [x.enlarge(logits) > threshold for x, logits in zip(views, maps, strict=True)]
 
     return masks

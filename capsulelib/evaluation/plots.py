@@ -9,29 +9,24 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from PIL import Image, ImageFilter
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from capsulelib.data import view
 from capsulelib.data.datasets import truth
-from capsulelib.evaluation import scoring, summary
-from capsulelib.evaluation.ours import MASKS
-from capsulelib.evaluation.rows import Row
+from capsulelib.data.images import read_image
+from capsulelib.evaluation import summary
+from capsulelib.evaluation.scoring import Row
 from capsulelib.figures.colours import overlay
 from capsulelib.tasks.bleeding import metrics
 
 WORST = 8  # frames of each row
-TILE, NOTE = 160, 52  # pixels: a picture, and the room for the text around it
-OUTLINE = (255, 230, 0)
+TILE, ACROSS, DOWN = 160, 164, 212  # pixels: a picture, and the steps to the next
 STYLE: Any = {"text.parse_math": False, "figure.constrained_layout.use": True, "font.size": 9}
-Tiles = list[tuple[np.ndarray, str]]  # pictures with their notes
 
 
-def files(
-    data: str,
-    table: pd.DataFrame,
-    scored: pd.DataFrame,
-    rows: Mapping[str, Row],
-    frames: pd.DataFrame,
+def charts(
+    data: str, table: pd.DataFrame, scored: pd.DataFrame, frames: pd.DataFrame
 ) -> dict[str, bytes]:
     models, found = summary.by_model(scored), {}
     # A name in a script that the font lacks is drawn as boxes, and is whole in the tables.
@@ -42,13 +37,32 @@ def files(
 
             margins = {name: summary.margins(lines) for name, lines in models.items()}
             plt.close(figures.setdefault("curves.png", detection.curves(margins, frames, data)))
-        key = "Cyan: predicted. Yellow: the true outline. " * ("dice" in table)
-        worst = {name: _worst(rows[name], lines, frames) for name, lines in models.items()}
-        caption = f"Each row's worst frames of {data}. {key}Not for diagnosis."
-        for name, figure in (figures | {"worst.jpg": _sheet(worst, caption)}).items():
-            figure.savefig(buffer := io.BytesIO(), format=name[-3:], dpi=120)
+        for name, figure in figures.items():
+            figure.savefig(buffer := io.BytesIO(), format="png", dpi=120)
             found[name] = buffer.getvalue()
     return found
+
+
+def worst(data: str, rows: Mapping[str, Row], scored: pd.DataFrame, frames: pd.DataFrame) -> bytes:
+    """A JPEG with a line of pictures for each model: its misses, then its false alarms."""
+    page = Image.new("RGB", (ACROSS * WORST, DOWN * len(rows) + 30), "white")
+    pen, sick = ImageDraw.Draw(page), frames["anomaly"]
+    large, small = (ImageFont.truetype(findfont("DejaVu Sans"), size) for size in (15, 10))
+    key = "Cyan: predicted. Yellow: the true outline. " * ("dice" in scored)
+    pen.text((2, 2), f"Each row's worst frames of {data}. {key}Not for diagnosis.", "black", large)
+    for down, (name, lines) in enumerate(summary.by_model(scored).items()):
+        pen.text((2, (top := 48 + down * DOWN) - 20), name, "black", large)
+        if "dice" in lines:
+            missed, raised = lines["dice"].dropna(), lines["area"][~sick & (lines["area"] > 0)]
+        else:
+            missed, raised = lines["score"][sick], lines["score"][~sick]
+        alarms = raised.nlargest(WORST // 2).index
+        for across, i in enumerate([*missed.nsmallest(WORST - len(alarms)).index, *alarms]):
+            tile, said = _tile(rows[name], next(frames.iloc[[i]].itertuples()), lines.iloc[i])
+            page.paste(tile, (left := 2 + across * ACROSS, top))
+            pen.text((left, top + TILE + 2), f"{lines['frame'][i][-26:]}\n{said}", "black", small)
+    page.save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return buffer.getvalue()
 
 
 def _intervals(table: pd.DataFrame, models: Mapping[str, pd.DataFrame], data: str) -> Figure:
@@ -68,49 +82,14 @@ def _intervals(table: pd.DataFrame, models: Mapping[str, pd.DataFrame], data: st
     return figure
 
 
-def _worst(row: Row, lines: pd.DataFrame, frames: pd.DataFrame) -> Tiles:
-    """Misses first, then false alarms."""
-    sick = frames["anomaly"]
-    if row.kind == MASKS:
-        missed, raised = lines["dice"].dropna(), lines["area"][~sick & (lines["area"] > 0)]
-    else:
-        missed, raised = lines["score"][sick], lines["score"][~sick]
-    alarms, tiles = list(raised.nlargest(WORST // 2).index), []
-    for number in [*missed.nsmallest(WORST - len(alarms)).index, *alarms]:
-        frame, line = next(frames.iloc[[number]].itertuples()), lines.iloc[number]
-        seen = view.of((images := scoring.pixels([frame]))()[0])  # a border may name the patient
-        if row.kind == MASKS:
-            masks = row.answers([number], images)[0], truth(frame)[0]
-            tile = _tile(seen.picture, *(mask[seen.window] for mask in masks))
-            said = f"Dice {line.dice:.2f}" if frame.anomaly else f"healthy, {line.area:.1%} marked"
-        else:
-            tile = np.asarray(Image.fromarray(seen.picture).resize((TILE, TILE)))
-            said = f"{'abnormal' if frame.anomaly else 'normal'}, score {line.score:.3g}"
-        tiles.append((tile, f"{'…' * (len(frame.frame) > 25)}{frame.frame[-25:]}\n{said}"))
-    return tiles
-
-
-def _sheet(rows: Mapping[str, Tiles], caption: str) -> Figure:
-    """A line of pictures a model."""
-    step, columns = TILE + NOTE, max(6, *map(len, rows.values()))
-    page = np.full((step * len(rows) + 30, (TILE + 4) * columns, 3), 255, np.uint8)
-    figure = Figure((page.shape[1] / 120, page.shape[0] / 120))
-    figure.set_layout_engine("none")
-    (axis := figure.add_axes((0, 0, 1, 1))).axis("off")
-    axis.text(2, 16, caption)
-    for line, (name, tiles) in enumerate(rows.items()):
-        axis.text(2, (top := 48 + line * step) - 4, name, weight="bold")
-        for column, (tile, note) in enumerate(tiles):
-            left = 2 + column * (TILE + 4)
-            page[top : top + TILE, left : left + TILE] = tile
-            axis.text(left, top + TILE + 3, note, fontsize=6, va="top")
-    axis.imshow(page, interpolation="nearest")
-    return figure
-
-
-def _tile(image: np.ndarray, mask: np.ndarray, true: np.ndarray) -> np.ndarray:
-    tile = np.array(Image.fromarray(overlay(image, mask)).resize((TILE, TILE)))
-    small = Image.fromarray(true * np.uint8(255)).resize((TILE, TILE), Image.Resampling.BOX)
-    inside = np.asarray(small) > 0
-    tile[(np.asarray(small.filter(ImageFilter.MaxFilter(3))) > 0) & ~inside] = OUTLINE
-    return tile
+def _tile(row: Row, frame: Any, line: pd.Series) -> tuple[Image.Image, str]:
+    """A frame's field of view, since its border may name the patient; and its figure in words."""
+    seen = view.of(read_image(frame.image))
+    if "score" in line:
+        said = f"{'abnormal' if frame.anomaly else 'normal'}, score {line.score:.3g}"
+        return Image.fromarray(seen.picture).resize((TILE, TILE)), said
+    mask, true = row.answer(frame)[seen.window], truth(frame)[0][seen.window]
+    tile = Image.fromarray(overlay(seen.picture, mask)).resize((TILE, TILE))
+    inside = Image.fromarray(true * np.uint8(255)).resize(tile.size, Image.Resampling.BOX)
+    tile.paste("yellow", mask=inside.point(lambda x: 255 * (x > 0)).filter(ImageFilter.FIND_EDGES))
+    return tile, f"Dice {line.dice:.2f}" if frame.anomaly else f"healthy, {line.area:.1%} marked"

@@ -1,33 +1,95 @@
 """Another tool's answers, in the order of the frames. A missing one is an error."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import labels, names, pairs
-from capsulelib.data.images import image_shape
-from capsulelib.data.masks import read_as_saved
-from capsulelib.data.paths import below, find_files
-from capsulelib.data.runs import Runs
+from capsulelib.data import labels, names
+from capsulelib.data.masks import Runs, read_as_saved, words
 from capsulelib.data.tables import read_table, refuse
 from capsulelib.errors import CapsuleError, note, some
-from capsulelib.evaluation.meaning import Meaning, Survey
+from capsulelib.evaluation.meaning import Meaning
+from capsulelib.evaluation.scoring import MASKS, SCORES, Frame, Row
 
 MOST_RUNS = 4096  # a picture with more is read again, so that memory does not grow with noise
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
-def in_order(
-    owners: dict[int, int], given: Sequence[str], frames: Sequence[str], where: object
-) -> list[int]:
-    """For each frame, its number among the names `given`. `owners` is from `names.match`."""
-    others = [given[i] for i in sorted(set(range(len(given))) - set(owners.values()))]
-    if missing := [frame for i, frame in enumerate(frames) if i not in owners]:
+def scores(file: str | Path, frames: pd.DataFrame, meaning: Meaning) -> Row:
+    table = read_table(path := Path(file), ["frame", "score"]).drop_duplicates()
+    text = table["score"].str.replace("\N{MINUS SIGN}", "-")
+    if not text.str.contains(".", regex=False).any():
+        text = text.str.replace(",", ".")  # a spreadsheet's decimal comma
+    refuse(~text.str.fullmatch(NUMBER), path, "is no finite number", table["score"])
+    found = _in_order([*map(float, text)], [*table["frame"]], frames, path, [*table.index])
+    if meaning.threshold is None and not 0 <= min(found) <= max(found) <= 1:
+        note(f"Not all scores of {meaning.row} are from 0 to 1. --threshold replaces the 0.5.")
+    return Row(SCORES, lambda chunk: [found[x.line.Index] for x in chunk], path, meaning.level)
+
+
+def masks(folder: str | Path, frames: pd.DataFrame, meaning: Meaning) -> Row:
+    """A folder of pictures, or an annotation tool's labels."""
+    if "bleeding" not in frames:
+        raise CapsuleError(f"{meaning.row} gives masks, and the set has only classes.")
+    if not (path := Path(folder)).exists():
+        raise CapsuleError(f"There is no {path}.")
+    files = names.listing(path) if path.is_dir() else {path: path.name}
+    if "run.json" in files.values():  # an output folder of ours may keep an earlier run's masks
+        files = {file: name for file, name in files.items() if not re.match(r"earlier-\d+/", name)}
+    found, own = names.pictures(files), {names.stem(name)[-1] for name in frames["frame"]}
+    # A tool may put overlays or the frames themselves beside its masks.
+    named = {
+        file: name
+        for file, name in found.items()
+        if names.is_apart(name) or (names.says_mask(name) and names.stem(name)[-1] not in own)
+    }
+    tool, annotations = ("", []) if named else labels.find(files, [*frames.get("image_id", ())])
+    if tool and (tool != "YOLO" or not found or any(each.shapes for each in annotations)):
+        mask = _drawn(tool, annotations, frames, meaning)
+    else:
+        found = named or found
+        mask = _painted(_in_order([*found], [*found.values()], frames, path), meaning)
+    return Row(MASKS, lambda chunk: [mask(x.line.Index) for x in chunk], path, meaning.threshold)
+
+
+def in_python(model: Any, frames: pd.DataFrame, meaning: Meaning) -> Row:
+    """A function of a frame's pixels, or a mapping from the frames' names."""
+    if isinstance(model, Mapping | pd.Series):
+        keys, values = zip(*model.items(), strict=True) if len(model) else ((), ())
+        found = _in_order(values, list(map(str, keys)), frames, meaning.row)
+    elif not callable(model):
+        raise CapsuleError(f"The row {meaning.row} is no name, path, function or mapping.")
+
+    def answer(frame: Frame) -> np.ndarray:
+        raw = model(frame.pixels.copy()) if callable(model) else found[frame.line.Index]
+        array = np.squeeze(raw.detach().cpu().numpy() if hasattr(raw, "detach") else raw)
+        if not (array.dtype.kind in "biuf" and array.ndim in (0, 2) and np.isfinite(array).all()):
+            where = f"The prediction of {meaning.row} on {frame.line.frame}"
+            raise CapsuleError(f"{where} is neither a finite score nor a mask (H, W).")
+        return meaning.of_array(array) if array.ndim else array
+
+    gives_masks = answer(Frame(next(frames.itertuples()))).ndim
+    kind, threshold = (MASKS, meaning.threshold) if gives_masks else (SCORES, meaning.level)
+    origin = "a function" if callable(model) else "arrays"
+    return Row(kind, lambda chunk: list(map(answer, chunk)), origin, threshold)
+
+
+def _in_order(
+    answers: Sequence[Any],
+    given: Sequence[names.Name],
+    frames: pd.DataFrame,
+    where: object,
+    lines: Sequence[int] = (),
+) -> list[Any]:
+    """Each frame's answer. `given` are the names of the answers."""
+    owners = names.match(given, list(frames["frame"]), where, lines)
+    others = list(names.unused(given, owners).values())
+    if missing := [frame for i, frame in enumerate(frames["frame"]) if i not in owners]:
         raise CapsuleError(
             f"{where} has no prediction for {len(missing):,} of {len(frames):,} frames: "
             f"{some(missing, 3)}. Every frame needs one, even an empty one."
@@ -35,71 +97,32 @@ def in_order(
         )
     if others:
         note(f"{where} also predicts what is not scored here: {some(others, 3)}.")
-    return [owners[i] for i in range(len(frames))]
-
-
-def by_name(
-    given: Sequence[str], frames: Sequence[str], where: object, lines: list[int] | None = None
-) -> list[int]:
-    return in_order(names.match(given, frames, where, lines), given, frames, where)
-
-
-def scores(path: Path, frames: Sequence[str]) -> list[float]:
-    table = read_table(path, ["frame", "score"]).drop_duplicates()
-    text = table["score"].str.replace("\N{MINUS SIGN}", "-")
-    if not text.str.contains(".", regex=False).any():
-        text = text.str.replace(",", ".")  # a spreadsheet's decimal comma
-    refuse(~text.str.fullmatch(NUMBER), path, "is no finite number", table["score"])
-    values = list(map(float, text))  # pandas' own parser rounds
-    return [values[i] for i in by_name(list(table["frame"]), frames, path, list(table.index))]
-
-
-def masks(path: Path, frames: pd.DataFrame, meaning: Meaning) -> list[Callable[[], np.ndarray]]:
-    """A folder of pictures, or an annotation tool's labels. Each function gives a frame's mask."""
-    if not path.exists():
-        raise CapsuleError(f"There is no {path}.")
-    root, files = (path, find_files(path)) if path.is_dir() else (path.parent, [path])
-    if (root / "run.json").exists():  # an output folder of ours may keep an earlier run's masks
-        files = [file for file in files if not re.match(r"earlier-\d+", below(root, file).parts[0])]
-    found, own = pairs.pictures(root, files), {names.stem(name)[-1] for name in frames["frame"]}
-    # A tool may put overlays or the frames themselves beside its masks.
-    named = {
-        file: name
-        for file, name in found.items()
-        if pairs.in_folder_of(names.MASKS, name)
-        or (pairs.is_mask(name) and (names.stem(name)[-1] not in own or file.suffix == ".npy"))
-    }
-    if not named:
-        tool, annotations = labels.find(root, files, list(frames.get("image_id", ())))
-        if tool and (tool != "YOLO" or not found or any(each.shapes for each in annotations)):
-            return _drawn(path, tool, annotations, frames, meaning)
-    files, given = list(named or found), list((named or found).values())
-    return _painted([files[i] for i in by_name(given, list(frames["frame"]), path)], meaning)
-
-
-def _painted(files: list[Path], meaning: Meaning) -> list[Callable[[], np.ndarray]]:
-    survey, kept = Survey(), list[Runs | None]()
-    for file in tqdm(files, meaning.row, delay=2, leave=False):
-        runs = survey.add(*read_as_saved(file))
-        kept.append(runs if len(runs.labels) <= MOST_RUNS else None)
-    rule, said = meaning.of_pixels(survey)
-    note(f"In the masks of {meaning.row}, {said} marks the lesion.")
-
-    def mask(number: int) -> np.ndarray:
-        return rule(kept[number] or read_as_saved(files[number])[0])
-
-    return [partial(mask, number) for number in range(len(files))]
+    return [answers[owners[i]] for i in range(len(frames))]
 
 
 def _drawn(
-    path: Path, tool: str, found: list[labels.Annotation], frames: pd.DataFrame, meaning: Meaning
-) -> list[Callable[[], np.ndarray]]:
-    chosen = meaning.of_classes(tool, labels.classes(found))
-    found = meaning.confident(found)
+    tool: str, found: list[labels.Annotation], frames: pd.DataFrame, meaning: Meaning
+) -> Callable[[int], np.ndarray]:
+    chosen = meaning.of_classes(labels.classes(tool, found))
+    note(f"In the {tool} labels of {meaning.row}, {some(sorted(chosen)) or 'none'} is the lesion.")
     if tool != labels.RESULTS:
-        given, listed = [each.names[-1] for each in found], list(frames["frame"])
-        found = [found[i] for i in in_order(labels.match(found, listed, path), given, listed, path)]
-    labels.report(f"labels of {meaning.row} ({tool})", found, chosen)
-    sizes = map(image_shape, frames["image"])
-    drawn = [labels.draw(each, chosen, size) for each, size in zip(found, sizes, strict=True)]
-    return [partial(runs.where, [1]) for runs in drawn]
+        found = _in_order(found, [each.name for each in found], frames, meaning.row)
+    drawn = labels.draw(frames["image"], meaning.confident(found), chosen)
+    return lambda number: drawn[number].where([1])
+
+
+def _painted(files: list[Path], meaning: Meaning) -> Callable[[int], np.ndarray]:
+    """A row's pictures are judged together. If one holds probabilities, they all do."""
+    found, palette, kept = set[int](), set[tuple[int, int]](), list[Runs | None]()
+    for file in tqdm(files, meaning.row, delay=2, leave=False):
+        if meaning.are_probabilities((runs := read_as_saved(file)).labels):
+            note(f"The masks of {meaning.row} are cut at the threshold.")
+            return lambda i: (each := read_as_saved(files[i])).spread(meaning.cut(each.labels))
+        found.update(map(int, np.unique(runs.labels)))
+        palette.update(runs.palette)
+        kept.append(runs if len(runs.labels) <= MOST_RUNS else None)
+        if len(found) > 256:
+            raise CapsuleError(f"{file} has too many colours for a mask. Save masks as grey PNG.")
+    marked = meaning.of_labels(found, palette)
+    note(f"In the masks of {meaning.row}, {words(marked) or 'no label'} marks the lesion.")
+    return lambda i: (kept[i] or read_as_saved(files[i])).where(marked)

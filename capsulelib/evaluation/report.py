@@ -10,8 +10,7 @@ import pandas as pd
 from capsulelib.data.files import as_text, digest, sha256
 from capsulelib.data.paths import name_of
 from capsulelib.evaluation import summary
-from capsulelib.evaluation.ours import SCORES
-from capsulelib.evaluation.rows import Row
+from capsulelib.evaluation.scoring import SCORES, Row
 from capsulelib.pipeline import outputs
 
 VERSION = 2
@@ -53,7 +52,8 @@ class Report:
             "table.csv": _csv(table.reset_index()),
             "table.tex": latex(table, data).encode(),
             "frames.csv": _csv(scored),
-            **plots.files(data, table, scored, self.rows, self.frames),
+            "worst.jpg": plots.worst(data, self.rows, scored, self.frames),
+            **plots.charts(data, table, scored, self.frames),
         }
         run = self.run | {"results": digest(files["frames.csv"].decode(), [])}
         with outputs.claim(self.out, run, self.names, self.inputs, self.overwrite) as folder:
@@ -63,7 +63,9 @@ class Report:
 
 def latex(table: pd.DataFrame, data: str) -> str:
     """pandas escapes the user's names. A box keeps one that starts with [ from the line break."""
-    best, trained = table.index == summary.best(table), table["trained_on"].fillna(0) > 0
+    headline = "dice_by_source" if "dice" in table else "auroc"
+    best = table.index == table[headline].fillna(0).idxmax()
+    trained = table["trained_on"].fillna(0) > 0
     cells = pd.DataFrame({(model := f"Model, on {data}"): table.index}, table.index)
     cells[model] += trained.map({True: "\N{DAGGER}", False: ""})
     for name in table.filter(summary.HEADINGS):
@@ -77,9 +79,7 @@ def latex(table: pd.DataFrame, data: str) -> str:
     frames, sources = table[["frames", "sources"]].iloc[0]
     caption = f"{frames:,} frames of {sources:,} source{'s' * int(sources > 1)}."
     caption += r" In brackets are 95\% intervals from resampling sources." * int(sources > 1)
-    caption += (
-        f" The difference is in {summary.HEADINGS[summary.headline(table)]}, from the bold row."
-    )
+    caption += f" The difference is in {summary.HEADINGS[headline]}, from the bold row."
     caption += " \N{DAGGER}Trained on some of these frames." * int(trained.any())
     return (
         "% Needs \\usepackage{booktabs, graphicx} and \\usepackage[T1]{fontenc}\n"

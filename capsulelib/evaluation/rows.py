@@ -1,21 +1,21 @@
-"""The rows of a table. Whatever a row is made from, it answers with masks or with scores."""
+"""From what a user gives to the rows of a table. All are checked before any model runs."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from capsulelib.data.images import read_image
-from capsulelib.data.masks import Label
-from capsulelib.errors import CapsuleError, note, some
+from capsulelib.data.legend import Label
+from capsulelib.errors import CapsuleError, some
 from capsulelib.evaluation import ours, predictions
 from capsulelib.evaluation.meaning import BLACK_AND_WHITE, THRESHOLD, Meaning
-from capsulelib.evaluation.ours import MASKS, SCORES, Images
+from capsulelib.evaluation.scoring import MASKS, SCORES, Row
 
 WEIGHTS = "weights"
+READERS = {MASKS: predictions.masks, SCORES: predictions.scores, "": predictions.in_python}
 
 
 class Given(NamedTuple):
@@ -23,22 +23,6 @@ class Given(NamedTuple):
 
     kind: str
     value: Any
-
-
-class Context(NamedTuple):
-    name: str  # of the data
-    frames: pd.DataFrame
-    device: str = "cpu"
-    thresholds: Mapping[str, float] = {}
-    predicted: Mapping[str, Label] = {}
-
-
-class Row(NamedTuple):
-    kind: str  # MASKS or SCORES
-    answers: Callable[[Sequence[int], Images], Sequence[Any]]  # for these numbers of frames
-    origin: str | Path  # a name, or what was read
-    threshold: float | None  # a score over it is an alarm
-    weights: Sequence[Path] = ()  # that answer for each frame, where they are ours
 
 
 def named(texts: Iterable[tuple[str, str]]) -> dict[str, Given]:
@@ -65,19 +49,49 @@ def given(value: Any) -> Given:
     return Given(SCORES if path.suffix.lower() in (".csv", ".tsv") else MASKS, path)
 
 
-def open_all(models: Mapping[str, Any], context: Context, kind: str = "") -> dict[str, Row]:
-    """Every file is read and checked here, before any model runs.
-
-    Unless `kind` says it, the rows decide whether the table is of masks or of scores.
-    """
-    frames, wanted = context.frames, {name: given(value) for name, value in models.items()}
-    for name in wanted:
+def open_all(
+    models: Mapping[str, Any],
+    data: str,
+    frames: pd.DataFrame,
+    device: str,
+    kind: str = "",
+    thresholds: Mapping[str, float] = {},
+    predicted: Mapping[str, Label] = {},
+) -> dict[str, Row]:
+    """Unless `kind` says it, the rows decide whether the table is of masks or of scores."""
+    wanted, rows = {name: given(value) for name, value in models.items()}, {}
+    truth = frames["legend"].iloc[0].is_lesion if "legend" in frames else BLACK_AND_WHITE
+    if not np.isfinite(list(thresholds.values())).all():
+        raise CapsuleError("A threshold is a finite number.")
+    for name, each in wanted.items():
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise CapsuleError(f"A row's name is one line of text, not {name!r}.")
+        if each.kind != WEIGHTS:
+            meaning = Meaning(name, truth, predicted.get(name), thresholds.get(name))
+            rows[name] = READERS[each.kind](each.value, frames, meaning)
     weights = {name: each.value for name, each in wanted.items() if each.kind == WEIGHTS}
-    rows = {name: _theirs(name, wanted[name], context) for name in wanted if name not in weights}
     kinds = {row.kind: name for name, row in rows.items()}
     kinds |= {only: name for name, value in weights.items() if (only := ours.only_gives(value))}
+    kind = _kind(kinds, kind, data, frames)
+    if every := [name for name, value in weights.items() if value == "shipped"]:
+        if taken := [x for x in ours.shipped(kind) if x in wanted and weights.get(x) != x]:
+            raise CapsuleError(f"A shipped row is named {taken[0]}. Give yours another name.")
+        weights = {name: value for name, value in weights.items() if name not in every}
+        weights |= {name: name for name in ours.shipped(kind)}
+    if unknown := (thresholds.keys() | predicted.keys()) - {*rows, *weights}:
+        raise CapsuleError(f"An option names {some(sorted(unknown))}, which is no row.")
+    if wrong := [name for name in predicted if kind == SCORES or name in weights]:
+        raise CapsuleError(f"--predicted is for another tool's masks, and not for {wrong[0]}.")
+    for name, value in weights.items():
+        if value == ours.RULE and name in thresholds:
+            raise CapsuleError(f"{ours.RULE} takes no threshold.")
+        threshold = thresholds.get(name, 0.0 if kind == MASKS else THRESHOLD)
+        rows[name] = ours.row(value, kind, data, frames, threshold, device)
+    return {name: rows[name] for name in (*wanted, *rows) if name in rows}
+
+
+def _kind(kinds: Mapping[str, str], kind: str, data: str, frames: pd.DataFrame) -> str:
+    """`kinds` has a row of each kind that was asked for."""
     if len(kinds) > 1:
         both = f"{kinds[MASKS]} gives masks and {kinds[SCORES]} scores"
         raise CapsuleError(f"{both}. A table takes one kind, so evaluate them apart.")
@@ -85,70 +99,7 @@ def open_all(models: Mapping[str, Any], context: Context, kind: str = "") -> dic
         raise CapsuleError(f"The rows of this table are {kind}.")
     kind = kind or next(iter(kinds), MASKS if "bleeding" in frames else SCORES)
     if kind == MASKS and "bleeding" not in frames:
-        raise CapsuleError(f"{kinds[MASKS]} gives masks, and {context.name} has only classes.")
+        raise CapsuleError(f"{kinds[MASKS]} gives masks, and {data} has only classes.")
     if kind == SCORES and frames["anomaly"].nunique() < 2:
-        raise CapsuleError(f"Scores need normal and abnormal frames, and {context.name} lacks one.")
-    if every := [name for name, value in weights.items() if value == "shipped"]:
-        if taken := [x for x in ours.shipped(kind) if x in wanted and weights.get(x) != x]:
-            raise CapsuleError(f"A shipped row is named {taken[0]}. Give yours another name.")
-        weights = {name: value for name, value in weights.items() if name not in every}
-        weights |= {name: name for name in ours.shipped(kind)}
-    if unknown := (context.thresholds.keys() | context.predicted.keys()) - {*rows, *weights}:
-        raise CapsuleError(f"An option names {some(sorted(unknown))}, which is no row.")
-    if wrong := [name for name in context.predicted if kind == SCORES or name in weights]:
-        raise CapsuleError(f"--predicted is for another tool's masks, and not for {wrong[0]}.")
-    if not np.isfinite(list(context.thresholds.values())).all():
-        raise CapsuleError("A threshold is a finite number.")
-    rows |= {name: _ours(name, value, kind, context) for name, value in weights.items()}
-    return {name: rows[name] for name in (*wanted, *rows) if name in rows}
-
-
-def _ours(name: str, value: str | Path, kind: str, context: Context) -> Row:
-    threshold = context.thresholds.get(name, 0.0 if kind == MASKS else THRESHOLD)
-    if value == ours.RULE and name in context.thresholds:
-        raise CapsuleError(f"{ours.RULE} takes no threshold.")
-    files = ours.files(value, context.name, context.frames)
-    answers = ours.answering(files, kind, threshold, context.device)
-    return Row(kind, answers, value if value in ours.NAMES else Path(value), threshold, files)
-
-
-def _theirs(name: str, row: Given, context: Context) -> Row:
-    (kind, value), frames, threshold = row, context.frames, context.thresholds.get(name)
-    truth = frames["legend"].iloc[0] if "legend" in frames else BLACK_AND_WHITE
-    meaning = Meaning(name, truth, context.predicted.get(name), threshold)
-    alarm = THRESHOLD if threshold is None else threshold
-    if kind == MASKS:
-        masks = predictions.masks(Path(value), frames, meaning) if "bleeding" in frames else []
-        return Row(MASKS, lambda numbers, _: [masks[i]() for i in numbers], Path(value), threshold)
-    if kind == SCORES:
-        scores = predictions.scores(Path(value), list(frames["frame"]))
-        if threshold is None and not 0 <= min(scores) <= max(scores) <= 1:
-            note(f"Not all scores of {name} are from 0 to 1. --threshold replaces the {alarm}.")
-        return Row(SCORES, lambda numbers, _: [scores[i] for i in numbers], Path(value), alarm)
-    if isinstance(value, Mapping | pd.Series):
-        keys, found = zip(*value.items(), strict=True) if len(value) else ((), ())
-        order = predictions.by_name(list(map(str, keys)), list(frames["frame"]), name)
-    elif not callable(value):
-        raise CapsuleError(f"The row {name} is no name, path, function or mapping from frames.")
-
-    def arrays(numbers: Sequence[int], images: Images) -> list[np.ndarray]:
-        if callable(value):
-            raw = [value(image.copy()) for image in images()]
-        else:
-            raw = [found[order[i]] for i in numbers]
-        where = (f"{name} on {frames['frame'].iloc[i]}" for i in numbers)
-        return list(map(_array, raw, where))
-
-    origin = "a function" if callable(value) else "arrays"
-    if arrays([0], lambda: [read_image(frames["image"].iloc[0])])[0].size == 1:
-        return Row(SCORES, arrays, origin, alarm)
-    return Row(MASKS, lambda *which: list(map(meaning.of_array, arrays(*which))), origin, threshold)
-
-
-def _array(answer: Any, where: str) -> np.ndarray:
-    found = np.squeeze(answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer)
-    if found.dtype.kind not in "biuf" or not np.isfinite(found).all() or found.ndim not in (0, 2):
-        raise CapsuleError(
-            f"The prediction of {where} is neither a finite score nor a mask (H, W)."
-        )
-    return found
+        raise CapsuleError(f"Scores need normal and abnormal frames, and {data} lacks one.")
+    return kind

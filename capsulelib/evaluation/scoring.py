@@ -1,9 +1,10 @@
 """Every row on every frame."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,30 +13,47 @@ from tqdm import tqdm
 from capsulelib.data.datasets import truth
 from capsulelib.data.images import read_image
 from capsulelib.errors import CapsuleError, note
-from capsulelib.evaluation.ours import MASKS, Images
-from capsulelib.evaluation.rows import Row
 from capsulelib.experiment import overlap
 from capsulelib.tasks.bleeding.metrics import compare
 
+MASKS, SCORES = "masks", "scores"
 CHUNK = 32
+
+
+@dataclass
+class Frame:
+    line: Any  # of the table of frames, from `itertuples`
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """Read when a row first needs them. A row of files never does."""
+        return read_image(self.line.image)
+
+
+class Row(NamedTuple):
+    kind: str  # MASKS or SCORES
+    answers: Callable[[list[Frame]], Sequence[Any]]
+    origin: str | Path  # a name, or what was read
+    threshold: float | None  # a score over it is an alarm
+    weights: Sequence[Path] = ()  # that answer for each frame, where they are ours
+
+    def answer(self, line: Any) -> Any:
+        return self.answers([Frame(line)])[0]
 
 
 def score(rows: Mapping[str, Row], frames: pd.DataFrame) -> pd.DataFrame:
     """A line a model and frame: `compare`'s figures of a mask, or a `score` and its `alarm`."""
     listed, masks = list(frames.itertuples()), next(iter(rows.values())).kind == MASKS
     lines: dict[str, list] = {name: [] for name in rows}
-    with tqdm(desc="Scoring", total=len(listed), unit="frame", delay=2, leave=False) as bar:
-        for first in range(0, len(listed), CHUNK):
-            chunk = listed[first : first + CHUNK]
-            images, truths = pixels(chunk), [truth(frame) if masks else None for frame in chunk]
-            for name, row in rows.items():
-                answers = row.answers(range(first, first + len(chunk)), images)
-                for frame, true, answer in zip(chunk, truths, answers, strict=True):
-                    if (shape := np.shape(answer)) != (wanted := true[0].shape if true else ()):
-                        where = f"The prediction of {name} on {frame.frame}"
-                        raise CapsuleError(f"{where} has the shape {shape}, not {wanted}.")
-                    lines[name].append(compare(answer, *true) if true else {"score": float(answer)})
-            bar.update(len(chunk))
+    for first in tqdm(range(0, len(listed), CHUNK), "Scoring", delay=2, leave=False):
+        chunk = list(map(Frame, listed[first : first + CHUNK]))
+        truths = [truth(frame.line) if masks else None for frame in chunk]
+        for name, row in rows.items():
+            for frame, true, answer in zip(chunk, truths, row.answers(chunk), strict=True):
+                if (shape := np.shape(answer)) != (wanted := true[0].shape if true else ()):
+                    where = f"The prediction of {name} on {frame.line.frame}"
+                    raise CapsuleError(f"{where} has the shape {shape}, not {wanted}.")
+                lines[name].append(compare(answer, *true) if true else {"score": float(answer)})
     keys = frames.filter(["frame", "source", *["label", "anomaly", "weight"] * (not masks)])
     parts = {name: keys.join(pd.DataFrame(found, keys.index)) for name, found in lines.items()}
     for name, part in parts.items():
@@ -44,11 +62,6 @@ def score(rows: Mapping[str, Row], frames: pd.DataFrame) -> pd.DataFrame:
         elif not part["area"].any():
             note(f"Warning: {name} marks the lesion in no frame.")
     return pd.concat(parts, names=["model", None]).reset_index(0).reset_index(drop=True)
-
-
-def pixels(frames: Sequence[Any]) -> Images:
-    """Reads the frames once, when a row first needs them."""
-    return cache(lambda: [read_image(frame.image) for frame in frames])
 
 
 def trained_on(rows: Mapping[str, Row], frames: pd.DataFrame, data_dir: Path) -> pd.Series:

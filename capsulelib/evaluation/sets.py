@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.data import datasets, paths, split_file, splits
-from capsulelib.data.masks import Label
+from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError, note
 from capsulelib.tasks.anomaly import sets as anomaly
 from capsulelib.tasks.bleeding import sets as bleeding

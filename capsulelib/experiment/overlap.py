@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from capsulelib.data import sources
+from capsulelib.data import names
 from capsulelib.data.files import sha256
 from capsulelib.data.paths import IMAGE_SUFFIXES, folded
 from capsulelib.errors import some
@@ -23,23 +23,20 @@ def trained_on(weights: Path, frames: pd.DataFrame, data_dir: Path | None = None
     A frame is known by its file's name and size, or by a public set's own name for it. With the
     public sets in `data_dir`, a renamed copy is known too, by its bytes.
     """
-    listed, paths = _listed(Path(weights)), list(map(Path, frames["image"]))
+    listed, paths = _listed(Path(weights)), frames["image"].map(Path)
     files = set(zip(listed["frame"].map(_stem), listed["bytes"], strict=True))
-    sizes = list(map(os.path.getsize, paths))
-    found = pd.Series([pair in files for pair in zip(map(_stem, paths), sizes, strict=True)])
-    names = set(listed["frame"].map(_public_name)) - {None}
-    found |= pd.Series([_public_name(path) in names for path in paths], dtype=bool)
+    public, sizes = set(map(_public_name, listed["frame"])) - {None}, paths.map(os.path.getsize)
+    found = paths.map(_public_name).isin(public)
+    found |= np.array([pair in files for pair in zip(paths.map(_stem), sizes, strict=True)])
+    if not data_dir:
+        return found
     # SEE-AI's names are anyone's. They count in that set alone, whoever encoded its frames.
-    if data_dir:
-        numbered = {_stem(x) for x in listed["frame"] if re.fullmatch(r".+/image\d+\.\w+", x)}
-        root = data_dir / "see-ai"
-        found |= pd.Series([_stem(x) in numbered and x.is_relative_to(root) for x in paths])
-    suspects = ~found & pd.Series(sizes).isin(listed["bytes"])
-    if data_dir and suspects.any():
-        wanted = {size for size, suspect in zip(sizes, suspects, strict=True) if suspect}
+    numbered = {_stem(x) for x in listed["frame"] if re.fullmatch(r".+/image\d+\.\w+", x)}
+    found |= paths.map(lambda x: _stem(x) in numbered and x.is_relative_to(data_dir / "see-ai"))
+    if wanted := set(sizes[suspects := ~found & sizes.isin(listed["bytes"])]):
         if known := set(sha256(_originals(data_dir, {f for f in files if f[1] in wanted}))):
-            found[suspects] = [each in known for each in sha256(pd.Series(paths)[suspects])]
-    return found.set_axis(frames.index)
+            found[suspects] = [each in known for each in sha256(paths[suspects])]
+    return found
 
 
 def warning(weights: Mapping[str, Path], frames: pd.DataFrame, data_dir: Path | None = None) -> str:
@@ -59,8 +56,8 @@ def _originals(data_dir: Path, files: set[tuple[str, int]]) -> Iterator[Path]:
     """The public sets' files of these names and sizes."""
     stems = {stem for stem, _ in files}
     for name in TRAINING_SETS:
-        for folder, _, names in os.walk(data_dir / name):
-            paths = (Path(folder, each) for each in names if _stem(each) in stems)
+        for folder, _, inside in os.walk(data_dir / name):
+            paths = (Path(folder, each) for each in inside if _stem(each) in stems)
             yield from (path for path in paths if (_stem(path), path.stat().st_size) in files)
 
 
@@ -88,11 +85,6 @@ def _public_name(name: str | Path) -> str | None:
     """Kvasir-Capsule's and WCEBleedGen's names are their own, so a re-encoded copy is known."""
     if re.fullmatch(r"[0-9a-f]{16}_\d+", stem := _stem(name)):
         return stem
-    if stem.startswith("img- (") and (folders := _folders(os.path.dirname(name))):
+    if stem.startswith("img- (") and (folders := names.folders(Path(name).as_posix())):
         return f"{folded(folders[-1])}/{stem}"
     return None
-
-
-@lru_cache(64)
-def _folders(path: str) -> list[str]:
-    return sources.place(Path(path, "frame"))[1]

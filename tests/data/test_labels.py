@@ -95,6 +95,8 @@ def test_classes_by_number_boxes_confidences_and_ignored_pixels(tmp_path):
     yolo = export(tmp_path / "yolo", "yolo.txt")
     (yolo / "labels/a.txt").write_text("\ufeff1 0.5 0.5 0.25 0.5 0.93\r\n\r\n", "utf-8")
     assert first_mask(yolo, None).sum() == first_mask(yolo, 1)[15:46, 30:51].sum() == 31 * 21
+    (yolo / "data.yaml").write_text("names: [blood, bubble, clot]")
+    assert first_mask(yolo, "0,1,2").sum() == 31 * 21  # three numbers, and no colour
     ignoring = export(tmp_path / "labelme", "labelme.json", '"bubble"', '"__ignore__"')
     ignored = datasets.truth(next(folder.read(ignoring).itertuples()))[1]
     assert ignored[13, 16] and ignored.sum() < 80

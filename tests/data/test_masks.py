@@ -44,18 +44,40 @@ def first(table):
     return datasets.truth(next(table.itertuples()))
 
 
-@pytest.mark.parametrize("suffix", [".png", ".jpg"])
 @pytest.mark.parametrize(
     "background, lesion",
     [((0, 0, 128), (255, 0, 0)), ((68, 1, 84), (253, 231, 36)), ((255,) * 3, (255, 0, 0))],
 )
-def test_a_coloured_background(background, lesion, suffix, tmp_path):
-    table = read_set(
-        tmp_path, paint(background, (SQUARE, lesion)), paint(background), suffix=suffix
-    )
+def test_a_coloured_background(background, lesion, tmp_path):
+    table = read_set(tmp_path, mask := paint(background, (SQUARE, lesion)), paint(background))
     assert list(table["bleeding"]) == [True, False]
     for found in (first(table)[0], read_mask(table["mask"][0])):
-        assert (found != SQUARE).sum() <= (0 if suffix == ".png" else 12)
+        assert np.array_equal(found, SQUARE)
+    with pytest.raises(CapsuleError, match="a coloured background, and is blurred. Save it as PNG"):
+        read_mask(save(tmp_path / "a.jpg", mask))
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 255), (255, 0, 0), (0, 128, 0)])
+def test_jpeg_masks_of_one_colour_on_black(colour, tmp_path):
+    masks = [paint([0] * 3, (where, colour)) for where in (SQUARE, OTHER, SQUARE & OTHER)]
+    table = read_set(tmp_path, *masks, suffix=".jpg")
+    assert list(table["bleeding"]) == [True, True, False]
+    assert (first(table)[0] != SQUARE).sum() <= 12
+
+
+def test_a_colour_that_is_absent_is_not_three_grey_levels(tmp_path):
+    with pytest.raises(CapsuleError, match="255,0,0 is not in the masks"):
+        read_set(tmp_path, paint(0, (SQUARE, 255)), label="255,0,0")
+    assert not read_mask(tmp_path / "masks/0.png", "255,0,0").any()
+
+
+def test_an_index_that_differs_between_palettes_chooses_nothing(tmp_path):
+    masks = [Image.fromarray(paint(0, (SQUARE, 1))) for _ in range(2)]
+    masks[0].putpalette([0, 0, 0, 255, 0, 0])
+    masks[1].putpalette([0, 0, 0, 0, 255, 0])
+    assert list(read_set(tmp_path, *masks, label="red")["bleeding"]) == [True, False]
+    with pytest.raises(CapsuleError, match="1 is not in the masks"):
+        folder.read(tmp_path, 1)
 
 
 @pytest.mark.parametrize(

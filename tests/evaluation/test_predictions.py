@@ -172,6 +172,13 @@ def test_refusals(truth, files, threshold, cause, dice):
         dice(truth, files, threshold)
 
 
+def test_each_picture_is_cut_at_its_own_depth(tmp_path):
+    files = {f"images/{x}.png": NOISE for x in "ab"} | {f"masks/{x}.png": LESION for x in "ab"}
+    sure = 200 * LESION + NOISE
+    row = write(tmp_path / "m", {"a.png": sure, "b.png": sure * np.uint16(257)})
+    assert list(evaluate(write(tmp_path / "set", files), {"m": row}).frames["dice"]) == [1, 1]
+
+
 def test_a_function_answers_as_a_file_does(dice):
     answers = [LESION > 0, 2 * LESION + BUBBLE, LESION, LESION * 1.0, LESION * 0.4]
     assert [dice("classes", lambda _, x=x: x) for x in answers] == [1, 1, 0, 1, 0]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pycocotools import mask as rle
 
 from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence, points
+from capsulelib.data.names import part_of
 
 
 def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
@@ -20,12 +21,12 @@ def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
     found = _shapes(content["annotations"], classes.__getitem__)
     if strays := found.keys() - {str(image["id"]) for image in content["images"]}:
         raise ValueError(f"it annotates the image {min(strays)}, which it does not list")
-    folders = (f"{Path(name).parent.as_posix()}/", f"{file.stem.rpartition('_')[2]}/", "")
+    folder = Path(name).parent / (part_of(file.stem.rpartition("_")[2]) or "")
     declared = [(label, number) for number, label in classes.items()]
     return [
         Annotation(
             file,
-            [folder + image["file_name"] for folder in folders],
+            (f"{folder}/{image['file_name']}", image["file_name"]),
             (int(image["height"]), int(image["width"])) if image.get("height") else None,
             found[str(image["id"])],
             classes=declared,
@@ -42,7 +43,7 @@ def results(content: list[dict[str, Any]], file: Path, ids: Sequence[str]) -> li
         raise ValueError("a result list needs frames whose truth is one COCO file")
     if strays := found.keys() - set(ids):
         raise ValueError(f"its image_id {min(strays)} is none of the frames that are scored")
-    return [Annotation(file, [f"image {each}"], None, found[each]) for each in ids]
+    return [Annotation(file, f"image {each}", None, found[each]) for each in ids]
 
 
 def _shapes(

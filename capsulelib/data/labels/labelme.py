@@ -27,9 +27,9 @@ def read(content: dict[str, Any], file: Path, name: str) -> list[Annotation]:
         )
         for each in content["shapes"]
     ]
-    image = posixpath.join(posixpath.dirname(name), content["imagePath"].replace("\\", "/"))
     size = content.get("imageHeight") and (content["imageHeight"], content["imageWidth"])
-    return [Annotation(file, [posixpath.normpath(image), name], size, shapes, layered=True)]
+    image = posixpath.join(posixpath.dirname(name), content["imagePath"].replace("\\", "/"))
+    return [Annotation(file, (posixpath.normpath(image), name), size, shapes, layered=True)]
 
 
 def _draw(shape: dict[str, Any], size: Size) -> np.ndarray:

@@ -8,52 +8,51 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence
+from capsulelib.data import names
+from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence, explained
 
 MARGIN = 0.01  # that Ultralytics allows a coordinate outside 0 to 1
+NUMBERS = re.compile(rb"(\xef\xbb\xbf)?\s*(\Z|[\d.]+[ \t]+[-\d.])")  # unlike a licence or a list
+TRACK = re.compile(r"[ \t]([2-9]|[1-9]\d+)[ \t]*$", re.M)  # no confidence or coordinate is over 1
 
 
-def is_legend(file: Path) -> bool:
-    return file.suffix.lower() in (".yaml", ".yml", ".names") or file.name.lower() == "classes.txt"
+def read(files: names.Files, predicted: bool) -> list[Annotation]:
+    """A line is a class and a box or a polygon, then perhaps a confidence and a track's number."""
+    legend, texts, found = dict[str, str](), {}, []
+    for file, name in files.items():
+        with explained(file):
+            if re.fullmatch(r".*\.(ya?ml|names)|classes\.txt", file.name, re.I):
+                legend = legend or _classes(file)
+            elif file.suffix.lower() == ".txt":
+                if names.in_folder_of("labels?", name) or NUMBERS.match(file.read_bytes()):
+                    texts[file] = file.read_text("utf-8-sig")
+    tracked = any(map(TRACK.search, texts.values())) if predicted else None
+    declared = [(label, number) for number, label in legend.items()]
+    for file, text in texts.items():
+        shapes = []
+        for line, row in enumerate(text.splitlines(), 1):
+            with explained(f"{file}, line {line}"):
+                shapes += [_shape(row.split(), legend, tracked)] if row.strip() else []
+        found.append(Annotation(file, files[file], None, shapes, classes=declared))
+    return found
 
 
-def classes(file: Path) -> dict[str, str]:
+def _classes(file: Path) -> dict[str, str]:
     """The names by number, from data.yaml or from a name a line. Other YAML has none."""
     text = file.read_text("utf-8-sig")
     if file.suffix.lower() in (".names", ".txt"):
-        names = [line.strip() for line in text.strip().splitlines()]
+        listed = [line.strip() for line in text.strip().splitlines()]
     else:
         content = yaml.load(text, yaml.BaseLoader)  # all is text: a class "no" is not False
-        names = content.get("names", []) if isinstance(content, dict) else []
-        if names and "kpt_shape" in content:
+        listed = content.get("names", []) if isinstance(content, dict) else []
+        if listed and "kpt_shape" in content:
             raise ValueError("it declares key points, which outline no lesion")
-    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
     return {str(number): str(name) for number, name in pairs}
 
 
-def has_tracks(text: str) -> bool:
-    """Whether a line ends in a number that only a track can have."""
-    return bool(re.search(r"[ \t]([2-9]|[1-9]\d+)[ \t]*$", text, re.M))
-
-
-def read(
-    text: str, file: Path, name: str, legend: Mapping[str, str], tracked: bool | None
-) -> list[Annotation]:
-    """A line is a class and a box or a polygon, then perhaps a confidence and a track's number.
-
-    `tracked` says whether any file of a prediction `has_tracks`. It is None for true labels.
-    """
-    shapes = []
-    for line, row in enumerate(text.splitlines(), 1):
-        try:
-            shapes += [_shape(row.split(), legend, tracked)] if row.strip() else []
-        except ValueError as error:
-            raise ValueError(f"line {line}: {error}") from error
-    declared = [(label, number) for number, label in legend.items()]
-    return [Annotation(file, [name], None, shapes, classes=declared)]
-
-
 def _shape(words: list[str], legend: Mapping[str, str], tracked: bool | None) -> Shape:
+    """`tracked` says whether any line of a prediction has a TRACK. It is None for true labels."""
     number, at = f"{float(words[0]):g}", list(map(float, words[1:]))
     if len(at) > 4 and words[-1].isdecimal():
         # No model draws a triangle, so six values are a box, a confidence and a track.
