@@ -92,6 +92,8 @@ def load(
     """
     if name == "auto":
         name = "all" if all(has_files(data_dir / each) for each in SETS) else "phantom"
+    if normal and name in ("all", "phantom", *SETS):
+        raise CapsuleError(f"--normal is for your own class folders, and not for {name}.")
     if name not in ("all", *SETS[:2]):
         root = Path(name).expanduser().resolve()
         rows = _phantom(out_dir) if name == "phantom" else _own(root, normal)

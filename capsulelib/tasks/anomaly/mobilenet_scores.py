@@ -22,7 +22,8 @@ def table(model: MobileNet, data: combined.Dataset, device: str) -> pd.DataFrame
             rows.reset_index(drop=True).reset_index().merge(data.boxes[["frame", *combined.SIDES]])
         )
         drawn = np.reshape([findings.box(logits[i], maps[i]) for i in true["index"]], (-1, 2, 2))
-        for name, (x, y) in {"in_box": drawn.mean(1).T, "middle_in_box": (0.5, 0.5)}.items():
+        centres = {"in_box": drawn.mean(1).T, "middle_in_box": np.full(2, 0.5)}
+        for name, (x, y) in centres.items():
             inside = (true["left"] <= x) & (x <= true["right"])
             inside &= (true["top"] <= y) & (y <= true["bottom"])
             found[name] = found["frame"].map(inside.groupby(true["frame"]).any().astype(float))

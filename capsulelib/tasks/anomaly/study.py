@@ -12,6 +12,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
+from capsulelib.models.registry import MODELS
 from capsulelib.tasks.anomaly import ensemble_recipe, mobilenet, sets, tables
 
 
@@ -59,6 +60,11 @@ class Study(Runner):
             return super().run(model, "all")
         public = self.dataset if self.mode != "stored" and self.dataset in sets.PUBLIC else None
         return super().run(model, stored or public or "kvasir-capsule")
+
+    def shipped_start(self, run: Run, file: str) -> Path | None:
+        if file == mobilenet.FILE:
+            return MODELS["mobilenet"].with_name(file)
+        return super().shipped_start(run, file)
 
     def summary(self, name: str, result: Result) -> str:
         if name in mobilenet.RECIPES:

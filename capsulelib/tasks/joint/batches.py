@@ -65,7 +65,8 @@ def reddest_part(rgb: Tensor) -> Tensor:
 @torch.no_grad()
 def disparities(patches: Tensor, rgb: Tensor) -> np.ndarray:
     """The depth teacher's maps, from the other teacher's features: both are heads on DINOv2."""
-    head, found = networks.load(DEPTH_HEAD, teachers.DepthHead)[0], []
+    head = networks.load(DEPTH_HEAD, teachers.DepthHead)[0]
+    found: list[np.ndarray] = []
     for features, pixels in zip(patches.split(32), rgb.split(32), strict=True):
         grid = F.interpolate(features.permute(0, 3, 1, 2).float(), teachers.GRID, mode="bilinear")
         answers = head(grid, pixels.permute(0, 2, 3, 1))[:, None]

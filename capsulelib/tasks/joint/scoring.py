@@ -55,7 +55,8 @@ def _dice(row: Any, logits: np.ndarray) -> float:
 
 def depth(run: Run) -> Result:
     """On synthetic frames with true depth. No fit has seen them, so both are scored."""
-    s, found = run.settings, dict(scoring.BASELINES)
+    s = run.settings
+    found: dict[str, scoring.Predictor] = dict(scoring.BASELINES)
     for name in run.recipe.needs:
         model = engine.load(run.of(name).weights(FILE), "depth")
         found[name] = scoring.at_frame_size(engine.predictor(model), model.size)
