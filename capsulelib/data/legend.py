@@ -29,7 +29,7 @@ class Legend:
 def is_lesion(classes: Classes, chosen: Collection[Any]) -> dict[Key, bool]:
     """For each key, whether its class is `chosen`. A key of two classes that differ is left out."""
     both = {(key, each in chosen) for each, keys in classes.items() for key in keys}
-    return {key: lesion for key, lesion in both if (key, not lesion) not in both}
+    return {key: lesion for key, lesion in sorted(both) if (key, not lesion) not in both}
 
 
 def choose(classes: Classes, label: Label, where: object, absent: bool = False) -> set[Any]:

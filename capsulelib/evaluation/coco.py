@@ -13,6 +13,7 @@ from capsulelib.data.files import write_whole
 from capsulelib.data.frames import count_frames, iter_frames
 from capsulelib.data.labels import coco
 from capsulelib.data.masks import read_mask
+from capsulelib.data.paths import stem
 from capsulelib.data.tables import integers, read_table
 from capsulelib.errors import CapsuleError, note
 from capsulelib.models.findings import CLASSES
@@ -42,11 +43,8 @@ def write(input: str | Path, results: Sequence[str | Path], out: str | Path) -> 
             if frame.name not in table.index or table.loc[frame.name, "error"]:
                 raise CapsuleError(f"{folder} has no result for {frame.name} of {input}.")
             for name, shape in _shapes(folder, table.loc[frame.name], (height, width)):
-                keys = {
-                    "image_id": number,
-                    "category_id": classes.setdefault(name, len(classes) + 1),
-                }
-                annotations.append({"id": len(annotations) + 1, **keys, **shape})
+                shape["category_id"] = classes.setdefault(name, len(classes) + 1)
+                annotations.append({"id": len(annotations) + 1, "image_id": number, **shape})
     categories = [{"id": number, "name": name} for name, number in classes.items()]
     content = {"info": INFO, "licenses": [], "categories": categories, "images": images}
     write_whole(out, json.dumps(content | {"annotations": annotations}).encode())
@@ -63,7 +61,7 @@ def _table(folder: Path) -> pd.DataFrame:
 
 def _shapes(folder: Path, row: pd.Series, size: tuple[int, int]) -> Iterator[tuple[str, Any]]:
     if (folder / "masks").is_dir():
-        path = (folder / "masks" / str(row.name)).with_suffix(".png")
+        path = folder / "masks" / f"{stem(str(row.name))}.png"
         if (mask := read_mask(path, 255)).shape != size:
             raise CapsuleError(f"{path} has the shape {mask.shape}, but its frame has {size}.")
         parts, count = ndimage.label(mask, [[1] * 3] * 3)
@@ -72,7 +70,5 @@ def _shapes(folder: Path, row: pd.Series, size: tuple[int, int]) -> Iterator[tup
     if row.get("finding") and row[BOX].notna().all():
         left, top, right, bottom = map(int, row[BOX])
         box = [left, top, right - left, bottom - top]
-        yield (
-            row["finding"],
-            {"segmentation": [], "area": box[2] * box[3], "bbox": box, "iscrowd": 0},
-        )
+        shape = {"segmentation": [], "area": box[2] * box[3], "bbox": box, "iscrowd": 0}
+        yield row["finding"], shape

@@ -1,6 +1,7 @@
 """The pictures of an evaluation: each row's figures with their intervals, and its worst frames."""
 
 import io
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -60,7 +61,8 @@ def worst(data: str, rows: Mapping[str, Row], scored: pd.DataFrame, frames: pd.D
         for across, i in enumerate([*missed.nsmallest(WORST - len(alarms)).index, *alarms]):
             tile, said = _tile(rows[name], next(frames.iloc[[i]].itertuples()), lines.iloc[i])
             page.paste(tile, (left := 2 + across * ACROSS, top))
-            pen.text((left, top + TILE + 2), f"{lines['frame'][i][-26:]}\n{said}", "black", small)
+            tail = re.sub(r".+(?=.{25})", "…", lines["frame"][i])
+            pen.text((left, top + TILE + 2), f"{tail}\n{said}", "black", small)
     page.save(buffer := io.BytesIO(), "JPEG", quality=90)
     return buffer.getvalue()
 

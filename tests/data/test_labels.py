@@ -1,7 +1,10 @@
 """Labels as the annotation tools export them. labels/reference.py made the expected masks."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +103,17 @@ def test_classes_by_number_boxes_confidences_and_ignored_pixels(tmp_path):
     ignoring = export(tmp_path / "labelme", "labelme.json", '"bubble"', '"__ignore__"')
     ignored = datasets.truth(next(folder.read(ignoring).itertuples()))[1]
     assert ignored[13, 16] and ignored.sum() < 80
+
+
+def test_a_set_reads_the_same_in_every_process(tmp_path):
+    """Training resumes by a digest of the table, and Python orders a set of texts at random."""
+    root = export(tmp_path, "coco.json")
+    code = (
+        "import sys; from capsulelib.data import folder;"
+        "print(folder.read(sys.argv[1], 'blood')['legend'].to_json())"
+    )
+    command, seeds = [sys.executable, "-c", code, root], ({"PYTHONHASHSEED": x} for x in "123")
+    assert len({subprocess.check_output(command, env=os.environ | x) for x in seeds}) == 1
 
 
 def test_a_coco_file_for_each_part_with_the_same_names(tmp_path):
