@@ -65,8 +65,8 @@ def start(
     _refuse_unknown_parameters()
     data_dir, out_dir = text("data_dir", data_dir), text("out_dir", out_dir)
     checked = settings.check(mode, data_dir, budget, text("device", device), seed, out_dir)
-    if mode != "train" and budget != "cpu":
-        print(f"budget={budget} is for mode=train. With mode={mode}, the results do not use it.")
+    if mode == "stored" and budget != "cpu":
+        print(f"The stored results are not of budget={budget}. To run that, pass -p mode train.")
     matplotlib.style.use(STYLE)
     for limit in ("max_columns", "max_colwidth"):  # what a table leaves out, nbval cannot check
         pd.set_option(f"display.{limit}", None)
