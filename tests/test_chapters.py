@@ -27,7 +27,8 @@ from capsulelib.experiment.results import Result
 ROOT = Path(__file__).resolve().parents[1]
 NBVAL = ROOT / "tests" / "nbval"
 COMMON = {"mode", "data_dir", "budget", "device", "seed", "out_dir"}
-NUMBERS_TOO = {"label", "my_sizes"}  # parameters for which a number is as good as text
+# A number is as good as text for the first two, and the third is one of two words.
+CHECKED_OTHERWISE = {"label", "my_sizes", "part"}
 SOURCES = sorted((ROOT / "notebooks").glob("*.py"))
 every_chapter = pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
 
@@ -132,7 +133,7 @@ def test_each_parameter_is_listed_checked_and_documented(source):
         if any(first <= source.stem[:2] <= (last or first) for first, last in spans):
             listed |= set(re.findall(r"`(\w+)`", names))
     assert listed == set(defaults) - COMMON
-    for name in listed - NUMBERS_TOO:
+    for name in listed - CHECKED_OTHERWISE:
         check = {bool: "flag", str: "text"}.get(type(ast.literal_eval(defaults[name]["default"])))
         assert not check or f'chapter.{check}("{name}", {name})' in code, name
 
