@@ -3,11 +3,10 @@
 import os
 import re
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 
 from capsulelib.data.dicom import is_dicom
-from capsulelib.errors import CapsuleError, note
+from capsulelib.errors import CapsuleError
 
 IMAGE_SUFFIXES = set(
     ".avif .bmp .gif .jfif .jp2 .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
@@ -21,30 +20,6 @@ def data_dir(given: str | Path | None = None) -> Path:
 
         chosen = pooch.os_cache("capsulelib")
     return Path(chosen).expanduser().resolve()
-
-
-def typed(value: object, new: bool = False) -> str:
-    """A path parameter as it was typed: `papermill -p` turns the name 003 into the number 3.
-
-    With `new`, it need not exist.
-    """
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return "" if value is None else str(value)
-    names = sorted(name for name in os.listdir() if _number(name) == value)
-    advice = "Pass it to papermill with -r in place of -p, or begin it with ./"
-    if len(names) > 1 or not (names or new):
-        found = f"could be {' or '.join(names)}" if names else "names no file or folder here"
-        raise CapsuleError(f"A path came as the number {value}, which {found}. {advice}")
-    if not names:
-        note(f"A path came as the number {value}, and is spelt so. {advice}")
-    return names[0] if names else str(value)
-
-
-def _number(name: str) -> float | None:
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(name)
-    return None
 
 
 def stem(name: str) -> str:

@@ -152,13 +152,3 @@ def test_real_kvasir_folds_share_videos(real_data):
     table = kvasir.read(real_data / "kvasir-capsule")
     assert table["frame"].is_unique and {kvasir.NORMAL, kvasir.BLOOD} <= set(table["label"])
     assert not splits.overlap(table[table["split"] >= 0], "split", "video").empty
-
-
-def test_a_path_that_papermill_made_a_number(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    touch(tmp_path, "003/a.png", "1.50/a.png", "0/a.png", "7/a.png", "07/a.png")
-    assert [paths.typed(value) for value in (3, 1.5, 0, "3", None)] == ["003", "1.50", "0", "3", ""]
-    assert paths.typed(2024, new=True) == "2024"
-    for value, cause in [(7, "07 or 7.*-r"), (8, "no file.*-r")]:
-        with pytest.raises(CapsuleError, match=cause):
-            paths.typed(value)
