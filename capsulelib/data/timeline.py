@@ -30,7 +30,7 @@ class Timeline:
 
     def __iter__(self) -> Iterator[tuple[float, av.VideoFrame | None]]:
         """Each frame's time, and its picture unless that is lost."""
-        keys = []  # the stamps of the key frames that went in after the damage
+        keys: list[int] = []  # the stamps of the key frames that went in after the damage
         for packet in self._packets():
             try:
                 pictures, failed = packet.decode(), packet.is_corrupt
@@ -51,8 +51,8 @@ class Timeline:
                     yield from self._lost_before(time)
                 self.last, self.damaged = time, self.damaged and picture.pts not in keys
                 yield time, None if self.damaged else picture
-        if self.waiting and self.last <= self.suspect:
-            yield from self._lost_before(self.waiting[-1][0] + self.period)
+        if self.last <= self.suspect:
+            yield from ((at, None) for at, _ in self.waiting if at > self.last + self.period / 2)
 
     def _time(self, picture: av.VideoFrame, held: int) -> float:
         """The time of a picture that leaves `held` others in the decoder."""
@@ -76,7 +76,8 @@ class Timeline:
         return [(self.last + i * self.period, None) for i in missing]
 
     def _suspect(self) -> None:
-        self.suspect = max([self.last, *(at for at, _ in self.waiting)]) + REORDERED * self.period
+        newest = self.waiting[-1][0] if self.waiting else self.last
+        self.suspect = max(newest, self.last) + REORDERED * self.period
 
     def _seconds(self, stamp: int) -> float:
         self.start = stamp if self.start is None else self.start
