@@ -1,10 +1,11 @@
 """One module a subcommand, and what they share. Each imports its work only when it runs."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from capsulelib.errors import note
 
 Run = Callable[[argparse.Namespace], int]
 Add = Callable[..., Any]  # a parser's `add_argument`
@@ -30,6 +31,18 @@ def on_frames(
     return add
 
 
+def seed(add: Add) -> None:
+    add("--seed", type=int, default=0, help="of the cells' firing and noise")
+
+
+def stops(add: Add) -> None:
+    """The two rules that end an automaton's run early."""
+    paper = "the paper's rule, for its design: stop when hidden channels change less than this"
+    coarse = "skip the finer scales of a frame whose coarse logits are all below this"
+    add("--stop-threshold", type=float, metavar="CHANGE", help=paper)
+    add("--healthy-below", type=float, metavar="LOGIT", help=coarse)
+
+
 def thresholds(add: Add, metavar: str, default: float) -> None:
     add("--calibration", type=Path, metavar="FILE", help="thresholds from `capsule calibrate`")
     add("--threshold", type=float, metavar=metavar, help=f"set by hand; default: {default}")
@@ -41,13 +54,9 @@ def threshold(
     """From --threshold, else from --calibration, which must be that of these `weights`."""
     from capsulelib.pipeline import calibration
 
-    if arguments.threshold is not None:
-        return arguments.threshold
-    return (
-        calibration.threshold(arguments.calibration, role, weights())
-        if arguments.calibration
-        else default
-    )
+    if arguments.threshold is None and arguments.calibration:
+        return calibration.threshold(arguments.calibration, role, weights())
+    return default if arguments.threshold is None else arguments.threshold
 
 
 def anywhere(weights: str) -> str:
@@ -65,7 +74,7 @@ def analyse(did: str, arguments: argparse.Namespace, analysis: Any) -> int:
     outcomes = cluster.run(a.input, a.out, analysis, a.scheduler, a.workers, a.overwrite)
     for folder, outcome in outcomes.items():
         if isinstance(outcome, str):
-            print(f"capsule: {folder.name}: {outcome}", file=sys.stderr)
+            note(f"{folder.name}: {outcome}")
         status |= 1 if isinstance(outcome, str) else report(did, *outcome, folder)
     return status
 
@@ -74,5 +83,5 @@ def report(did: str, frames: int, errors: int, out: Path) -> int:
     """Say what was done, and return the exit status."""
     print(f"{did} {frames - errors} of {frames} frames into {out}. Not for diagnosis.")
     if errors:
-        print(f"capsule: see the error column of {out / 'frames.csv'}", file=sys.stderr)
+        note(f"see the error column of {out / 'frames.csv'}")
     return 1 if errors else 0

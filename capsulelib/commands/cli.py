@@ -3,11 +3,10 @@
 import argparse
 import importlib
 import pkgutil
-import sys
 from collections.abc import Sequence
 
 from capsulelib import commands
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import CapsuleError, note
 
 # The modules that each extra in pyproject.toml brings.
 EXTRAS = {
@@ -35,13 +34,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments)
     except (CapsuleError, OSError) as error:
-        print(f"capsule: {error}", file=sys.stderr)
+        note(str(error))
         return 2
     except ModuleNotFoundError as error:
         missing = str(error.name).partition(".")[0]
         if not (extra := next((e for e in EXTRAS if missing in EXTRAS[e].split()), None)):
             raise
-        print(f"capsule: This needs {missing}: pip install 'capsulelib[{extra}]'", file=sys.stderr)
+        note(f"This needs {missing}: pip install 'capsulelib[{extra}]'")
         return 2
     except KeyboardInterrupt:
         return 130

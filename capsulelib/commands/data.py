@@ -11,19 +11,14 @@ from capsulelib.errors import CapsuleError
 def register(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("data", help="get and check data; export splits and labels")
     actions = parser.add_subparsers(dest="action", required=True)
-    fetch = actions.add_parser("fetch", help="download a data set from its publisher")
-    fetch.add_argument(
-        "name",
-        metavar="NAME",
-        help="kvasir-capsule, wcebleedgen, see-ai; kid2 and galar say where to get them",
-    )
-    fetch.set_defaults(run=run_fetch)
-    check = actions.add_parser("check", help="say what is present, missing or damaged")
-    check.set_defaults(run=run_check)
-    for action in (fetch, check):
-        action.add_argument("--data-dir", help="default: CAPSULE_DATA, else your cache folder")
+    fetch = commands.command(actions, "fetch", "download a data set from its publisher", run_fetch)
+    names = "kvasir-capsule, wcebleedgen, see-ai; kid2 and galar say where to get them"
+    fetch("name", type=str.lower, metavar="NAME", help=names)
+    check = commands.command(actions, "check", "say what is present, missing or damaged", run_check)
+    for add in (fetch, check):
+        add("--data-dir", help="default: CAPSULE_DATA, else your cache folder")
     add = commands.command(actions, "split", "write the split that training takes", run_split)
-    add("dataset", metavar="DATASET", help=f"{evaluate.DATASET}; `all` for train-transfer's")
+    add("dataset", metavar="DATASET", help=f"{evaluate.DATASET}; `all` for train-joint's")
     add("--out", type=Path, required=True, metavar="FILE.csv")
     add("--overwrite", action="store_true", help="replace FILE.csv")
     evaluate.reading(add)
@@ -36,11 +31,10 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 def run_fetch(args: argparse.Namespace) -> int:
     from capsulelib.data.fetch import TERMS, fetch
 
-    name = args.name.lower()
-    if name in TERMS:
-        print(f"{name}: {TERMS[name]}", flush=True)
-    folder = fetch(name, args.data_dir)
-    print(f"{name} is in {folder}. To download it anew, move that folder away first.")
+    if args.name in TERMS:
+        print(f"{args.name}: {TERMS[args.name]}", flush=True)
+    folder = fetch(args.name, args.data_dir)
+    print(f"{args.name} is in {folder}. To download it anew, move that folder away first.")
     return 0
 
 

@@ -8,15 +8,10 @@ from capsulelib import commands
 def register(subparsers: argparse._SubParsersAction) -> None:
     add = commands.on_frames(subparsers, "depth", "write a depth map for each frame", run)
     add("--ply", action="store_true", help="also write a point cloud")
-    add(
-        "--field-of-view",
-        type=float,
-        default=110.0,
-        metavar="DEGREES",
-        help="across the picture's width, for --ply; default: 110",
-    )
+    across = "across the picture's width, for --ply; default: 110"
+    add("--field-of-view", type=float, default=110.0, metavar="DEGREES", help=across)
     add("--weights", help="joint (default), multiscale-depth, or a .safetensors or .nca file")
-    add("--seed", type=int, default=0, help="of the cells' firing and noise")
+    commands.seed(add)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +34,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     firmware = subparsers.add_parser("firmware", help=summary, description=summary)
     steps = firmware.add_subparsers(required=True, metavar="STEP")
 
-    def step(run: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
+    def step(run: commands.Run) -> argparse.ArgumentParser:
         parser = steps.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         parser.set_defaults(run=run)
         return parser
@@ -47,24 +46,17 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--calibration", type=Path, metavar="FILE", help="thresholds from `capsule calibrate`")
     for name, text in POLICY.items():
         add(f"--{name}", type=int, metavar="N", help=text)
-    add(
-        "--board",
-        metavar="NAME",
-        help="xiao-sense (the default), s3-eye, freenove, devkitc, a file",
-    )
+    add("--board", metavar="NAME", help="xiao-sense (default), s3-eye, freenove, devkitc or a file")
     add("--camera", action="store_true", help="watch the board's camera")
     add("--display", action="store_true", help="show the mask on a 240 x 240 ST7789")
-    add(
-        "--white-balance", metavar="LIGHT", help="sunny (the default), cloudy, office, home or auto"
-    )
+    add("--white-balance", metavar="LIGHT", help="sunny (default), cloudy, office, home or auto")
     add("--exposure", type=int, metavar="N", help="1 to 1200; default: 0, automatic")
     add("--gain", type=int, metavar="N", help="1 to 30; default: 0, automatic")
     add("--bare-metal", action="store_true", help="allow models that fit only without ESP-IDF")
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
 
-    building, emulating, flashing, sending, checking = map(
-        step, (build, emulate, flash, send, check)
-    )
+    building, emulating, flashing = step(build), step(emulate), step(flash)
+    sending, checking = step(send), step(check)
     for parser in (building, flashing):
         parser.add_argument("project", type=Path, metavar="DIR", help="what `generate` wrote")
         parser.add_argument("--bare-metal", action="store_true", help="even if ESP-IDF is active")
@@ -100,13 +92,10 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
     for add in (sending.add_argument, checking.add_argument):
         add("--overwrite", action="store_true", help="replace an earlier run's results")
-        add(
-            "--timeout", type=float, default=120, metavar="SECONDS", help="of silence; default: 120"
-        )
+        add("--timeout", type=float, default=120, metavar="SECONDS", help="of silence (120)")
     for add in (emulating.add_argument, sending.add_argument):
-        add("--seed", type=int, default=0, help="of the cells' firing and noise")
-        add("--stop-threshold", type=float, metavar="CHANGE", help="as in `capsule segment`")
-        add("--healthy-below", type=float, metavar="LOGIT", help="as in `capsule segment`")
+        commands.seed(add)
+        commands.stops(add)
 
 
 def generate(a: argparse.Namespace) -> int:
@@ -132,9 +121,8 @@ def generate(a: argparse.Namespace) -> int:
     if a.calibration:
         bleeding = calibration.threshold(a.calibration, "bleeding", [first.fingerprint])
     if a.calibration and policy and a.threshold is None:
-        changes["threshold"] = int(
-            calibration.threshold(a.calibration, "triage", [last.fingerprint])
-        )
+        fitted = calibration.threshold(a.calibration, "triage", [last.fingerprint])
+        changes["threshold"] = int(fitted)
     policy = policy and replace(policy, **changes)
 
     generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal, board, bleeding)
@@ -183,23 +171,17 @@ def emulate(a: argparse.Namespace) -> int:
 def flash(a: argparse.Namespace) -> int:
     """build a project, write it to a board, verify it and start it"""
     from capsulelib.device.flash import flash, load_ram
+    from capsulelib.device.mock import mock_bootloader
     from capsulelib.device.ports import find_port
 
     parts = _build(a.project, a.bare_metal or a.ram).parts()
-    with ExitStack() as stack:
-        if a.mock:
-            from capsulelib.device.mock import mock_bootloader
-
-            port = stack.enter_context(mock_bootloader()).port
-        else:
-            port = a.port or find_port()
-        if a.ram:
-            load_ram(parts[0], port)
-        else:
-            port = flash(parts, port)
+    write = load_ram if a.ram else flash
     if a.mock:
+        with mock_bootloader() as mock:
+            write(parts, mock.port)
         print("That was a mock, which runs nothing. Next: `capsule firmware send --emulate DIR`.")
     else:
+        port = write(parts, a.port or find_port())
         print(f"The board is on {port}. Next: `capsule firmware send` prints its self-check.")
     return 0
 
@@ -219,20 +201,16 @@ def send(a: argparse.Namespace) -> int:
     if a.capture:  # a refusal comes before the pictures are taken
         outputs.check(a.out, {"input": "new pictures"}, ["frames.csv", "masks"], (), a.overwrite)
     with ExitStack() as stack:
-        if a.emulate:
-            port = stack.enter_context(virtual_board(build_virtual(a.emulate)))
-        else:
-            port = a.port or find_port()
+        port = a.emulate and stack.enter_context(virtual_board(build_virtual(a.emulate)))
+        port = port or a.port or find_port()
         note(f"Waiting for the self-check on {port}. After a reset it can take minutes.")
         board = stack.enter_context(connect(port, a.timeout, note))
         print(report(board))
         if a.out is None:
             return int(any(model.status for model in board.models))
-        analysis = (
-            BoardTriage(board) if a.triage else BoardSegmenter(board, a.model, _stop(a), a.seed)
-        )
+        job = BoardTriage(board) if a.triage else BoardSegmenter(board, a.model, _stop(a), a.seed)
         source = a.input or capture(board, a.capture, a.out / "camera")
-        summary = folder.run(source, a.out, analysis, overwrite=a.overwrite)
+        summary = folder.run(source, a.out, job, overwrite=a.overwrite)
     return commands.report("Triaged" if a.triage else "Segmented", *summary, a.out)
 
 

@@ -11,19 +11,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add = commands.on_frames(subparsers, "segment", summary, run)
     add("--weights", help="joint (default), multiscale, or a .safetensors or .nca file")
     commands.thresholds(add, "LOGIT", 0)
-    add("--seed", type=int, default=0, help="of the cells' firing and noise")
-    add(
-        "--stop-threshold",
-        type=float,
-        metavar="CHANGE",
-        help="the paper's rule, for its design: stop when hidden channels change less than this",
-    )
-    add(
-        "--healthy-below",
-        type=float,
-        metavar="LOGIT",
-        help="skip the finer scales of a frame whose coarse logits are all below this",
-    )
+    commands.seed(add)
+    commands.stops(add)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -14,7 +14,6 @@ from capsulelib.device.quiet import quiet_esptool
 from capsulelib.errors import CapsuleError
 
 BARE_METAL, ESP_IDF = "bare metal", "ESP-IDF"
-PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"  # in a virtual environment
 
 
 class Image(NamedTuple):
@@ -29,19 +28,17 @@ def build(folder: str | Path, bare_metal: bool = False) -> Image:
     """Compile with ESP-IDF if it is active. Else use Debian's compiler: no camera, no display."""
     root = Path(folder).absolute()
     project.read(root)
-    idf = None if bare_metal else idf_command()
+    idf = [] if bare_metal else _idf_command()
     return _with_idf(root, idf) if idf else _bare_metal(root)
 
 
-def idf_command() -> list[str] | None:
-    """The command that runs idf.py, or None if ESP-IDF is not active in this shell."""
+def _idf_command() -> list[str]:
+    """The command that runs idf.py. It is empty if ESP-IDF is not active in this shell."""
     # Espressif's installer makes idf.py a shell function. And the first Python on PATH may be ours.
     home, environment = (os.environ.get(name) for name in ("IDF_PATH", "IDF_PYTHON_ENV_PATH"))
-    python = environment and str(Path(environment) / PYTHON)
-    script = str(Path(home) / "tools" / "idf.py") if home and python else shutil.which("idf.py")
-    if not script:
-        return None
-    return [python, script] if python else [script]
+    python = [f"{environment}/bin/python"] if environment else []
+    script = f"{home}/tools/idf.py" if home and python else shutil.which("idf.py")
+    return [*python, script] if script else []
 
 
 def _with_idf(root: Path, command: list[str]) -> Image:

@@ -94,9 +94,8 @@ def _compared(board: Board, name: str, model: engine.Model) -> ModelCheck:
     for seed, frame in enumerate((self_check_frame(model.size), probe.frames(model.size)[0])):
         board.write(frame)
         for index, each in enumerate(maps):
-            differ.append(
-                board.run(index, seed).logits != engine.run(each, [frame], seed).logits[0]
-            )
+            desktop = engine.run(each, [frame], seed).logits[0]
+            differ.append(board.run(index, seed).logits != desktop)
     own = board.models[0]
     counts = np.size(differ), int(np.sum(differ)), own.vector_cycles, own.portable_cycles
     return ModelCheck(name, model.fingerprint, own.vector_kernels, *counts)
@@ -109,8 +108,7 @@ def read(path: str | Path) -> Check:
             raise ValueError(content["format"])
         if content["format_version"] > VERSION:
             raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib.")
-        return Check(
-            content["ran_on"], content["mhz"], [ModelCheck(**m) for m in content["models"]]
-        )
+        models = [ModelCheck(**each) for each in content["models"]]
+        return Check(content["ran_on"], content["mhz"], models)
     except (KeyError, TypeError, ValueError) as error:
         raise CapsuleError(f"{path} is not a file from `capsule firmware check`.") from error

@@ -25,10 +25,11 @@ def flash(parts: Mapping[int, bytes], port: str) -> str:
     return find_again(number) if number else port
 
 
-def load_ram(image: bytes, port: str) -> None:
+def load_ram(parts: Mapping[int, bytes], port: str) -> str:
     """Run a bare-metal image and leave the flash alone. The ROM checks each block's checksum."""
     with _bootloader(port) as rom:
-        cmds.load_ram(rom, image)  # with no stub, which would lie where the image goes
+        cmds.load_ram(rom, parts[0])  # with no stub, which would lie where the image goes
+    return port
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def generate(
     wiring = board or hardware.load(hardware.DEFAULT)
     files = _sources()
     files["main/models.c"] = _models_c(models, policy, bleeding_threshold).encode()
-    files["main/options.h"] = wiring.header(camera, display).encode()
+    files["main/options.h"] = wiring.header(camera=camera, display=display).encode()
     if board:  # else ESP-IDF's 2 MB, which any board has
         files["sdkconfig.defaults"] += f"CONFIG_ESPTOOLPY_FLASHSIZE_{board.flash_mb}MB=y\n".encode()
         files["platformio.ini"] += f"board_upload.flash_size = {board.flash_mb}MB\n".encode()
@@ -95,13 +95,12 @@ def _listed(models: Sequence[tuple[str, Model]], policy: Policy | None) -> list[
     """As the board lists them: a joint model once for each map. Its blob is stored once."""
     found = []
     for index, (name, model) in enumerate(models, 1):
-        last = bool(policy) and index == len(models)
         if model.task == "joint":
-            found += [
-                (name, model.as_task(task)) for task in ("bleeding", "depth", "triage")[: 2 + last]
-            ]
-        else:
-            found.append((name, model.as_task("triage") if last else model))
+            found += [(name, model.as_task("bleeding")), (name, model.as_task("depth"))]
+        if policy and index == len(models):
+            found.append((name, model.as_task("triage")))
+        elif model.task != "joint":
+            found.append((name, model))
     return found
 
 
@@ -179,8 +178,5 @@ def c_array(content: bytes) -> str:
 
 def _string(text: str) -> str:
     """A C literal. All but letters and digits are escaped, so no name can become code."""
-    return (
-        '"'
-        + "".join(chr(b) if bytes([b]).isalnum() else f"\\{b:03o}" for b in os.fsencode(text))
-        + '"'
-    )
+    letters = (chr(b) if bytes([b]).isalnum() else f"\\{b:03o}" for b in os.fsencode(text))
+    return f'"{"".join(letters)}"'

@@ -23,20 +23,22 @@ BOARD: Keys = {
     "flash_mb": ((2, 4, 8, 16, 32), None),
     "psram": (("none", "quad", "octal"), None),
 }
-CAMERA: Keys = {
-    **dict.fromkeys("xclk sda scl vsync href pclk d0 d1 d2 d3 d4 d5 d6 d7".split(), PIN),
-    **dict.fromkeys(("pwdn", "reset"), OPTIONAL_PIN),
-    "xclk_mhz": (range(6, 25), 20),
-    "flip": ((False, True), False),
-    "white_balance": (WHITE_BALANCE, "sunny"),
-    "exposure": (range(1201), 0),
-    "gain": (range(31), 0),
-}
-DISPLAY: Keys = {
-    **dict.fromkeys(("scl", "sda", "dc"), PIN),
-    **dict.fromkeys(("res", "cs", "blk"), OPTIONAL_PIN),
-    "blk_on": ((0, 1), 1),
-    "spi_mode": (range(4), 3),  # 3 idles the clock high, which a module with no CS pin needs
+PARTS: dict[str, Keys] = {
+    "camera": {
+        **dict.fromkeys("xclk sda scl vsync href pclk d0 d1 d2 d3 d4 d5 d6 d7".split(), PIN),
+        **dict.fromkeys(("pwdn", "reset"), OPTIONAL_PIN),
+        "xclk_mhz": (range(6, 25), 20),
+        "flip": ((False, True), False),
+        "white_balance": (WHITE_BALANCE, "sunny"),
+        "exposure": (range(1201), 0),
+        "gain": (range(31), 0),
+    },
+    "display": {
+        **dict.fromkeys(("scl", "sda", "dc"), PIN),
+        **dict.fromkeys(("res", "cs", "blk"), OPTIONAL_PIN),
+        "blk_on": ((0, 1), 1),
+        "spi_mode": (range(4), 3),  # 3 idles the clock high, which a module with no CS pin needs
+    },
 }
 
 
@@ -45,28 +47,23 @@ class Hardware:
     name: str
     flash_mb: int
     psram: str
-    camera: dict[str, Any]  # the keys of CAMERA; empty if there is none
-    display: dict[str, Any]
+    parts: dict[str, dict[str, Any]]  # those of PARTS that it has
 
     def pins(self, part: str) -> dict[str, int]:
         """The GPIO of each signal of the "camera" or the "display" that has one."""
-        keys, values = (CAMERA, self.camera) if part == "camera" else (DISPLAY, self.display)
-        return {k: v for k, v in values.items() if keys[k] in (PIN, OPTIONAL_PIN) and v != NO_PIN}
+        signals = [key for key, kind in PARTS[part].items() if kind in (PIN, OPTIONAL_PIN)]
+        return {key: self.parts[part][key] for key in signals if self.parts[part][key] != NO_PIN}
 
-    def header(self, camera: bool, display: bool) -> str:
+    def header(self, **used: bool) -> str:
         """options.h, for an image that uses these parts."""
-        numbers: dict[str, int] = {"with_camera": camera, "with_display": display}
-        for part, wanted, values in (
-            ("camera", camera, self.camera),
-            ("display", display, self.display),
-        ):
-            if wanted and not values:
+        numbers: dict[str, Any] = {f"with_{part}": used[part] for part in PARTS}
+        for part in filter(used.get, PARTS):
+            if part not in self.parts:
                 raise CapsuleError(f"The board {self.name} has no [{part}]: leave --{part} out.")
-            if wanted:
-                numbers |= {f"{part}_{key}": value for key, value in values.items()}
-        if camera:
-            more = {"camera_white_balance": WHITE_BALANCE.index(self.camera["white_balance"])}
-            numbers |= more | {"octal_psram": self.psram == "octal"}
+            numbers |= {f"{part}_{key}": value for key, value in self.parts[part].items()}
+        if used["camera"]:
+            numbers["camera_white_balance"] = WHITE_BALANCE.index(numbers["camera_white_balance"])
+            numbers["octal_psram"] = self.psram == "octal"
         return "".join(f"#define {name.upper()} {value:d}\n" for name, value in numbers.items())
 
 
@@ -81,15 +78,11 @@ def load(board: str | Path, **sensor: Any) -> Hardware:
         raise CapsuleError(f"{board} is no file, and none of the boards {', '.join(shipped())}.")
     try:
         given = tomllib.loads(path.read_text("utf-8-sig"))
-        camera, display = given.pop("camera", None), given.pop("display", None)
+        if "camera" in given:
+            given["camera"] |= sensor
+        parts = {p: _checked(dict(given.pop(p)), PARTS[p], f"{p}.") for p in PARTS if p in given}
         memory = _checked(given, BOARD, "")
-        found = Hardware(
-            path.stem,
-            memory["flash_mb"],
-            memory["psram"],
-            {} if camera is None else _checked(dict(camera) | sensor, CAMERA, "camera."),
-            {} if display is None else _checked(dict(display), DISPLAY, "display."),
-        )
+        found = Hardware(path.stem, memory["flash_mb"], memory["psram"], parts)
         _refuse_clashes(found)
     except (TypeError, ValueError) as error:
         raise CapsuleError(f"Cannot use the board {board}: {error}.") from error
@@ -99,13 +92,13 @@ def load(board: str | Path, **sensor: Any) -> Hardware:
 def _checked(given: dict[str, Any], keys: Keys, table: str) -> dict[str, Any]:
     if unknown := [key for key in given if key not in keys]:
         raise ValueError(f"{table}{unknown[0]} is none of {', '.join(keys)}")
-    values = {key: given.get(key, default) for key, (_, default) in keys.items()}
-    for key, value in values.items():
-        allowed = keys[key][0]
-        if value is None:
+    values = {}
+    for key, (allowed, default) in keys.items():
+        if (value := given.get(key, default)) is None:
             raise ValueError(f"{table}{key} is missing")
         if isinstance(value, float) or value not in allowed:
             raise ValueError(f"{table}{key} is {_in_words(allowed)}, not {value!r}")
+        values[key] = value
     return values
 
 
@@ -117,12 +110,12 @@ def _in_words(allowed: Any) -> str:
 
 def _refuse_clashes(board: Hardware) -> None:
     """A camera that the image does not use is still wired to its pins."""
-    if board.camera and board.psram == "none":
+    if "camera" in board.parts and board.psram == "none":
         raise ValueError("a camera needs PSRAM for its pictures")
     users = dict.fromkeys((19, 20), "USB") | dict.fromkeys(range(26, 33), "the flash and PSRAM")
     if board.psram == "octal":
         users |= dict.fromkeys(range(33, 38), "the octal PSRAM")
-    for part in ("camera", "display"):
+    for part in board.parts:
         for signal, gpio in board.pins(part).items():
             if gpio in users:
                 raise ValueError(f"GPIO {gpio} is used by {users[gpio]} and by {part}.{signal}")

@@ -20,20 +20,14 @@ def mock_bootloader(chip: str = "esp32s3") -> Iterator[Mock]:
     memory, stop = server.FlashImage(), threading.Event()
 
     def serve() -> None:
-        while not stop.is_set():
-            try:
-                client = server.BootloaderConnection(sock=listener.accept()[0])
-            except TimeoutError:
-                continue
-            server.handle_client(client, stop, chip, exit_on_disconnect=True, flash=memory)
-            return
+        client = server.BootloaderConnection(sock=listener.accept()[0])
+        server.handle_client(client, stop, chip, exit_on_disconnect=True, flash=memory)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.settimeout(0.05)
-        thread = threading.Thread(target=serve)
-        thread.start()
+        (thread := threading.Thread(target=serve)).start()
         try:
             yield Mock(f"socket://127.0.0.1:{listener.getsockname()[1]}", memory.data)
         finally:
             stop.set()
+            socket.create_connection(listener.getsockname()).close()  # in case nobody came
             thread.join()

@@ -1,7 +1,7 @@
 """Which serial port the board is on."""
 
-import os
 import time
+from os.path import realpath
 
 from serial.tools import list_ports
 
@@ -30,11 +30,8 @@ def find_port() -> str:
 
 def serial_number(port: str) -> str | None:
     """The USB serial number of the board on `port`, or None if that is not the chip's own USB."""
-    for found in list_ports.comports():
-        same = os.path.realpath(found.device) == os.path.realpath(port)
-        if same and (found.vid, found.pid) == USB_SERIAL_JTAG:
-            return found.serial_number
-    return None
+    native = (p for p in list_ports.comports() if (p.vid, p.pid) == USB_SERIAL_JTAG)
+    return {realpath(p.device): p.serial_number for p in native}.get(realpath(port))
 
 
 def find_again(number: str) -> str:

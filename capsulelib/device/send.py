@@ -112,10 +112,8 @@ def report(board: Board) -> str:
         refused = f"REFUSED by the engine, with nca_status {model.status}"
         verdict = refused if model.status else VERDICTS[model.vector_kernels]
         lines.append(f"Model {index}, {model.name!r}: {verdict}.")
-        for kernels, cycles in (
-            ("vector", model.vector_cycles),
-            ("portable", model.portable_cycles),
-        ):
+        counts = {"vector": model.vector_cycles, "portable": model.portable_cycles}
+        for kernels, cycles in counts.items():
             if cycles and board.mhz:
                 time = f"{cycles / board.mhz / 1000:,.1f} ms at {board.mhz} MHz"
                 lines.append(f"  {kernels}: {cycles:,} cycles a frame, {time}")

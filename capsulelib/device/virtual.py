@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tty
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,8 +26,6 @@ def build_virtual(
 @contextmanager
 def virtual_board(program: Path) -> Iterator[str]:
     """Boot `program`, and give the name of its port."""
-    import tty  # not on Windows, and neither is qemu-xtensa
-
     command = toolchain.qemu_command(program)
     board, host = os.openpty()
     with open(board, "rb", 0), open(host, "rb", 0):  # `host` stays open between connections

@@ -24,12 +24,8 @@ def defined(project):
 @pytest.mark.parametrize("name", hardware.shipped())
 def test_a_shipped_board_defines_just_what_the_c_uses(name, models, tmp_path):
     board = hardware.load(name)
-    project = generate(tmp_path, models, bool(board.camera), True, board=board)
-    source = "".join(
-        (project / f"main/{part}.c").read_text()
-        for part in ("camera", "display")
-        if vars(board)[part]
-    )
+    project = generate(tmp_path, models, "camera" in board.parts, True, board=board)
+    source = "".join((project / f"main/{part}.c").read_text() for part in board.parts)
     used = set(re.findall(r"\b(?:CAMERA|DISPLAY|OCTAL)_[A-Z0-9_]+", source))
     assert used - {"CAMERA_FB_IN_PSRAM", "CAMERA_GRAB_LATEST"} == {
         name for name in defined(project) if not name.startswith("WITH")
