@@ -38,14 +38,14 @@ from sklearn.ensemble import RandomForestClassifier
 from torch import nn
 
 from capsulelib.book import chapter
-from capsulelib.data import paths, phantom, samples, view
+from capsulelib.data import catalogue, paths, phantom, samples, view
 from capsulelib.errors import CapsuleError
 from capsulelib.evaluation import beside
 from capsulelib.experiment import intervals, results
 from capsulelib.figures import detection, diagrams, panels
 from capsulelib.figures.labels import named_points, plain
 from capsulelib.models import registry
-from capsulelib.tasks.anomaly import base_models, batches, ensemble, metrics, sets, tables
+from capsulelib.tasks.anomaly import base_models, batches, ensemble, metrics, tables
 from capsulelib.tasks.anomaly.base_models import Decoder, Encoder
 from capsulelib.tasks.anomaly.ensemble_recipe import META_FRAMES
 from capsulelib.tasks.anomaly.study import Study
@@ -60,7 +60,7 @@ finding = chapter.findings(settings)
 NORMAL, ANOMALY = "#2166ac", "#c8452f"
 
 # %% tags=["remove-input"]
-name = dataset if mode != "stored" and dataset in sets.PUBLIC else "kvasir-capsule"
+name = study.run("ensemble").stored
 chapter.announce(study, name, ["ensemble"])
 runs = [study.result("ensemble", name)]
 # Table II is on Galar, or else on SEE-AI. A rerun on one `dataset` has that alone.
@@ -236,7 +236,7 @@ chapter.show_photos(panels.grid(columns, f"{caption}. Over 0.5 is an anomaly.", 
 
 # %% tags=["hide-input"] mystnb={"image": {"alt": "Bars of the number of frames in each class, on a log axis, for each data set. Normal is blue, and anomalies are red."}}
 chapter.glue("meta_frames", META_FRAMES, ",")
-healthy = ["normal", "healthy", *sets.KVASIR_NORMAL]
+healthy = ["normal", "healthy", *catalogue.KVASIR_NORMAL]
 if mode != "stored" and dataset != "auto":
     healthy = list(study.data(name).table.query("not anomaly")["label"].unique())
 figure, axes = plt.subplots(len(runs), figsize=(6, 2.2 * len(runs)), squeeze=False)
@@ -280,10 +280,24 @@ print(f"({recall:.1%} + {specificity:.1%}) / 2 = {(recall + specificity) / 2:.1%
 # from resampling {term}`sources <source>`. The row with a *tuned threshold* is a control of ours. A † marks
 # encoders that started from random weights, as at `budget=smoke`.
 
-# %% tags=["remove-input"]
-ours, total = tables.heading(first), sum(first.record["labels"].values())
+
+# %% tags=["hide-input"]
+def heading(result):
+    """Names the data. A dagger marks any substitute for ImageNet's weights."""
+    encoder = result.record.get("encoder", "ImageNet")
+    return f"ours: {result.record['data']}" + ("" if encoder == "ImageNet" else " †")
+
+
+def printed(table, title):
+    """A table of the paper, in the form of ours."""
+    figures = results.printed(f"ensemble-{table}").reindex(columns=list(tables.COLUMNS)) / 100
+    shown = pd.concat({title: tables.cells(figures)})
+    return shown.rename(index=tables.TITLES, level=1).rename_axis([None, None])
+
+
+ours, total = heading(first), sum(first.record["labels"].values())
 print(f"The test part of {data} has {len(first.table):,} of its {total:,} frames.")
-pd.concat([tables.printed("table1", "the paper's: kvasir-capsule"), tables.scores({ours: first})])
+pd.concat([printed("table1", "the paper's: kvasir-capsule"), tables.scores({ours: first})])
 
 # %% tags=["remove-input"]
 finding("""
@@ -321,8 +335,8 @@ figure = detection.curves(scores, first.table, data)
 # With `MODE=evaluate`, the shipped ensemble is scored there. It trained on Kvasir-Capsule alone.
 
 # %% tags=["remove-input"]
-theirs = tables.printed("table2", "the paper's: galar")
-galar = {tables.heading(result): result for result in runs if result.record["data"] == "galar"}
+theirs = printed("table2", "the paper's: galar")
+galar = {heading(result): result for result in runs if result.record["data"] == "galar"}
 not_run = theirs.rename(index={"the paper's: galar": "ours: galar"}).map(lambda _: "not run")
 pd.concat([theirs, tables.scores(galar) if galar else not_run])
 
@@ -336,7 +350,7 @@ abnormal, which flatters precision.
 for second in [] if galar else runs[1:]:
     total = sum(second.record["labels"].values())
     print(f"The test part of see-ai has {len(second.table):,} of its {total:,} frames.")
-    display(tables.scores({tables.heading(second): second}))
+    display(tables.scores({heading(second): second}))
     balanced = 100 * tables.figures(second)["balanced"]
     finding(f"""
 **On SEE-AI the ensemble does not help.** The forest is
@@ -419,7 +433,7 @@ points = {
 }
 for result in runs:
     sizes = pd.Series(tables.parameters(result))
-    points[tables.heading(result)] = tables.figures(result).mul(100).assign(parameters=sizes)
+    points[heading(result)] = tables.figures(result).mul(100).assign(parameters=sizes)
 points = {title: each[["parameters", "balanced"]].dropna() for title, each in points.items()}
 models = pd.concat(points.values()).index.unique()  # a row's place chooses its marker
 if sizeless := [model for model, size in mine.items() if not size]:

@@ -53,8 +53,9 @@ from capsulelib.tasks.anomaly import ensemble_recipe
 from capsulelib.tasks.anomaly import study as anomaly
 from capsulelib.tasks.anomaly import tables as detectors
 from capsulelib.tasks.anomaly.base_models import BaseModel
-from capsulelib.tasks.bleeding import auxiliary, metrics, models, recipes, scoring, sets, tables
+from capsulelib.tasks.bleeding import auxiliary, metrics, models, recipes, scoring, tables
 from capsulelib.tasks.bleeding.automata import MULTISCALE_SCHEDULES
+from capsulelib.tasks.bleeding.batches import Dataset
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.bleeding.study import Study
 from capsulelib.tasks.bleeding.unlearned import ColourRule
@@ -283,7 +284,7 @@ def trained(rows, start):
     """`capsule train multiscale --folds all` on these rows alone, with or without `--from`."""
     small = Study(training)
     small.RECIPES, small.start = {"multiscale": recipes.automaton(MULTISCALE, TUNING)}, start
-    small.load = lambda *_: sets.Dataset(f"{len(rows)}-frames", rows, auxiliary.NONE)
+    small.load = lambda *_: Dataset(f"{len(rows)}-frames", rows, auxiliary.NONE)
     return engine.predictor(engine.load(small.path("multiscale", None)))
 
 

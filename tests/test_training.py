@@ -5,25 +5,33 @@ import pytest
 import torch
 
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment.training import fit
+from capsulelib.experiment import learner
+from capsulelib.experiment.learner import Learner, Schedule
 
 
-def train(checkpoint, die_at=None, scores=None, **options):
-    """Fit a line. Returns its weights, and the batches that were computed."""
-    torch.manual_seed(0)
-    model, batches = torch.nn.Linear(3, 2), []
-    given = iter(scores or range(99))
+def fit(model, loss, optimisers, path, schedule, die_at=None, scores=None, **options):
+    """Returns the numbers of the batches that were computed."""
+    batches, given = [], iter(scores or range(99))
 
-    def loss(batch):
+    def rate(batch):
         if batch == die_at:
             raise KeyboardInterrupt
         batches.append(batch)
-        return (model(torch.randn(4, 3)) - 1).square().mean()
+        return 1 / (1 + batch)
 
+    learning = Learner(model, loss, optimisers, rate, **options)
+    learning.fit(lambda n: [torch.randn(n, 3)], lambda _: next(given), schedule, path, 0)
+    return sorted(set(batches))
+
+
+def train(path, batches=12, **options):
+    """Fit a line. Returns its weights, and the batches that were computed."""
+    torch.manual_seed(0)
+    model = torch.nn.Linear(3, 2)
     optimisers = [torch.optim.Muon([model.weight], 0.1), torch.optim.Adam([model.bias], 0.1)]
-    options = {"batches": 12, "check_every": 3, "checkpoint": checkpoint} | options
-    fit(model, loss, optimisers, lambda batch: 1 / (1 + batch), lambda _: next(given), **options)
-    return torch.cat([p.flatten() for p in model.parameters()]), batches
+    parts = model, lambda x: (model(x) - 1).square().mean(), optimisers
+    computed = fit(*parts, path, Schedule(batches, 4, checks=batches // 3), **options)
+    return torch.cat([p.flatten() for p in model.parameters()]), computed
 
 
 @pytest.mark.parametrize("average", [0.0, 0.9])
@@ -41,14 +49,11 @@ def test_fused_adam_resumes_with_channels_last_weights(tmp_path):
         torch.manual_seed(0)
         model = torch.nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
 
-        def loss(batch):
-            if batch == die_at:
-                raise KeyboardInterrupt
+        def loss(_):
             return (model(torch.randn(2, 3, 5, 5)) - 1).square().mean()
 
         adam = torch.optim.Adam(model.parameters(), 0.01, fused=True)
-        options = {"batches": 8, "check_every": 4, "checkpoint": tmp_path / checkpoint}
-        fit(model, loss, [adam], lambda _: 1, lambda _: 0, **options)
+        fit(model, loss, [adam], tmp_path / checkpoint, Schedule(8, 1, checks=2), die_at)
         return model.weight
 
     with pytest.raises(KeyboardInterrupt):
@@ -56,20 +61,20 @@ def test_fused_adam_resumes_with_channels_last_weights(tmp_path):
     assert torch.equal(weights("a"), weights("b"))
 
 
-def test_workers_draw_the_same_batches(tmp_path):
+def test_workers_draw_the_same_batches(tmp_path, monkeypatch):
     def weights(workers):
         torch.manual_seed(0)
         model = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(3, 2))
-        options = {"batches": 4, "check_every": 4, "checkpoint": tmp_path / "a", "workers": workers}
+        monkeypatch.setattr(learner, "_workers", lambda _: workers)
         parts = lambda x: model(x).square().mean(), [torch.optim.SGD(model.parameters(), 0.1)]
-        fit(model, *parts, lambda _: 1, lambda _: 0, draw=lambda _: [torch.randn(4, 3)], **options)
+        fit(model, *parts, tmp_path / "a", Schedule(4, 4, checks=1))
         return model[1].weight
 
     assert torch.equal(weights(0), weights(2))
 
 
 def test_a_released_checkpoint_resumes_to_the_same_weights(tmp_path):
-    shutil.copy(Path(__file__).parent / "released" / "line.checkpoint", tmp_path / "a")
+    shutil.copy(Path(__file__).parent / "released" / "line.checkpoint", tmp_path / "a.checkpoint")
     resumed, batches = train(tmp_path / "a", average=0.9)
     assert batches == list(range(6, 12))
     torch.testing.assert_close(resumed, train(tmp_path / "b", average=0.9)[0], atol=0.02, rtol=0)
@@ -83,7 +88,7 @@ def test_early_stopping_keeps_the_best(tmp_path):
 
 
 def test_a_damaged_checkpoint_is_named_and_left_alone(tmp_path):
-    (tmp_path / "a").write_bytes(b"half a file")
+    (tmp_path / "a.checkpoint").write_bytes(b"half a file")
     with pytest.raises(CapsuleError, match="damaged"):
         train(tmp_path / "a")
-    assert (tmp_path / "a").read_bytes() == b"half a file"
+    assert (tmp_path / "a.checkpoint").read_bytes() == b"half a file"

@@ -34,9 +34,9 @@ TASKS = {
         {
             "teacher": {
                 "default": "auto",
-                "help": "dinov2-phantom, or Depth Anything in the format of transformers: a hub name "
-                "that ends in -hf, or a folder with config.json and model.safetensors; no .pth; "
-                "default: Depth Anything V2 Small if it downloads",
+                "help": "dinov2-phantom, or Depth Anything in the format of transformers: a hub "
+                "name that ends in -hf, or a folder with config.json and model.safetensors; "
+                "no .pth; default: Depth Anything V2 Small if it downloads",
             }
         },
     ),

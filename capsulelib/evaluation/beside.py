@@ -45,7 +45,7 @@ def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object =
     s, data, frames = study.settings, like.record["data"], like.table
     if any(each.kind != rows.SCORES for each in given.values()):  # a CSV file needs no pictures
         shipped = study.mode == "stored"
-        table = sets.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).table
+        table = sets.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).frames
         frames = frames.merge(_among(table, like)[["frame", "image"]], how="left")
     opened = rows.open_all(given, data, frames, s.device, rows.SCORES)
     print(CAUTION)

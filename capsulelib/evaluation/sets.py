@@ -7,30 +7,20 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import datasets, paths, split_file, splits
+from capsulelib.data import catalogue, paths, protocols, split_file, splits
 from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError, note
-from capsulelib.tasks.anomaly import sets as anomaly
-from capsulelib.tasks.bleeding import sets as bleeding
 
-WITH_MASKS = ("wcebleedgen", "kid2", "phantom")
+NAMES = (*catalogue.PUBLIC["masks"], "phantom", *catalogue.PUBLIC["classes"])
 
 
 def read(
     dataset: str | Path, data_dir: Path, rendered: Path, label: Label = None, normal: str = ""
 ) -> tuple[str, pd.DataFrame]:
     """The name and all frames. Only a set with masks has the column `bleeding`."""
-    public = (*WITH_MASKS, *anomaly.PUBLIC)
-    if str(dataset) not in public:
-        if not Path(dataset).expanduser().exists():
-            raise CapsuleError(f"{dataset} is no file or folder, nor one of {', '.join(public)}.")
-        return datasets.name(dataset), datasets.read(dataset, None, label, normal)
-    if label not in (None, "") or normal:
-        raise CapsuleError(f"--label and --normal are for a set of your own, not for {dataset}.")
-    if str(dataset) not in WITH_MASKS:
-        return anomaly.read(str(dataset), data_dir, rendered)
-    name, rows = bleeding.read(str(dataset), data_dir, rendered)
-    return name, rows.assign(anomaly=rows["bleeding"])
+    if str(dataset) not in NAMES and not Path(dataset).expanduser().exists():
+        raise CapsuleError(f"{dataset} is no file or folder, nor one of {', '.join(NAMES)}.")
+    return catalogue.read(str(dataset), None, data_dir, rendered, label, normal)
 
 
 def tested(
@@ -69,6 +59,6 @@ def our_split(
     if "bleeding" in rows and "part" not in rows:
         rows = splits.assign_folds(rows)
         rows = rows.assign(part=np.where(rows["test"], "test", "training"))
-    elif "bleeding" not in rows and dataset not in ("all", *anomaly.PUBLIC):
-        rows = anomaly.with_parts(rows)
+    elif "bleeding" not in rows and dataset not in ("all", *NAMES):
+        rows = protocols.divide(rows, "classes")
     return rows.filter(["frame", *split_file.COLUMNS])

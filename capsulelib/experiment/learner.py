@@ -1,14 +1,23 @@
-"""A model with its loss and optimisers, and the length of its training."""
+"""The one training loop. A run that resumes ends with the weights of an unbroken one."""
 
+import sys
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
 
-from capsulelib.experiment.training import fit
+from capsulelib.engine.native import cores
+from capsulelib.errors import CapsuleError
+from capsulelib.experiment import checkpoints, ranks
 
 
 @dataclass(frozen=True)
@@ -25,22 +34,16 @@ SMOKE = Schedule(batches=2, batch_size=2, checks=1, pretraining=2, distil=True)
 
 @dataclass(frozen=True)
 class Learner:
-    """The last three fields are those of `training.fit`."""
-
     model: nn.Module
     loss: Callable[..., Tensor]  # of the tensors of a batch
     optimisers: Sequence[Optimizer]
-    rate: Callable[[int], float]
-    patience: int | None = None
-    average: float = 0.0
-    normalise: bool = False
+    rate: Callable[[int], float]  # from a batch's number to a factor of the learning rates
+    patience: int | None = None  # stop after this many checks without a new best, and keep the best
+    average: float = 0.0  # the decay of a running mean of the weights, which stands in for them
+    normalise: bool = False  # each gradient tensor, to unit length
 
     def slowed(self, factor: float) -> "Learner":
         return replace(self, rate=lambda batch: factor * self.rate(batch))
-
-    def averaged(self, batches: int) -> "Learner":
-        """With a constant learning rate, and a running mean of the weights over about `batches`."""
-        return replace(self, rate=warm_up, average=1 - 1 / batches)
 
     def fit(
         self,
@@ -50,22 +53,56 @@ class Learner:
         path: Path,
         seed: int,
     ) -> list[float]:
-        """Train on batches from `draw(size)`, with a checkpoint beside the future `path`."""
-        scores = fit(
-            self.model,
-            self.loss,
-            self.optimisers,
-            self.rate,
-            validate,
-            batches=schedule.batches,
-            check_every=max(1, schedule.batches // schedule.checks),
-            checkpoint=path.with_suffix(".checkpoint"),
-            patience=self.patience,
-            average=self.average,
-            normalise=self.normalise,
-            seed=seed,
-            draw=lambda _: draw(schedule.batch_size),
-        )
+        """Train the model in place on batches from `draw(size)`, and return its validation scores.
+
+        Higher is better. The checkpoint lies beside `path`, where the weights will be.
+        """
+        model, checkpoint = self.model, path.with_suffix(".checkpoint")
+        best, mean = deepcopy(model), None
+        parts = nn.ModuleDict({"model": model, "best": best})
+        if self.average:
+            ema = get_ema_multi_avg_fn(self.average)
+            parts["mean"] = mean = AveragedModel(model, multi_avg_fn=ema, use_buffers=True)
+        state = checkpoint, parts, self.optimisers
+        scores = checkpoints.resume(*state) if checkpoint.exists() else []
+        groups = [(group, group["lr"]) for each in self.optimisers for group in each.param_groups]
+        check_every = max(1, schedule.batches // schedule.checks)
+        done, device = len(scores) * check_every, next(model.parameters()).device
+        source = _Batches(lambda: draw(schedule.batch_size), seed)
+        loader = source.loader(range(done, schedule.batches), _workers(device))
+        step: nn.Module = _Loss(model, self.loss)
+        if distributed.is_initialized():
+            step = DistributedDataParallel(step, find_unused_parameters=True)
+
+        bar = tqdm(loader, f"{path.parent.name} {path.stem}", schedule.batches, initial=done)
+        for batch, drawn, generator in bar:
+            if self.patience and scores and len(scores) - scores.index(max(scores)) > self.patience:
+                break
+            torch.manual_seed(source.first + batch)  # of a GPU; the CPU goes on from the draw
+            torch.set_rng_state(generator)
+            model.train().zero_grad()
+            value = step(*(x.to(device) if isinstance(x, Tensor) else x for x in drawn))
+            if not value.isfinite():
+                raise CapsuleError(f"training diverged at batch {batch}: lower the learning rate")
+            value.backward()
+            if self.normalise:
+                for gradient in (p.grad for p in model.parameters() if p.grad is not None):
+                    gradient /= gradient.norm() + 1e-8
+            for group, base in groups:
+                group["lr"] = base * self.rate(batch)
+            for optimiser in self.optimisers:
+                optimiser.step()
+            if mean:
+                mean.update_parameters(model)
+            if (last := batch + 1 == schedule.batches) or (batch + 1) % check_every == 0:
+                candidate = mean.module if mean else model
+                scores.append(ranks.as_first(validate(candidate.eval())))
+                if not self.patience or scores[-1] >= max(scores):
+                    best.load_state_dict(candidate.state_dict())
+                if not last:
+                    ranks.first_only(lambda: checkpoints.save(*state, scores))
+                bar.set_postfix(validation=f"{scores[-1]:.3f}")
+        model.eval().load_state_dict(best.state_dict())
         return [round(score, 4) for score in scores]
 
 
@@ -82,3 +119,36 @@ def ramp(batches: int) -> Callable[[int], float]:
 def adam(model: nn.Module, loss: Callable[..., Tensor], rate: float, schedule: Schedule) -> Learner:
     free = [p for p in model.parameters() if p.requires_grad]
     return Learner(model, loss, [torch.optim.Adam(free, rate, fused=True)], ramp(schedule.batches))
+
+
+class _Batches(Dataset):
+    """Each batch is drawn from its own seed, so neither a restart nor a worker changes it."""
+
+    def __init__(self, draw: Callable[[], Sequence[Any]], seed: int) -> None:
+        self.draw, self.first = draw, seed * 1_000_003 + 500_009 * ranks.rank()
+
+    def __getitem__(self, number: int) -> tuple[int, Sequence[Any], Tensor]:
+        torch.default_generator.manual_seed(self.first + number)
+        return number, self.draw(), torch.get_rng_state()
+
+    def loader(self, numbers: range, workers: int) -> DataLoader:
+        context = "fork" if workers else None  # only a forked process can take a closure along
+        return DataLoader(
+            self, None, sampler=numbers, num_workers=workers, multiprocessing_context=context
+        )
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel averages only the gradients of what runs in `forward`."""
+
+    def __init__(self, model: nn.Module, loss: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.model, self.loss = model, loss
+
+    def forward(self, *batch: Any) -> Tensor:
+        return self.loss(*batch)
+
+
+def _workers(device: torch.device) -> int:
+    """How many processes draw ahead. None do on a CPU, whose cores the model needs."""
+    return min(8, cores() - 1) if device.type != "cpu" and sys.platform == "linux" else 0

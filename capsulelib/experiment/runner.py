@@ -1,6 +1,6 @@
 """The one experiment runner. It owns run folders, records, resuming, locks and the three modes.
 
-A task is a subclass of Runner that loads its data and lists its recipes.
+A task is a subclass of Runner that says what it needs of a data set, and lists its recipes.
 """
 
 import json
@@ -15,7 +15,10 @@ from typing import Any, ClassVar
 import pandas as pd
 from torch import nn
 
+from capsulelib.data import protocols
 from capsulelib.data.files import ASSETS, digest, locked, sha256
+from capsulelib.data.folder import Need
+from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import overlap, ranks, results, tuning
 from capsulelib.experiment.learner import Learner, Schedule
@@ -52,12 +55,15 @@ class Runner:
 
     TASK: ClassVar[str]  # its folder, among the runs and among the assets
     COMMAND: ClassVar[str]
+    NEED: ClassVar[Need]
     RECIPES: ClassVar[dict[str, Recipe]]
     WEIGHTS: ClassVar[str] = "{name}"  # where a model's weights and result are, in either folder
     RESULT: ClassVar[str] = "{name}/scores"
     frames_of: str | Path | None = None
-    split: str | Path | None = None  # `load` applies it, with `data.split_file`
+    split: str | Path | None = None
     start: str | Path | None = None
+    label: Label = None  # the lesion among the labels of a user's masks
+    normal = ""  # the normal ones among a user's classes, with commas
 
     def __init__(self, settings: Settings, dataset: str = "auto") -> None:
         self.settings, self.mode, self.dataset = settings, settings.mode, str(dataset)
@@ -68,11 +74,14 @@ class Runner:
 
         That table has `frame`, `part` and `image`, and any other column that training reads.
         """
-        raise NotImplementedError
+        s = self.settings
+        given = only, self.split, self.label, self.normal
+        return protocols.load(self.dataset, self.NEED, s.data_dir, s.out_dir, *given, stored)
 
     def options(self) -> dict[str, Any]:
         """The command's options that decide a result, beside data, budget and seed."""
-        return {}
+        given = {"label": self.label, "normal": self.normal}
+        return {name: str(value) for name, value in given.items() if value not in (None, "")}
 
     def files(self, run: "Run") -> tuple[str, ...]:
         """The recipe's files that this data needs."""
@@ -114,7 +123,7 @@ class Run:
     study: Any  # the Runner
     name: str
     stored: str = ""
-    serving: bool = False  # it is trained for another recipe's sake
+    dependency: bool = False  # of another recipe, which alone starts from a user's weights
 
     @property
     def recipe(self) -> Recipe:
@@ -134,8 +143,8 @@ class Run:
 
     def of(self, name: str) -> "Run":
         """Another recipe's run on the same data."""
-        serving = self.serving or (bool(self.recipe.train) and name != self.name)
-        return replace(self.study.run(name, self.stored), serving=serving)
+        dependency = self.dependency or (bool(self.recipe.train) and name != self.name)
+        return replace(self.study.run(name, self.stored), dependency=dependency)
 
     @cached_property
     def data_digest(self) -> str:
@@ -160,14 +169,14 @@ class Run:
         if self.settings.mode != "train" or not self.recipe.starts:
             raise CapsuleError(f"--from is for training, and {self.name} is not trained so here.")
         given = Path(self.study.start)
-        whole = self.study.start != tuning.SHIPPED and given.is_dir() and not self.serving
+        whole = self.study.start != tuning.SHIPPED and given.is_dir() and not self.dependency
         held = sorted(given.glob("*.safetensors")) if whole else []
         return sha256(held or map(self.start, self.recipe.starts))
 
     def start(self, file: str) -> Path:
         """The weights that the model of `file` is fine-tuned from."""
         given = self.study.start
-        own = given != tuning.SHIPPED and not self.serving
+        own = given != tuning.SHIPPED and not self.dependency
         found = tuning.find(Path(given), file, self.recipe.starts) if own else None
         if not (found := found or self.study.shipped_start(self, file)):
             raise CapsuleError(f"No weights of {self.name} ship. Give --from a file of your own.")

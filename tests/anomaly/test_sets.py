@@ -2,20 +2,23 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib.data import depth_benchmark, galar, seeai
+from capsulelib.data import depth_benchmark, galar, protocols, seeai
 from capsulelib.data.files import ASSETS
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
-from capsulelib.tasks.anomaly import sets
 
 
 def test_galar_by_the_papers_protocol(galar_folder, tmp_path):
-    table = sets.load("galar", galar_folder.parent, tmp_path).table
-    one = table.query("patient == 3")
+    table = protocols.load("galar", "classes", galar_folder.parent, tmp_path).frames
+    one = table.query("source == 'patient 3'")
     assert one["label"].tolist() == ["normal", "blood", "polyp", "normal"]
     assert one["anomaly"].tolist() == [False, True, True, False]
     assert one["frame"].tolist() == [f"3/frame_000{n}.PNG" for n in (105, 110, 120, 125)]
-    parts = table.groupby("patient")["part"].first().to_dict()
+    parts = (
+        table.groupby(table["source"].str.removeprefix("patient ").astype(int))["part"]
+        .first()
+        .to_dict()
+    )
     assert parts == {1: "training", 3: "training", 5: "validation", 60: "validation", 61: "test"}
 
 
@@ -48,7 +51,7 @@ def test_galar_needs_only_the_columns_of_the_protocol(galar_folder):
 
 
 def test_kvasir_is_weighted_up_to_the_papers_test_set(real_data, tmp_path):
-    dataset = sets.load("kvasir-capsule", real_data, tmp_path)
+    dataset = protocols.load("kvasir-capsule", "classes", real_data, tmp_path)
     test = dataset.test
     assert test.query("anomaly")["weight"].sum() == pytest.approx(1807, rel=0.01)
     assert test.query("not anomaly")["weight"].mean() == pytest.approx(5, rel=0.01)
@@ -67,10 +70,10 @@ def test_the_stored_run_on_see_ai_has_the_books_one_split(real_data):
 def test_a_users_folder(tmp_path):
     for name in ("Ulcer", "Normal"):
         with pytest.raises(CapsuleError, match="no public set|normal"):
-            sets.load(str(tmp_path / "mine"), tmp_path, tmp_path)
+            protocols.load(str(tmp_path / "mine"), "classes", tmp_path, tmp_path)
         for patient in range(5):
             (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)
             Image.new("RGB", (8, 8)).save(folder / "a.png")
-    table = sets.load(str(tmp_path / "mine"), tmp_path, tmp_path).table
+    table = protocols.load(str(tmp_path / "mine"), "classes", tmp_path, tmp_path).frames
     assert table.groupby("label")["anomaly"].all().to_dict() == {"normal": False, "ulcer": True}
     assert (table.groupby("source")["part"].nunique() == 1).all()

@@ -8,11 +8,12 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from capsulelib.book import chapter
+from capsulelib.data import protocols
 from capsulelib.data.files import sha256
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
 from capsulelib.models import networks
-from capsulelib.tasks.anomaly import batches, ensemble, ensemble_recipe, sets, tables
+from capsulelib.tasks.anomaly import batches, ensemble, ensemble_recipe, tables
 from capsulelib.tasks.anomaly.base_models import BaseModel, Classifier
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.anomaly.study import Study
@@ -71,7 +72,11 @@ def test_the_meta_models_learn_from_a_told_number_of_new_frames(
     galar_folder, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setattr(ensemble_recipe, "META_FRAMES", 6)
-    dataset, learned, judged = sets.load("galar", galar_folder.parent, tmp_path), set(), []
+    dataset, learned, judged = (
+        protocols.load("galar", "classes", galar_folder.parent, tmp_path),
+        set(),
+        [],
+    )
     as_printed, search = batches.as_printed, ensemble.search
     monkeypatch.setattr(batches, "as_printed", lambda p, s: learned.update(p) or as_printed(p, s))
     monkeypatch.setattr(ensemble, "search", lambda *a: judged.append(len(a[1])) or search(*a))
@@ -93,7 +98,9 @@ def test_an_encoder_that_does_not_download_is_named(galar_folder, tmp_path, monk
 
 
 def test_the_weighted_sampler_draws_as_many_anomalies_as_normal_frames(galar_folder, tmp_path):
-    rows = sets.load("galar", galar_folder.parent, tmp_path).table.query("label != 'polyp'")
+    rows = protocols.load("galar", "classes", galar_folder.parent, tmp_path).frames.query(
+        "label != 'polyp'"
+    )
     torch.manual_seed(0)
     assert batches.by_class(rows)(4000)["anomaly"].mean() == pytest.approx(0.5, abs=0.03)
 

@@ -19,7 +19,7 @@ from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import MULTISCALE, Level
 from capsulelib.models.nca.model import NCA
 from capsulelib.models.registry import MODELS
-from capsulelib.tasks.bleeding import auxiliary, models, recipes, scoring, sets, unets
+from capsulelib.tasks.bleeding import auxiliary, models, recipes, scoring, unets
 from capsulelib.tasks.bleeding.batches import Batches
 from capsulelib.tasks.bleeding.study import Study
 
@@ -27,7 +27,7 @@ from capsulelib.tasks.bleeding.study import Study
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("set")
-    return sets.load("phantom", folder, folder)
+    return Study(chapter.start(data_dir=folder, out_dir=folder), "phantom").data()
 
 
 @pytest.mark.parametrize("fold", range(5))
@@ -222,7 +222,7 @@ def test_unknown_names_are_refused(tmp_path):
     with pytest.raises(CapsuleError, match="there are multiscale, encapsulate"):
         Study(chapter.start()).result("unet")
     with pytest.raises(CapsuleError, match="kid3 is no public set"):
-        sets.load("kid3", tmp_path, tmp_path)
+        Study(chapter.start(), "kid3").data()
 
 
 @pytest.mark.parametrize("name", ["multiscale", "tiny-unet", "resnet-18"])

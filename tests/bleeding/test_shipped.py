@@ -18,13 +18,14 @@ from capsulelib.data.files import sha256
 from capsulelib.experiment import results
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
-from capsulelib.tasks.bleeding import metrics, models, scoring, sets, shipped, tables
+from capsulelib.tasks.bleeding import metrics, models, scoring, shipped, tables
 from capsulelib.tasks.bleeding.auxiliary import BLEEDING_VIDEOS
 from capsulelib.tasks.bleeding.batches import Batches
 from capsulelib.tasks.bleeding.recipes import RECIPES
 from capsulelib.tasks.bleeding.study import Study
 from capsulelib.tasks.bleeding.unlearned import ColourRule
 
+WITH_WEIGHTS = ("multiscale", "encapsulate", "tiny-unet")  # the other rows are too large to ship
 INT8 = ["multiscale-int8", "encapsulate-int8"]
 
 
@@ -50,7 +51,7 @@ def test_a_result_covers_the_whole_protocol_and_says_how_it_was_made(name):
     assert {"seed", "command"} <= set(result.record)
 
 
-@pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8])
+@pytest.mark.parametrize("name", [*WITH_WEIGHTS, *INT8])
 def test_a_result_names_the_shipped_weights(name):
     assert stored(name).record["sha256"] == sha256(shipped.folds(name.removesuffix("-int8")))
 
@@ -61,7 +62,7 @@ def test_the_shipped_automata_have_the_configurations_that_the_book_describes():
     assert {weights.load(path).config for path in shipped.folds("encapsulate")} == {ENCAPSULATE}
 
 
-@pytest.mark.parametrize("name", [*shipped.WITH_WEIGHTS, *INT8, "colour-rule"])
+@pytest.mark.parametrize("name", [*WITH_WEIGHTS, *INT8, "colour-rule"])
 def test_a_sample_of_each_result_is_recomputed(real_data, name):
     table = wcebleedgen.read(real_data / "wcebleedgen")
     sample = table.groupby(["fold", "bleeding", "test"]).sample(1, random_state=0)
@@ -88,7 +89,7 @@ def test_a_sample_of_the_step_counts_is_recomputed(real_data, tmp_path):
     paths = [shipped.folds(name)[0] for name in ("encapsulate", "multiscale")]
     (single, cascade), result = (models.load(path)[0] for path in paths), stored("steps")
     assert result.record["sha256"] == sha256(paths)
-    dataset = sets.load("wcebleedgen", real_data, tmp_path, borrow=False)
+    dataset = Study(chapter.start(data_dir=real_data), "wcebleedgen", borrow=False).data()
     assert result.record["healthy_below"] == found["choose_exit"](cascade, Batches(dataset, 0))
     _, rows = found["read_recording"](dataset)
     whole = result.table.query("model == 'multiscale' and policy == 'full'")

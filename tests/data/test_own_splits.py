@@ -6,13 +6,16 @@ import pytest
 import torch
 from PIL import Image
 
-from capsulelib.data import folder
+from capsulelib.book import chapter
+from capsulelib.data import folder, protocols
 from capsulelib.errors import CapsuleError
 from capsulelib.models.losses import plain_dice_bce, pooled, tversky_bce
-from capsulelib.tasks.anomaly import sets as anomaly
-from capsulelib.tasks.bleeding import sets as bleeding
 from capsulelib.tasks.bleeding.batches import Batches
-from capsulelib.tasks.depth import sets as depth
+from capsulelib.tasks.bleeding.study import Study
+
+
+def load(path, need, **options):
+    return protocols.load(str(path), need, path, path, **options)
 
 
 def write(root, places, count=6, masks=False, border=0):
@@ -72,7 +75,7 @@ def test_only_the_test_folder_is_tested_and_nothing_trains_on_it(places, views, 
     assert rows["frame"].str.match("(?i)(test|2_test|eval_patients)/").all()
     assert rows["frame"].is_unique
     assert len(rows) == 6 * len(views) and list(rows["view"].unique()) == views
-    data = bleeding.load(str(tmp_path / "set"), tmp_path, tmp_path)
+    data = Study(chapter.start(data_dir=tmp_path), tmp_path / "set").data()
     for batches in (Batches(data, 0), Batches(data, None)):
         assert set(batches.training["part"]) == {"training"}
         assert "test" not in set(batches.validation["part"])
@@ -82,7 +85,7 @@ def test_a_model_trains_on_two_folds_with_an_ignored_border(train, tmp_path):
     rows, _ = train(["a", "b"], "--label", 1, model="tiny-unet", border=4)
     assert sorted(path.stem for path in tmp_path.rglob("*.safetensors")) == ["fold0", "fold1"]
     assert list(rows["true_area"]) == pytest.approx([64 / (32 * 28)] * len(rows), abs=1e-4)
-    data = bleeding.load(str(tmp_path / "set"), tmp_path, tmp_path, label=1)
+    data = Study(chapter.start(data_dir=tmp_path), tmp_path / "set", label=1).data()
     assert 0.05 < Batches(data, 0).draw(16)[1].isnan().float().mean() < 0.2
 
 
@@ -126,7 +129,7 @@ def test_copies_across_a_split_are_reported(tmp_path, capsys):
         image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).resize((64, 64), 0).save(
             tmp_path / "test/copy.jpg", quality=95
         )
-    depth.load(str(tmp_path), tmp_path, tmp_path)
+    load(tmp_path, "frames")
     said = capsys.readouterr().err
     assert "1 pairs" in said and "test/copy.jpg ~ train/2.png" in said
 
@@ -143,26 +146,26 @@ def test_copies_across_a_split_are_reported(tmp_path, capsys):
     ],
 )
 def test_class_folders(places, unseen, tmp_path):
-    data = anomaly.load(str(write(tmp_path, places)), tmp_path, tmp_path)
-    assert set(data.test["unseen"]) == {unseen} and set(data.table["label"]) == {"normal", "ulcer"}
+    data = load(write(tmp_path, places), "classes")
+    assert set(data.test["unseen"]) == {unseen} and set(data.frames["label"]) == {"normal", "ulcer"}
     if "test" in places[-1]:
-        assert data.table["frame"].str.contains("test").equals(data.table["part"] == "test")
+        assert data.frames["frame"].str.contains("test").equals(data.frames["part"] == "test")
 
 
 def test_training_overlooks_no_video_and_no_page(tmp_path, capsys):
     (write(tmp_path, ["normal", "ulcer"]) / "ulcer/a.mp4").touch()
-    anomaly.load(str(tmp_path), tmp_path, tmp_path)
+    load(tmp_path, "classes")
     assert "ulcer/a.mp4" in capsys.readouterr().err
     page = Image.new("RGB", (4, 4))
     page.save(tmp_path / "ulcer/b.tif", save_all=True, append_images=[page])
-    for task in (anomaly, depth):
+    for need in ("classes", "frames"):
         with pytest.raises(CapsuleError, match="b.tif holds several"):
-            task.load(str(tmp_path), tmp_path, tmp_path)
+            load(tmp_path, need)
 
 
 def test_the_user_says_which_classes_are_normal(tmp_path):
     def normal(names):
-        rows = anomaly.load(str(tmp_path), tmp_path, tmp_path, normal=names).table
+        rows = load(tmp_path, "classes", normal=names).frames
         return set(rows["label"][~rows["anomaly"]])
 
     write(tmp_path, ["Normal", "pylorus", "ulcer"])
@@ -174,6 +177,14 @@ def test_the_user_says_which_classes_are_normal(tmp_path):
 @pytest.mark.parametrize("count", [1, 2, 4, 5])
 def test_depth_holds_out_whole_sources(count, tmp_path):
     write(tmp_path, [f"p{n}" for n in range(count)], 10)
-    parts = depth.load(str(tmp_path), tmp_path, tmp_path).frames.groupby("part")["source"].agg(set)
+    parts = load(tmp_path, "frames").frames.groupby("part")["source"].agg(set)
     assert set(parts.index) == {"training", "validation", "seen" if count == 1 else "unseen"}
     assert not parts.get("unseen", set()) & (parts["training"] | parts["validation"])
+
+
+@pytest.mark.parametrize("need", ["classes", "frames"])
+def test_a_results_frames_keep_their_parts_in_a_larger_copy(need, tmp_path):
+    places = [f"{label}/p{n}" for label in ("normal", "ulcer") for n in range(1, 6)]
+    first = load(write(tmp_path, places, 2), need).frames
+    again = load(write(tmp_path, ["normal/p0", "ulcer/p0"], 2), need, only=first).frames
+    pd.testing.assert_frame_equal(again, first)

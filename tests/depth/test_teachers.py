@@ -6,11 +6,11 @@ import torch
 import transformers
 
 from capsulelib.book import chapter
-from capsulelib.data import depth_benchmark, phantom
+from capsulelib.data import depth_benchmark, phantom, protocols
 from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
-from capsulelib.tasks.depth import recipes, sets, teachers
+from capsulelib.tasks.depth import recipes, teachers
 from capsulelib.tasks.depth.automata import ENCAPSULATE
 from capsulelib.tasks.depth.study import Study
 
@@ -70,13 +70,14 @@ def test_a_teacher_that_does_not_load_is_named(tmp_path):
 
 
 def test_no_video_of_the_benchmark_is_trained_on(real_data, tmp_path):
-    _, frames = sets.load("auto", real_data, tmp_path)
+    frames = protocols.load("auto", "frames", real_data, tmp_path).frames
     assert (frames.groupby("source")["part"].nunique() == 1).all()
     assert set(frames.query("part == 'unseen'")["source"]) == set(depth_benchmark.listed()["video"])
     assert len(depth_benchmark.read(real_data)) == 25
 
 
 def test_masks_in_a_users_folder_are_not_taken_for_frames(tmp_path):
-    _, frames = sets.load(str(phantom.write(tmp_path / "mine", 2, 6, size=16)), tmp_path, tmp_path)
+    mine = str(phantom.write(tmp_path / "mine", 2, 6, size=16))
+    frames = protocols.load(mine, "frames", tmp_path, tmp_path).frames
     assert len(frames) == 12 and frames["frame"].str.contains("/images/").all()
     assert set(frames["part"]) == {"training", "validation", "unseen"}

@@ -6,24 +6,23 @@ from typing import Any
 
 import pandas as pd
 
-from capsulelib.data import combined
-from capsulelib.data.paths import has_files
+from capsulelib.data import catalogue, combined
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
 from capsulelib.models.registry import MODELS
-from capsulelib.tasks.anomaly import ensemble_recipe, mobilenet, sets, tables
+from capsulelib.tasks.anomaly import ensemble_recipe, mobilenet, tables
 
 
 class Study(Runner):
     """Results ship for several data sets, and `stored` says which is meant.
 
     With `dataset` "auto", models run on that set if it is present, and else on the phantom.
-    `normal` names the normal ones among a user's class folders, with commas.
     """
 
     TASK, COMMAND = "anomaly", "train-anomaly"
+    NEED = "classes"
     RECIPES = {"ensemble": ensemble_recipe.RECIPE, **mobilenet.RECIPES}
 
     def __init__(
@@ -42,24 +41,21 @@ class Study(Runner):
             raise CapsuleError("normal is for your own frames: pass mode=evaluate or mode=train.")
 
     def load(self, stored: str, only: pd.DataFrame | None) -> Any:
-        s, name = self.settings, self.dataset
-        if stored == "all":
-            if self.unlabelled:
-                raise CapsuleError("--unlabelled is for the ensemble alone.")
-            return combined.load(name, s.data_dir, s.out_dir, only, self.split, self.normal)
-        if name == "auto":
-            name = stored if has_files(s.data_dir / stored) else "phantom"
-        return sets.load(name, s.data_dir, s.out_dir, only, self.normal, self.split)
+        if stored != "all":
+            return super().load(stored, only)
+        if self.unlabelled:
+            raise CapsuleError("--unlabelled is for the ensemble alone.")
+        s = self.settings
+        return combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split, self.normal)
 
     def options(self) -> dict[str, Any]:
-        given = {"unlabelled": self.unlabelled, "normal": self.normal}
-        return {name: value for name, value in given.items() if value}
+        return ({"unlabelled": self.unlabelled} if self.unlabelled else {}) | super().options()
 
     def run(self, model: str, stored: str = "") -> Run:
         if model in mobilenet.RECIPES:
             return super().run(model, "all")
-        public = self.dataset if self.mode != "stored" and self.dataset in sets.PUBLIC else None
-        return super().run(model, stored or public or "kvasir-capsule")
+        public = self.mode != "stored" and self.dataset in catalogue.PUBLIC["classes"]
+        return super().run(model, stored or (self.dataset if public else "kvasir-capsule"))
 
     def shipped_start(self, run: Run, file: str) -> Path | None:
         if file == mobilenet.FILE:

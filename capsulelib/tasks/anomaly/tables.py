@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.tasks.anomaly import metrics
 
@@ -44,20 +43,8 @@ def figures(result: Result, where: str | None = None) -> pd.DataFrame:
 
 def scores(rows: Mapping[str, Result], where: str | None = None) -> pd.DataFrame:
     """Our rows, under their headings. Two columns have 95% intervals from resampling sources."""
-    parts = {heading: _cells(figures(result, where)) for heading, result in rows.items()}
+    parts = {heading: cells(figures(result, where)) for heading, result in rows.items()}
     return pd.concat(parts).rename(index=TITLES, level=1)
-
-
-def printed(table: str, heading: str) -> pd.DataFrame:
-    """A table of the paper, in the form of `scores`."""
-    cells = _cells(results.printed(f"ensemble-{table}").reindex(columns=list(COLUMNS)) / 100)
-    return pd.concat({heading: cells}).rename(index=TITLES, level=1).rename_axis([None, None])
-
-
-def heading(result: Result) -> str:
-    """Names the data, and any substitute for ImageNet's weights."""
-    encoder = result.record.get("encoder", "ImageNet")
-    return f"ours: {result.record['data']}" + ("" if encoder == "ImageNet" else " †")
 
 
 def parameters(result: Result) -> dict[str, int]:
@@ -67,7 +54,9 @@ def parameters(result: Result) -> dict[str, int]:
     return sizes | dict.fromkeys(("svm", "forest"), sum(sizes.values())) | mine
 
 
-def _cells(table: pd.DataFrame) -> pd.DataFrame:
+def cells(table: pd.DataFrame) -> pd.DataFrame:
+    """`figures` as text, each with its interval if it has one."""
+
     def cell(row: pd.Series, name: str) -> str:
         low, high = (100 * row.get(f"{name}_{end}", float("nan")) for end in ("low", "high"))
         interval = "" if pd.isna(low) else f" ({low:.0f}–{high:.0f})"

@@ -1,9 +1,11 @@
 """The losses and schedules of the two bleeding automata."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from capsulelib.experiment import automata as learning
-from capsulelib.experiment.learner import SMOKE, Learner, Schedule
+from capsulelib.experiment.learner import SMOKE, Learner, Schedule, warm_up
 from capsulelib.models.losses import plain_dice_bce, pooled, tversky_bce
 from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE, Config
 
@@ -32,7 +34,8 @@ def multiscale(schedule: Schedule, device: str, config: Config = MULTISCALE) -> 
         return fine + COARSE_WEIGHT * sum(coarse) + SMOOTH_WEIGHT * speckle
 
     learner = learning.cascade(config, loss, schedule, device, decay=0.2, dropout=0.15)
-    return learner.averaged(max(2, schedule.batches // 6))
+    # A constant learning rate, and a running mean of the weights over a sixth of the batches.
+    return replace(learner, rate=warm_up, average=1 - 1 / max(2, schedule.batches // 6))
 
 
 def encapsulate(schedule: Schedule, device: str, config: Config = ENCAPSULATE) -> Learner:

@@ -4,26 +4,63 @@ A batch is frames (n, side, side, 3) from 0 to 255, and masks (n, side, side) fr
 A mask is NaN where no loss or score counts it.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
-from capsulelib.data import datasets, view
+from capsulelib.data import datasets, protocols, view
 from capsulelib.data.images import read_image
 from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import augment
 from capsulelib.models.precision import half_precision
-from capsulelib.tasks.bleeding.auxiliary import redness
-from capsulelib.tasks.bleeding.sets import SIDE, Dataset, stacked
+from capsulelib.tasks.bleeding import auxiliary
 
 SIZE = 64
+SIDE = 96  # frames are kept larger than a model's input, so that turning them blurs little
 # Sixteen training frames hold this many of each kind. The first two kinds are the data set's own,
 # the next three are auxiliary, and a stained frame is a normal one with synthetic blood on it.
 MIX = {"bleeding": 6, "healthy": 2, "normal": 3, "reddest": 2, "boxed": 1, "stained": 2}
 OWN = ("bleeding", "healthy")
 VALIDATION_PER_SOURCE = 6
+
+
+@dataclass(frozen=True)
+class Dataset(protocols.Dataset):
+    """A `table` with masks and folds, and auxiliary frames from other sets."""
+
+    auxiliary: pd.DataFrame  # as `auxiliary.find` gives them
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """uint8 (frames, SIDE, SIDE, RGB + mask + ignored): `table`, then `auxiliary`."""
+        own, others = len(self.table), self.auxiliary.itertuples()
+        pixels = np.zeros((own + len(self.auxiliary), SIDE, SIDE, 5), np.uint8)
+        for i, row in enumerate(tqdm([*self.table.itertuples(), *others], "Reading", leave=False)):
+            image = read_image(row.image)
+            maps = datasets.truth(row) if i < own else (auxiliary.mask(row, image), None)
+            pixels[i] = _stacked(image, *maps, SIDE)
+        return pixels
+
+    @property
+    def folds(self) -> int:
+        """Five, unless there are fewer sources or the user's own test folder."""
+        return int(self.table["fold"].max()) + 1
+
+    @cached_property
+    def frames(self) -> pd.DataFrame:
+        """Every frame that a run reads, with the `part` that it plays."""
+        own = self.table
+        fold = "fold " + own["fold"].astype(str) + np.where(own["test"], ", test", "")
+        others = self.auxiliary.assign(part="auxiliary", mask="")
+        both = pd.concat([own.assign(part=own.get("part", fold)), others], ignore_index=True)
+        columns = ["frame", "part", "source", "legend", "image", "mask"]
+        return both.filter(columns).fillna({"mask": ""})
 
 
 class Batches:
@@ -68,13 +105,13 @@ class Batches:
         Distilling from it keeps that, as in Li and Hoiem's "Learning without Forgetting".
         """
         kinds = ["reddest" if i % 4 == 3 else "bleeding" for i in range(max(1, n // 4))]
-        foreign = self._pick([kind if kind in self.pools else "bleeding" for kind in kinds])
-        foreign = augment.recolour(augment.move(foreign, self.side, least_view=0.5), strength=3)
-        foreign = 255 * foreign[:, :3].permute(0, 2, 3, 1)
-        with half_precision(foreign.device):
-            marked = start(foreign) > -1  # it marks too little of a bleed that it finds
+        extra = self._pick([kind if kind in self.pools else "bleeding" for kind in kinds])
+        extra = augment.recolour(augment.move(extra, self.side, least_view=0.5), strength=3)
+        extra = 255 * extra[:, :3].permute(0, 2, 3, 1)
+        with half_precision(extra.device):
+            marked = start(extra) > -1  # it marks too little of a bleed that it finds
         frames, masks = self.draw(n)
-        return torch.cat([frames, foreign]), torch.cat([masks, marked])
+        return torch.cat([frames, extra]), torch.cat([masks, marked])
 
     def plain(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The uint8 frames and the masks of `rows`, not augmented."""
@@ -96,7 +133,8 @@ class Batches:
         lengths = rows.groupby("source")["frame"].transform("size").to_numpy(float)
         weights = lengths ** (-1.0 if kind == "bleeding" else -0.7)
         if kind in ("healthy", "normal"):  # red frames raise the false alarms: draw them oftener
-            peaks = np.quantile(redness(self.pixels[rows.index, ::4, ::4]), 0.99, axis=(1, 2))
+            redness = auxiliary.redness(self.pixels[rows.index, ::4, ::4])
+            peaks = np.quantile(redness, 0.99, axis=(1, 2))
             weights = weights * np.exp(5 * peaks.clip(max=1.1))
         return rows.index.to_numpy(), torch.from_numpy(weights)
 
@@ -118,7 +156,7 @@ class PaperBatches:
 
     def plain(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         read = [
-            stacked(read_image(row.image), *datasets.truth(row), self.side)
+            _stacked(read_image(row.image), *datasets.truth(row), self.side)
             for row in rows.itertuples()
         ]
         return _frames_and_masks(np.stack(read))
@@ -137,6 +175,18 @@ def _apart(
     if not training["bleeding"].any():
         raise CapsuleError(f"no bleeding frame of {dataset.name} is outside fold {fold}")
     return training, held if len(held) else training
+
+
+def _stacked(
+    image: np.ndarray, mask: np.ndarray, ignored: np.ndarray | None, side: int
+) -> np.ndarray:
+    """A frame, its mask and its ignored pixels, as uint8 (side, side, 5)."""
+    pixels = np.zeros((side, side, 5), np.uint8)
+    pixels[..., :3] = view.shrink(image, side)
+    for channel, layer in ((3, mask), (4, ignored)):
+        if layer is not None and layer.any():
+            pixels[..., channel] = view.shrink(image, side, layer * np.uint8(255))
+    return pixels
 
 
 def _frames_and_masks(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ from capsulelib.models.registry import MODELS
 
 MULTISCALE = MODELS["multiscale"]
 FOLDER = MULTISCALE.parents[1]
-WITH_WEIGHTS = ("multiscale", "encapsulate", "tiny-unet")  # the other rows are too large to ship
 
 
 def folds(name: str) -> list[Path]:

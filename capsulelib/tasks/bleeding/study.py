@@ -1,29 +1,27 @@
 """The bleeding task, as the chapters and `capsule train` use it."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from torch import nn
 
 from capsulelib.data import view
-from capsulelib.data.masks import Label
+from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.tasks.bleeding import examples, models, recipes, sets, shipped, tables
+from capsulelib.tasks.bleeding import auxiliary, examples, models, recipes, shipped, tables
+from capsulelib.tasks.bleeding.batches import Dataset
 from capsulelib.tasks.bleeding.examples import Example
 
 
 class Study(Runner):
-    """With `borrow`, training also draws auxiliary frames from Kvasir-Capsule and SEE-AI.
-
-    `label` chooses the lesion among the labels of a folder's masks.
-    """
+    """With `borrow`, training also draws auxiliary frames from Kvasir-Capsule and SEE-AI."""
 
     TASK, COMMAND, RESULT = "bleeding", "train", "{name}"
+    NEED = "masks"
     RECIPES = recipes.RECIPES
 
     def __init__(
@@ -32,19 +30,18 @@ class Study(Runner):
         super().__init__(settings, dataset)
         self.borrow, self.label = borrow, label
 
-    def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
-        s = self.settings
-        chosen = self.borrow, only, self.label, self.split
-        return sets.load(self.dataset, s.data_dir, s.out_dir, *chosen)
+    def load(self, stored: str, only: pd.DataFrame | None) -> Dataset:
+        own = super().load(stored, only)
+        rendered = own.name == "phantom" and self.dataset in ("auto", "phantom")
+        if rendered or not self.borrow:
+            return Dataset(own.name, own.table, auxiliary.NONE)
+        return Dataset(own.name, own.table, auxiliary.find(self.settings.data_dir, only))
 
     def shipped_start(self, run: Run, file: str) -> Path | None:
         """The model of all frames. On WCEBleedGen, which that has seen, the model of the fold."""
         if run.name == "multiscale" and run.data.name != "wcebleedgen":
             return shipped.MULTISCALE
         return run.among_assets(file) or run.among_assets(recipes.FILES[0])
-
-    def options(self) -> dict[str, Any]:
-        return {} if self.label in (None, "") else {"label": str(self.label)}
 
     def files(self, run: Run) -> tuple[str, ...]:
         files = run.recipe.files

@@ -147,7 +147,7 @@ def _train_student(run: Run, path: Path) -> None:
 
 def _score(run: Run) -> Result:
     (name, model), s = run.study.teacher, run.settings
-    test = run.data.frames.query("part in ('seen', 'unseen')")[: 2 if s.budget == "smoke" else None]
+    test = run.data.part("seen", "unseen")[: 2 if s.budget == "smoke" else None]
     cases = chain(
         scoring.phantom_cases(range(TEST_SCENES[s.budget])),
         scoring.simcol3d_cases(s.data_dir),

@@ -4,21 +4,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import Settings
 from capsulelib.models.pretrained import Unavailable
-from capsulelib.tasks.depth import metrics, recipes, sets, teachers
+from capsulelib.tasks.depth import metrics, recipes, teachers
 
 
 class Study(Runner):
     """`teacher` is "auto", "dinov2-phantom", or a Depth Anything model (a name or a folder)."""
 
-    TASK, COMMAND, RECIPES, WEIGHTS, RESULT = "depth", "train-depth", recipes.RECIPES, "", "{name}"
+    TASK, COMMAND, WEIGHTS, RESULT = "depth", "train-depth", "", "{name}"
+    NEED = "frames"
+    RECIPES = recipes.RECIPES
 
     def __init__(self, settings: Settings, dataset: str = "auto", teacher: str = "auto") -> None:
         super().__init__(settings, dataset)
@@ -27,10 +27,6 @@ class Study(Runner):
             raise CapsuleError(
                 "The stored results have their teacher: pass mode=train or evaluate."
             )
-
-    def load(self, stored: str, only: pd.DataFrame | None) -> sets.Dataset:
-        s = self.settings
-        return sets.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
 
     def options(self) -> dict[str, Any]:
         return {"teacher": Path(self.chosen) if Path(self.chosen).is_dir() else self.chosen}

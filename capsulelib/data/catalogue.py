@@ -1,0 +1,119 @@
+"""Any data set by its name, as one table: a public set, the phantom, or a user's path."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from capsulelib.data import (
+    datasets,
+    depth_benchmark,
+    galar,
+    kid2,
+    kvasir,
+    phantom,
+    seeai,
+    wcebleedgen,
+)
+from capsulelib.data.folder import Need
+from capsulelib.data.legend import Label
+from capsulelib.data.paths import has_files
+from capsulelib.errors import CapsuleError
+
+KVASIR_NORMAL = [kvasir.NORMAL, "pylorus", "ileocecal valve", "reduced mucosal view"]
+KVASIR_ANOMALIES = [
+    *("angiectasia", kvasir.BLOOD, "erosion", "foreign body", "lymphangiectasia", "ulcer")
+]
+
+
+def read(
+    name: str, need: Need, data_dir: Path, out_dir: Path, label: Label = None, normal: str = ""
+) -> tuple[str, pd.DataFrame]:
+    """What results call the set, and its frames. The phantom is rendered into `out_dir`.
+
+    `need`, `label`, `normal` and the columns are those of `datasets.read`.
+    """
+    readers = PUBLIC[need] if need else PUBLIC["masks"] | PUBLIC["classes"]
+    if name not in (*readers, "phantom"):
+        return datasets.name(name), datasets.read(name, need, label, normal)
+    if label not in (None, "") or normal:
+        raise CapsuleError(f"--label and --normal are for a set of your own, not for {name}.")
+    if name == "phantom":
+        return name, datasets.read(_phantom(out_dir, need), need or "masks", quiet=True)
+    if (name, need) == ("kvasir-capsule", "frames") and has_files(data_dir / "see-ai"):
+        name += "+see-ai"
+    rows = readers[name](data_dir / name)
+    if need != "frames" and "anomaly" not in rows:
+        rows["anomaly"] = rows["bleeding"] if "bleeding" in rows else rows["label"] != "normal"
+    return name, rows
+
+
+def _phantom(out_dir: Path, need: Need) -> Path:
+    if need != "classes":
+        return phantom.write(out_dir / "phantom", 10, 5, size=96)
+    root = out_dir / "phantom-classes"
+    for scene in range(5):
+        for category in ("healthy", "blood", "lesion"):
+            (folder := root / category / f"scene {scene}").mkdir(parents=True, exist_ok=True)
+            for position in range(2):
+                image = phantom.render(scene, 20 * position, 64, category).image
+                Image.fromarray(image).save(folder / f"{position}.png")
+    return root
+
+
+def _kvasir_classes(root: Path) -> pd.DataFrame:
+    """split_0 trains, a random quarter of it validates, and split_1 tests.
+
+    A test row stands for `weight` of the publisher's test frames.
+    """
+    rows = kvasir.read(root).rename(columns={"video": "source"})
+    rows = rows[rows["label"].isin(KVASIR_NORMAL + KVASIR_ANOMALIES) & (rows["split"] >= 0)]
+    rows = rows[(rows["split"] == 1) | ~rows["frame"].isin(depth_benchmark.listed()["frame"])]
+    test, quarter = rows["split"] == 1, np.random.default_rng(0).random(len(rows)) < 0.25
+    published = kvasir.labels(root).query("split == 1")["label"].value_counts()
+    weights = (published / rows.loc[test, "label"].value_counts()).dropna()
+    return rows.assign(
+        anomaly=rows["label"].isin(KVASIR_ANOMALIES),
+        part=np.select([test, quarter], ["test", "validation"], "training"),
+        weight=rows["label"].map(weights).where(test, 1.0),
+    ).reset_index(drop=True)
+
+
+def _galar_classes(root: Path) -> pd.DataFrame:
+    """Patients 61 to 80 test. The paper does not list its 80:20 split: every fifth validates."""
+    rows = galar.read(root)
+    choices = [rows["patient"] > 60, rows["patient"] % 5 == 0]
+    part = np.select(choices, ["test", "validation"], "training")
+    return rows.assign(source="patient " + rows["patient"].astype(str), part=part)
+
+
+def _kvasir_frames(root: Path) -> pd.DataFrame:
+    """Every eighth source validates, and each video of the paper's depth benchmark is unseen."""
+    rows = kvasir.read(root.with_name("kvasir-capsule")).rename(columns={"video": "source"})
+    if root.name.endswith("+see-ai"):
+        more = seeai.read(root.with_name("see-ai"))
+        # These sort after the videos, and their order deals out the parts below.
+        more["source"] = "see-ai/" + more["block"].astype(str)
+        rows = pd.concat([rows, more], ignore_index=True)
+    rows["part"] = np.where(rows.groupby("source").ngroup() % 8 == 4, "validation", "training")
+    rows.loc[rows["source"].isin(depth_benchmark.listed()["video"]), "part"] = "unseen"
+    return rows
+
+
+def _kid2_frames(root: Path) -> pd.DataFrame:
+    if not has_files(root):
+        raise CapsuleError(f"KID2 is not in {root}. {kid2.HOW}")
+    return datasets.read(root, "frames")
+
+
+PUBLIC: dict[Need, dict[str, Callable[[Path], pd.DataFrame]]] = {  # the first is the default
+    "masks": {"wcebleedgen": wcebleedgen.read, "kid2": kid2.read},
+    "classes": {"kvasir-capsule": _kvasir_classes, "see-ai": seeai.read, "galar": _galar_classes},
+    "frames": {
+        "kvasir-capsule": _kvasir_frames,
+        "kvasir-capsule+see-ai": _kvasir_frames,
+        "kid2": _kid2_frames,
+    },
+}
