@@ -62,12 +62,14 @@ def load(
         name = default if has_files(data_dir / default) else "phantom"
     title, rows = catalogue.read(name, need, data_dir, out_dir, label, normal)
     fixed = name in catalogue.PUBLIC[need] and name != "kid2"  # it comes with its split
+    if only is not None and need == "masks" and not split:  # other frames would change the folds
+        rows = _among(rows, only)
     if split or not fixed:
         rows = divide(rows, need, split)
     if not fixed and name != "phantom":
         leaks.report(rows, _sides(rows))
     if only is not None and need == "masks":
-        rows = rows[rows["frame"].isin(only["frame"])].reset_index(drop=True)
+        rows = _among(rows, only)
     elif only is not None:
         rows = rows.drop(columns="part").merge(only[["frame", "part"]])
     if need == "classes":
@@ -107,6 +109,10 @@ def _divide_frames(rows: pd.DataFrame, split: Split) -> pd.DataFrame:
     part = rows["part"] if split else splits.assign_parts(rows, pd.Series(0, rows.index), turns)
     seen = rows["source"].isin(rows["source"][part != "test"])
     return rows.assign(part=part.where(part != "test", seen.map({True: "seen", False: "unseen"})))
+
+
+def _among(rows: pd.DataFrame, only: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["frame"].isin(only["frame"])].reset_index(drop=True)
 
 
 def _sides(rows: pd.DataFrame) -> pd.Series:

@@ -182,9 +182,12 @@ def test_depth_holds_out_whole_sources(count, tmp_path):
     assert not parts.get("unseen", set()) & (parts["training"] | parts["validation"])
 
 
-@pytest.mark.parametrize("need", ["classes", "frames"])
+@pytest.mark.parametrize("need", ["masks", "classes", "frames"])
 def test_a_results_frames_keep_their_parts_in_a_larger_copy(need, tmp_path):
-    places = [f"{label}/p{n}" for label in ("normal", "ulcer") for n in range(1, 6)]
-    first = load(write(tmp_path, places, 2), need).frames
-    again = load(write(tmp_path, ["normal/p0", "ulcer/p0"], 2), need, only=first).frames
-    pd.testing.assert_frame_equal(again, first)
+    def grown(patients, **options):
+        tops = [""] if need == "masks" else ["normal/", "ulcer/"]
+        write(tmp_path, [f"{top}p{n}" for top in tops for n in patients], 2, need == "masks")
+        return load(tmp_path, need, **options).frames.filter(["frame", "part", "fold", "test"])
+
+    first = grown(range(1, 6))
+    pd.testing.assert_frame_equal(grown([0], only=first), first)
