@@ -21,7 +21,7 @@ from capsulelib.data.folder import Need
 from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError, note
 from capsulelib.experiment import overlap, ranks, results, tuning
-from capsulelib.experiment.learner import Learner, Schedule
+from capsulelib.experiment.learner import Learner
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.settings import Settings
 from capsulelib.models import networks
@@ -232,7 +232,7 @@ class Run:
         record = self.record() | dict(facts)
         ranks.first_only(lambda: networks.save(model, path, record, half))
 
-    def record(self, schedule: Schedule | None = None) -> dict[str, Any]:
+    def record(self) -> dict[str, Any]:
         s, study = self.settings, self.study
         given = {"dataset": self.data.name, **study.options(), "budget": s.budget, "seed": s.seed}
         given |= {"mode": "evaluate"} if s.mode == "evaluate" else {}
@@ -247,7 +247,6 @@ class Run:
             "command": results.command(f"{study.COMMAND} {self.name}", given),
             **({"recipe_digest": self.recipe_digest} if s.mode == "train" else {}),
             **({"started_from": self.starts} if self.starts else {}),
-            **(asdict(schedule) if schedule else {}),
         }
 
     def result(self) -> Result:

@@ -56,13 +56,13 @@ class Detector:
 
     def findings(self, images: Sequence[ArrayLike | View]) -> list[Finding]:
         frames = [view.of(image) for image in images]
-        return self.judge(frames, self.squares(frames)) if frames else []
+        return self.from_squares(frames, self.squares(frames)) if frames else []
 
     def squares(self, frames: Sequence[View]) -> np.ndarray:
         """What the model sees of the frames."""
         return np.stack([frame.shrink(self.backend.side) for frame in frames])
 
-    def judge(self, frames: Sequence[View], squares: np.ndarray) -> list[Finding]:
+    def from_squares(self, frames: Sequence[View], squares: np.ndarray) -> list[Finding]:
         answer = self.backend.run(squares)
         if self.backend.has_classes:
             found = list(map(self._with_class, frames, *answer))
@@ -131,5 +131,5 @@ class Scoring(Analysis):
                 **dict(zip(BOX, found.box or (), strict=False)),
                 "usable": int(found.usable),
             }
-            for found in self.detector.judge(frames, squares)
+            for found in self.detector.from_squares(frames, squares)
         ]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from capsulelib.errors import CapsuleError, note
@@ -81,7 +82,7 @@ def _fit(run: Run, path: Path, model: BaseModel, saved: nn.Module) -> dict[str, 
 
     def validate(candidate: nn.Module) -> float:
         found, true = _outputs(run, [candidate], checked)[:, 0], checked["anomaly"]
-        return metrics.auroc(true, found) if supervised else -float(found[~true].mean())
+        return float(roc_auc_score(true, found)) if supervised else -float(found[~true].mean())
 
     learner = adam(model.to(s.device), loss, model.RATE, schedule)
     learner = run.tuned(replace(learner, patience=schedule.checks), path.name, saved)
@@ -170,8 +171,9 @@ def _score(run: Run, whole: Ensemble) -> Result:
     return Result(rows[SCORED].assign(**columns), whole.record | facts)
 
 
-def _region(forest: Any, outputs: np.ndarray, cells: int = 48) -> dict[str, Any]:
+def _region(forest: Any, outputs: np.ndarray) -> dict[str, Any]:
     """Where the forest says "anomaly" in Fig. 5's plane. There, `semi` follows `classifier`."""
+    cells = 48
     logits, errors = (np.linspace(x.min(), x.max(), cells) for x in outputs.T[:2])
     x, y = (axis.ravel() for axis in np.meshgrid(errors, logits))
     semi = np.interp(y, np.sort(outputs[:, 0]), np.sort(outputs[:, 2]))

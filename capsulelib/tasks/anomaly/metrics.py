@@ -29,10 +29,6 @@ def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
     return found
 
 
-def auroc(anomaly: pd.Series, scores: np.ndarray) -> float:
-    return float(metrics.roc_auc_score(anomaly, scores))
-
-
 def best_threshold(anomaly: pd.Series, scores: np.ndarray) -> float:
     """The threshold of the best balanced accuracy: the median of those within a point of it."""
     false, true, levels = metrics.roc_curve(anomaly, scores, drop_intermediate=False)

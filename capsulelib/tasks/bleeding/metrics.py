@@ -6,6 +6,7 @@ import pandas as pd
 from capsulelib.experiment import intervals
 
 ALARM_AREA = 0.01  # a healthy frame's mask that covers more of it is a false alarm
+HEALTHY_SHARE = 0.95  # of the frames of a whole recording
 
 
 def compare(
@@ -47,8 +48,8 @@ def summarise(table: pd.DataFrame) -> pd.Series:
     return pd.Series(figures)
 
 
-def by_policy(table: pd.DataFrame, healthy_share: float = 0.95) -> pd.DataFrame:
-    """Each stopping policy on a recording. `updates` is a frame's mean at `healthy_share`."""
+def by_policy(table: pd.DataFrame) -> pd.DataFrame:
+    """Each stopping policy on a recording. `updates` is a frame's mean at HEALTHY_SHARE."""
     keys = ["model", "policy", "setting"]
     table = table.assign(alarm=table["area"] > ALARM_AREA)
     every, bleeding, healthy = (
@@ -59,7 +60,7 @@ def by_policy(table: pd.DataFrame, healthy_share: float = 0.95) -> pd.DataFrame:
     figures = {
         "total_steps": every["steps"].sum(),
         "steps": every["steps"].mean(),
-        "updates": healthy_share * well + (1 - healthy_share) * sick,
+        "updates": HEALTHY_SHARE * well + (1 - HEALTHY_SHARE) * sick,
         "dice": bleeding["dice"].mean(),
         "false_alarms": healthy["alarm"].mean(),
     }

@@ -23,10 +23,10 @@ def scene(part: str, number: int, category: str | None = None) -> phantom.View:
     return phantom.render(seed, 37 * number % 200, SIDE, category, square=number % 3 == 0)
 
 
-def rendered(part: str, count: int, side: int = SIDE) -> np.ndarray:
+def rendered(part: str, count: int) -> np.ndarray:
     """`count` scenes, as `pack` gives them."""
     views = (scene(part, i) for i in tqdm(range(count), "Rendering", delay=2, leave=False))
-    return np.stack([pack(each.image, 1 / each.depth, side) for each in views])
+    return np.stack([pack(each.image, 1 / each.depth, SIDE) for each in views])
 
 
 def pack(image: np.ndarray, disparity: np.ndarray, side: int) -> np.ndarray:
