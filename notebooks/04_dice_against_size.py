@@ -66,11 +66,21 @@ recipes = {name: name for name in asked or tables.ROWS}
 if training == "paper" and "encapsulate" in recipes:
     recipes["encapsulate"] = "encapsulate-320"
 
+
+def has_weights(name):
+    """Whether a row can run without more training: it ships, or you have trained it."""
+    run = study.run(name)
+    if settings.mode == "train" or all(map(run.shipped, run.recipe.files)):
+        return True
+    trained = any(settings.out_dir.glob(f"bleeding/*/{name}"))
+    return trained and all((run.folder / file).exists() for file in run.files)
+
+
 # %% tags=["remove-input"]
 chapter.announce(study)
 names = list(recipes)
 if settings.mode == "evaluate":
-    names = list(filter(study.has_weights, names))
+    names = list(filter(has_weights, names))
     why = "no weights ship for them; mode=train makes some"
 elif training == "smoke" and not asked:
     names = ["tiny-unet", "colour-rule", "encapsulate", "multiscale"]
@@ -337,7 +347,7 @@ if examples[0].truth is not None:
 found = {
     tables.TITLES[name]: [study.mask(recipe, example) for example in examples]
     for name, recipe in recipes.items()
-    if study.has_weights(recipe)
+    if has_weights(recipe)
 }
 for name in mine.results if examples[0].frame else ():
     found[name] = [mine.mask(name, example.frame) for example in examples]

@@ -36,6 +36,7 @@ from capsulelib import engine
 from capsulelib.book import chapter
 from capsulelib.data import depth_benchmark, phantom, view
 from capsulelib.data.images import read_image
+from capsulelib.experiment import results
 from capsulelib.figures import clouds as cloud_figures
 from capsulelib.figures import colours, panels
 from capsulelib.models.nca.config import Config, Level
@@ -79,7 +80,7 @@ chapter.report(settings, "depth", {"scores": result})
 chapter.source(maps.roughness)
 
 # %% tags=["remove-input"]
-labelled = study.flatness()
+labelled = study.result("flatness") if mode == "train" else results.shipped("depth/flatness")
 chapter.glue("depth_data", labelled.record["data"])
 chapter.glue("depth_teacher", labelled.record["teacher"])
 verdicts = labelled.table["kept"].map({True: "kept", False: "dropped"}).rename(None)

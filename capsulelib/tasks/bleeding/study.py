@@ -60,14 +60,6 @@ class Study(Runner):
         apart = self.mode == "evaluate" and self.data().name != "wcebleedgen"
         return "test frames" if apart else "seen sources"
 
-    def has_weights(self, name: str) -> bool:
-        """Whether a row can run without more training: it ships, or the reader has trained it."""
-        run = self.run(name)
-        if self.mode == "train" or all(map(run.shipped, run.recipe.files)):
-            return True
-        trained = any(self.settings.out_dir.glob(f"bleeding/*/{run.name}"))
-        return trained and all((run.folder / file).exists() for file in run.files)
-
     def path(self, name: str, fold: int | None) -> Path:
         """The weights of a row's model `fold`, trained now if need be. None is all frames."""
         if fold is not None and fold >= len(files := self.run(name).files):

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from capsulelib.errors import CapsuleError, note
-from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Runner
 from capsulelib.experiment.settings import Settings
@@ -63,9 +62,3 @@ class Study(Runner):
     def weights(self) -> dict[str, Path]:
         """Each student's file, trained now if need be."""
         return {name: self.run("scores").weights(file) for name, file in recipes.FILES.items()}
-
-    def flatness(self) -> Result:
-        """The roughness of each frame that the students learned from, and whether it was kept."""
-        return (
-            self.result("flatness") if self.mode == "train" else results.shipped("depth/flatness")
-        )
