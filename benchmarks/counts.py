@@ -50,7 +50,7 @@ def count(name: str, model: engine.Model) -> Iterator[tuple]:
     if any(level.fire < 256 for level in model.levels):
         for seed in (1, 2, 3):
             yield row("phantom, other seeds", "0", seed=seed)
-    for level in range(len(model.levels) - 1 if model.joint else 0):
+    for level in range(1, len(model.levels) - 1 if model.joint else 0):
         ending = healthy_after(model, level)
         yield row("phantom, stopped early", "0", model=ending, stop=Stop(healthy_below=1))
 

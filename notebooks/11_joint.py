@@ -7,11 +7,11 @@
 # ---
 
 # %% [markdown]
-# # Three answers from one pass
+# # One automaton, and what it sends
 #
-# We have an automaton for bleeding, one for [depth](08_depth.ipynb) and one that decides
-# [what to send](11_joint.ipynb). On the chip they run one after another, on the same pixels. Can one
-# automaton, `joint`, do the work of all three? What does it save, and what does it lose?
+# eNCApsulate trains one automaton for bleeding and another for depth. Both papers also want a capsule
+# that sends only the frames that matter, and neither builds it. This chapter trains `joint`, which gives
+# all three answers in one pass. It is the model of `capsule segment`, `capsule depth` and the firmware.
 
 # %% tags=["parameters", "remove-cell"]
 mode = "stored"  # stored, evaluate or train
@@ -29,28 +29,24 @@ import pandas as pd
 from capsulelib import engine
 from capsulelib.book import chapter
 from capsulelib.data import samples, view
-from capsulelib.device import counts, estimate
+from capsulelib.device import estimate
+from capsulelib.engine import policy
 from capsulelib.experiment import results
 from capsulelib.figures import colours, panels
-from capsulelib.tasks.anomaly import sending
 from capsulelib.tasks.depth import maps
 from capsulelib.tasks.depth import metrics as depth_metrics
-from capsulelib.tasks.joint import lessons, recipe, tables
+from capsulelib.tasks.joint import batches, metrics, recipe
 from capsulelib.tasks.joint.study import Study
-from capsulelib.tasks.transfer.tables import cell
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study, finding = Study(settings, dataset), chapter.findings(settings)
-
-# %% tags=["remove-input"]
-chapter.announce(study)
+study, finding = Study(settings, chapter.text("dataset", dataset)), chapter.findings(settings)
 
 # %% [markdown]
 # ## Three channels of one state
 #
-# A {term}`cell` has many channels, and a segmenter reads only the first. The joint automaton reads
-# three: the {term}`logit` of blood, the logit of an anomaly, and disparity. The hidden channels serve
-# all of them. Here is the shipped model, in int8, on one frame of each class.
+# A {term}`cell` has many channels, and a segmenter reads only one. The joint automaton reads three: the
+# {term}`logit` of blood, the logit of an anomaly, and disparity, which is the inverse of depth. The
+# hidden channels serve all of them. Here is the shipped model, in int8, on one frame of each class.
 
 # %%
 images, caption = samples.of_each_class(settings.data_dir, settings.seed)
@@ -76,167 +72,183 @@ chapter.show_photos(panels.grid(columns, title))
 # %% [markdown]
 # Python runs it once for each map. The chip runs it once, and reads three channels.
 #
-# ## Two teachers
+# ## The recipe
 #
-# The frames and their split are those of the distilled segmenter. Its teacher draws the masks and the
-# anomaly maps, and [the substitute depth teacher](08_depth.ipynb#the-teacher) the depth, so most targets are
-# {term}`model-labelled`. Both teachers are heads on DINOv2, so one pass of it labels a frame for both. A few
-# frames of each batch are synthetic, and teach only depth: the {term}`phantom`, and flat walls.
-#
-# We start from the distilled segmenter, and give its rules more units. A new unit's outgoing weights
-# are zero, so it changes nothing at first, as in Net2Net's function-preserving growth {cite:p}`net2net`.
-# Where the new model updates its cells oftener, each update is made smaller.
+# The automaton is a {term}`multi-scale NCA`, and it learns from scratch on
+# [the MobileNet's split](10_mobilenet.ipynb#the-split). Every batch has the same mix of frames.
 
 # %% tags=["remove-input"]
-chapter.source(recipe.grow)
+chapter.source(batches.Mix)
 
 # %% [markdown]
-# The loss is the segmenter's, plus that of depth, plus two for anomalies. One is on the teacher's map,
-# where a lesion's cells count twice. The other is on the frame's score: the mean of its highest cells.
-# Each level must answer, not only the last. Training ends with a stage at a lower learning rate, and
-# with little weight decay. We chose the shipped model's settings on the validation sources:
+# Only WCEBleedGen has masks, and those are of a few patients. SEE-AI has the bleeding frames of many
+# more, but no masks. So we take each one's reddest part.
 
 # %% tags=["remove-input"]
-first, last = recipe.SCHEDULES["cpu"]
-chosen = {
-    "real frames in a batch": sum(lessons.REAL.values()),
-    "synthetic frames in a batch": lessons.BATCH - sum(lessons.REAL.values()),
-    "batches of the first stage": first.batches,
-    "batches of the last stage": last.batches,
-    "its learning rate, as a share of the first's": recipe.LATE_RATE,
-    "its weight decay": recipe.LATE_DECAY,
-    "MAP_WEIGHT": recipe.MAP_WEIGHT,
-    "DEPTH_WEIGHT": recipe.DEPTH_WEIGHT,
-    "COARSE_WEIGHT": recipe.COARSE_WEIGHT,
-}
-pd.Series(chosen).map("{:,g}".format).to_frame("setting")
+chapter.source(batches.reddest_part)
+
+# %% [markdown]
+# The anomaly maps come from [the MobileNet's teacher](10_mobilenet.ipynb#a-teacher-that-turns-labels-into-maps),
+# and the depth of real frames from [the substitute depth teacher](08_depth.ipynb). So most targets are
+# {term}`model-labelled`. Colours are jittered only mildly, since strong changes teach a model to ignore
+# the very colour of blood.
+#
+# The loss for blood has three terms. The last is on the frame's highest cells, because a few wrong cells
+# cost little in the other two, and yet they are a false alarm.
+
+# %% tags=["remove-input"]
+chapter.source(recipe.blood_loss)
+
+# %% [markdown]
+# The anomaly channel learns likewise, and depth has [the depth chapter's](08_depth.ipynb) loss.
+
+# %% tags=["remove-input"]
+chapter.source(recipe.anomaly_loss)
 
 # %% tags=["remove-input"]
 chapter.source(recipe.loss)
 
 # %% [markdown]
-# ## Stop when nothing is there
+# No healthy frame of WCEBleedGen trains, so those stand in for a new camera. With the validation sources,
+# they set the {term}`thresholds <threshold>`. For blood, no set may have over 5% false alarms, where an
+# alarm is a mask over 1% of the frame. The other settings are these.
+
+# %% tags=["remove-input"]
+chapter.source(recipe.Settings)
+
+# %% [markdown]
+# ## The results
 #
-# Every level answers, so a run can stop early. After each coarse level, the engine asks:
+# These are test figures of the *first fit*, which saw only the training sources, in int8. What ships is
+# a {term}`refit`: the same model, trained on with every source but five videos. {term}`Dice` is a mean
+# over sources. The column "found at 5%" takes the threshold that gives 5% false alarms on that very
+# set; for the colour rule, that is a threshold on the area that it marks.
+
+# %%
+chapter.announce(study, models=["joint"])
+figures = metrics.summarise(study.result("joint").table)
+
+# %% tags=["hide-input"]
+TITLES = {
+    "dice": ("Dice", ".3f"),
+    "recall": ("bleeding frames found", ".0%"),
+    "false_alarms": ("false alarms", ".0%"),
+    "recall_at_5": ("found at 5%", ".0%"),
+    "anomaly_auroc": ("AUROC for any lesion", ".3f"),
+}
+shown = {
+    title: figures[key].map(f"{{:{form}}}".format, na_action="ignore")
+    for key, (title, form) in TITLES.items()
+}
+pd.DataFrame(shown).fillna("–").rename_axis([None, None])
 
 # %% tags=["remove-input"]
-chapter.source("core/engine.c", "static bool looks_healthy(")
-
-# %% [markdown]
-# `healthy_below` is chosen on validation frames, so that one alarm in fifty would be cut short. A run
-# that stops has no fine depth. So if the policy sends the frame after all, [as context or as a heartbeat](11_joint.ipynb#the-policy),
-# the firmware takes the remaining levels from where it stopped:
-
-# %% tags=["remove-input"]
-chapter.source("app/infer.c", "void app_finish(")
-
-# %% [markdown]
-# ## What does it lose?
-#
-# All models run in int8, and the *separate* ones are the shipped segmenter, depth automaton and
-# {term}`triage model`. The joint model and the segmenter share a teacher that was
-# [designed after a look at test scores](10_mobilenet.ipynb#first-the-split).
-#
-# First the masks. {term}`Dice` is a mean over sources that no model here trained
-# on, and an alarm is a mask over 1% of the frame.
-
-# %% tags=["remove-input"]
-masks = tables.masks(study.result("masks").table)
-shown = masks.reindex(columns=["dice", "recall", "false_alarms"]).map(cell)
-shown.columns = ["Dice", "bleeding frames found", "false alarms"]
-shown.rename_axis([None, None])
-
-# %% [markdown]
-# Then the {term}`rank correlation` of depth. The real frames are from the test sources of Kvasir-Capsule
-# and SEE-AI, and have only the substitute teacher's depth. The separate model trained on some of those sources, and the joint one on none.
-
-# %% tags=["remove-input"]
-ranks = depth_metrics.summarise(study.result("depth").table)["spearman"].unstack(0)
-DATA = {"phantom": "phantom, synthetic", "simcol3d": "SimCol3D, synthetic"}
-DATA["teacher"] = "real frames"
-RULES = {"darker": "darker is farther", "centre": "the centre is farther"}
-ranks.rename(columns=DATA, index=RULES).round(3).rename_axis(index=None, columns=None)
-
-# %% [markdown]
-# Last, what to send, with the early stop on. The joint model's {term}`threshold` sends a fifth of the
-# normal frames of the validation videos. The last column is the best case: the threshold that sends a
-# fifth of that very test set's. SEE-AI has only stills, so each abnormal frame is a lesion.
-
-# %% tags=["remove-input"]
-scored = study.result("joint").table
-sent = tables.triage(scored)
-if len(videos := scored.query("set == 'kvasir-capsule'")):
-    videos = sending.in_order(videos)
-    sent.loc[("kvasir-capsule", "every 5th frame"), :] = sending.every_nth(videos, [5]).loc[5]
-shown = sent.sort_index().map(cell)
-shown.set_axis(["AUROC", "normal frames sent", "lesions kept", "kept at 20% sent"], axis=1)
-
-# %% tags=["remove-input"]
-dropped = 1 - tables.triage(results.shipped("joint/joint").table).loc["see-ai", "lesions_kept"]
+stored = metrics.summarise(results.shipped("joint/joint/scores").table)
+for key, name in {"joint": "joint", "rule": "colour rule"}.items():
+    chapter.glue(f"{key}_dice", stored.loc[("wcebleedgen", name), "dice"], ".3f")
+    chapter.glue(f"{key}_found", stored.loc[("see-ai", name), "recall_at_5"], ".0%")
+lead = stored["dice"]["wcebleedgen", "joint"] - stored["dice"]["wcebleedgen", "colour rule"]
 finding(f"""
-The joint automaton outlines blood as well as the segmenter, and finds more of SEE-AI's bleeding
-frames. **It loses some depth**: most on the phantom, of which its batches hold fewer frames, and
-little on SimCol3D and on real frames. On Kvasir-Capsule it keeps fewer lesions than the
-triage model. On SEE-AI **it drops {dropped["joint"]:.0%} of the abnormal frames, and the triage
-model {dropped["separate"]:.0%}**, so neither should decide alone what a reader never sees.
+Its Dice differs from the colour rule's by {lead:+.3f}, on only four sources with coarse masks. For
+lesions of any kind, its AUROC on SEE-AI is {stored["anomaly_auroc"]["see-ai", "joint"]:.2f}, well
+below [the MobileNet's](10_mobilenet.ipynb#the-results). At 64 pixels, a small erosion is a few cells.
 """)
 
 # %% [markdown]
-# ## What does it save?
-#
-# These are stored counts of the shipped models under [the emulator](07_firmware.ipynb#emulate), on the
-# worst frame and with all three maps. **Nothing has run on a board**, so the times are estimates.
+# Depth is scored by {term}`rank correlation` on synthetic frames, which have true depth. Neither fit saw
+# these, and the table is the stored one in every `mode`. **We have no true depth from a patient.**
 
-# %% tags=["remove-input"]
-counted = results.shipped("device/counts").table
-totals = counts.totals(counted)
-worst = totals.loc[["joint", "all three"]].rename({"all three": "separate"})
-pd.DataFrame(
-    {
-        "million instructions": (worst["instructions"] / 1e6).round(2),
-        "weights, kB": (worst["blob_bytes"] / 1000).round(1),
-        "RAM, KiB": (worst["ram_bytes"] / 1024).round(1),
-        "estimated frames a second": (1 / worst["instructions"].map(estimate.seconds)).round(1),
-    }
-)
+# %% tags=["hide-input"]
+ranks = depth_metrics.summarise(results.shipped("joint/depth/scores").table)["spearman"].unstack(0)
+chapter.glue("joint_depth", ranks.loc["joint", "simcol3d"], ".2f")
+chapter.glue("darker_depth", ranks.loc["darker", "simcol3d"], ".2f")
+ranks.rename(
+    columns={"phantom": "the phantom", "simcol3d": "SimCol3D, ten frames"},
+    index={"darker": "darker is farther", "centre": "the centre is farther"},
+).round(3).rename_axis(index=None, columns=None)
 
 # %% [markdown]
-# Most frames are not the worst. A frame that is dropped needs only its score, from either firmware. So we
-# replay the policy on three recordings of Kvasir-Capsule, and give each frame the count of the levels that
-# it took. The policy's own arithmetic is left out on both sides.
+# ## What to send
+#
+# A frame's score is the sum of its 32 highest anomaly cells, and a score from 0 up is an *alarm*. The
+# frame is sent, with a frame of *context* before and after it. A *heartbeat* goes out when nothing has
+# for a while, so that the doctor can tell a quiet capsule from a dead one. While the capsule rests, a
+# run of like alarms [is thinned](../book/reference/firmware.md#which-frames-are-sent), but its first
+# alarm is always sent.
+
+# %%
+example, rule = [0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 7, 8, 0, 0], policy.Policy(threshold=5, heartbeat=4)
+pd.DataFrame(policy.decide(example, rule)).assign(sent=policy.sent(example, rule)).T
+
+# %% [markdown]
+# The backlog counts earlier frames that go out after all. The firmware has no radio and keeps no earlier
+# frame: it reports its decision, and a real capsule would need a buffer. A test holds its C equal to this
+# Python.
+#
+# We replay the default firmware, with the shipped weights, on three recordings of Kvasir-Capsule that no
+# fit has seen. A *lesion* is a run of frames with one label, and it is kept if any of them is sent. The
+# rival looks at nothing, and sends at least as many normal frames.
+
+# %% tags=["hide-input"]
+played = results.shipped("joint/recordings/scores").table
+sent = metrics.sending(played)
+chapter.glue("joint_lesions_kept", sent["kept"].iloc[0], ".0%")
+chapter.glue("joint_normal_sent", sent["normal_sent"].iloc[0], ".0%")
+chapter.glue("nth_lesions_kept", sent["kept"].iloc[1], ".0%")
+shown = sent[["kept", "normal_sent"]].map("{:.0%}".format)
+shown.set_axis([f"kept, of {sent['lesions'].iloc[0]:.0f} lesions", "normal frames sent"], axis=1)
+
+# %% [markdown]
+# These are clips of three patients, and their normal frames are clean mucosa. A whole examination also
+# has the stomach, bubbles and dirt, of which the model will send more. **A frame that is dropped is
+# lost**, so this model should not decide alone what a doctor never sees. We count frames, and claim no
+# saving of energy.
+#
+# ## Stop when nothing is there
+#
+# Every level answers, so a run can end after a coarse one, if all its blood and anomaly logits lie below
+# `healthy_below`. It never ends after the first level, since a small lesion does not show on 8 × 8 cells.
+# We learned that from one of the three recordings, so their count below is no independent test. The limit
+# is chosen so that no true alarm among the validation frames is cut short.
 
 # %% tags=["remove-input"]
-played = results.shipped("joint/recordings").table
-by_steps = counted.query("configuration == 'joint' and kernels == 'pie'").groupby("steps")
-costs = tables.costs(played, by_steps["instructions"].max(), totals["instructions"])
+chapter.source(recipe.healthy_below)
+
+# %% [markdown]
+# A run that stops has only a coarse depth. So if the frame is sent after all, the firmware takes the
+# remaining levels from where it stopped. Below, each frame has the count of its levels under
+# [the emulator](07_firmware.ipynb). **Nothing has run on a board**, so the rates are estimates.
+
+# %% tags=["hide-input"]
+counted = results.shipped("device/counts").table.query("configuration == 'joint'")
+counted = counted.query("kernels == 'pie' and source.str.startswith('phantom') and seed == 0")
+by_steps = counted.groupby("steps")["instructions"].max()
 each = pd.DataFrame(
     {
-        "joint: stops early": played["steps"] < recipe.CONFIG.steps,
-        "joint: sent": played["joint"],
-        "separate: sent": played["separate"],
-        "joint: million instructions": costs["joint"] / 1e6,
-        "separate: million instructions": costs["separate"] / 1e6,
+        "stops early": played["steps"] < by_steps.index.max(),
+        "sent": played["sent"],
+        "million instructions": played["steps"].map(by_steps).mask(played["sent"], by_steps.max()),
     }
 )
-NAMES = {
-    "d369e4f163df4aba": "bleeding",
-    "eb0203196e284797": "erosions",
-    "fe5d372e43f94f68": "healthy",
-}
-each.groupby(played["source"].map(NAMES).rename(None)).mean().T.assign(all=each.mean()).round(2)
+NAMES = {"d369": "bleeding", "eb02": "erosions", "fe5d": "healthy"}
+means = each.groupby(played["source"].str[:4].map(NAMES).rename(None)).mean()
+means.loc["a full pass"] = [0, np.nan, by_steps.max()]
+means["estimated frames a second"] = 1 / means["million instructions"].map(estimate.seconds)
+means["million instructions"] /= 1e6
+means.round(2).fillna("–")
+
+# %% tags=["remove-input"]
+found = played.query("lesion > 0").groupby("lesion")[["triage", "full"]].max() >= 0
+lost = (found["full"] & ~found["triage"]).sum()
+finding(f"The full pass raises an alarm for {found['full'].sum()} lesions. The early stop loses {lost}.")
 
 # %% [markdown]
-# Neither the joint model nor the triage model learned from these videos. The first two hold clips
-# of lesions, so a whole examination is more like the third.
-#
 # ## On your own frames
 #
-# It is the model of the default firmware.
-#
 # ```bash
-# .venv/bin/capsule segment my-frames/ --out masks/ --weights joint    # also: depth, score
-# .venv/bin/capsule firmware emulate frame.png --weights joint --no-depth
+# .venv/bin/capsule segment my-frames/ --out masks/
 # .venv/bin/capsule firmware generate --out my-firmware/
+# .venv/bin/capsule train-joint joint joint-refit depth recordings   # repeat this chapter's results
 # .venv/bin/capsule train-joint --dataset my-classes/ --from shipped
 # ```
 #

@@ -80,7 +80,8 @@ def _run_one(model: Model, frame: np.ndarray, o: calls.Options) -> tuple[np.ndar
                 break
         first += level.steps
         highest = int(state[..., : 2 if model.joint else 1].max())  # blood, and any anomaly
-        if o.skip_healthy and highest * model.logit_scale < o.healthy_below:
+        may_end = o.skip_healthy and not (model.joint and level is model.levels[0])
+        if may_end and highest * model.logit_scale < o.healthy_below:
             break
     return enlarge(state[..., model.lane], model.size), steps, updates
 

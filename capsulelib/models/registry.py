@@ -7,8 +7,8 @@ from capsulelib.errors import CapsuleError
 
 MODELS = {
     # The defaults: masks, depth and the firmware; then scores and findings.
-    "joint": ASSETS / "joint/joint.safetensors",
-    "mobilenet": ASSETS / "anomaly/all/mobilenet/mobilenet.onnx",
+    "joint": ASSETS / "joint/joint-refit/joint.safetensors",
+    "mobilenet": ASSETS / "anomaly/all/mobilenet-refit/mobilenet.onnx",
     # The models of the papers' tables and figures.
     "encapsulate": ASSETS / "bleeding/encapsulate/fold0.safetensors",
     "multiscale": ASSETS / "bleeding/multiscale/all.safetensors",

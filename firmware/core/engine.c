@@ -205,6 +205,7 @@ static void sweep(nca_run *run) {
 static bool looks_healthy(const nca_run *run) {
     const nca_level *level = current(run);
     const nca_header *header = run->model->header;
+    if (header->joint && !run->level) return false; /* its first grid is too coarse for a spot */
     for (int32_t lane = NCA_OUTPUT; lane <= (header->joint ? NCA_ANOMALY : NCA_OUTPUT); lane++)
         for (int32_t cell = 0; cell < level->size * level->size; cell++) {
             int32_t output = run->state[cell * level->stride + lane];

@@ -122,7 +122,8 @@ typedef struct {
     uint32_t threshold; /* of the hidden channels' mean absolute change; 0 turns the rule off */
     int32_t min_steps, cooldown;
     int32_t skip_healthy;  /* if not 0, end after a coarse level whose logits are all ... */
-    int32_t healthy_below; /* ... below this: of the output, and of any NCA_ANOMALY */
+    int32_t healthy_below; /* ... below this: of the output, and of any NCA_ANOMALY.
+                              A joint model never ends after its first level */
 } nca_options;
 
 typedef struct {

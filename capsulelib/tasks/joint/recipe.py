@@ -45,7 +45,7 @@ class Settings:
     decay: float = 0.05
     refit_rate: float = 0.5  # of the first fit's learning rate
     anomaly_alarms: float = 0.2  # of the normal frames. Sending one is cheaper than losing a lesion
-    cut_short: float = 0.01  # of the true alarms, by the early stop
+    margin: float = 0.1  # of the early stop, in logits: int8 rounds by about so much
 
 
 SETTINGS, MIX = Settings(), Mix()
@@ -154,12 +154,12 @@ def set_thresholds(
 
 
 def healthy_below(model: Any, true_alarms: np.ndarray) -> float:
-    """The highest limit that lets nearly all these frames through every coarse level."""
-    peaks = []
+    """A limit that lets all these frames through every level at which a run may end."""
+    lowest = 0.0
     for frames in torch.tensor(true_alarms).float().split(8):
-        coarse = model.answers(frames, 0, MAPS)[:-1]
-        peaks.append(torch.stack([logits[..., :2].amax((1, 2, 3)) for logits in coarse]).amin(0))
-    return min(float(torch.cat(peaks).quantile(SETTINGS.cut_short)), -0.1)
+        for logits in model.answers(frames, 0, MAPS)[1:-1]:
+            lowest = min(lowest, float(logits[..., :2].amax((1, 2, 3)).min()))
+    return lowest - SETTINGS.margin
 
 
 def _left_out(rows: pd.DataFrame) -> pd.Series:
