@@ -274,7 +274,8 @@ seen", but on other data, so the two figures do not rank the two models.
 **This table flatters the multi-scale NCA.** We chose its recipe and that constant, out of some
 dozens of runs, by training on folds 0 to 2 and validating on the training rows of folds 3 and 4,
 with a few more runs of model 4. We went back to that search after we had seen test scores. On the
-unseen sources of folds 0 to 2 alone, which validated no choice, its Dice is {clean["multiscale"]:.3f}.
+unseen sources of folds 0 to 2 alone, which validated no choice, its Dice is
+{clean["multiscale"]:.3f}.
 There the paper's design has {clean["encapsulate"]:.3f}, and **the colour rule
 {clean["colour-rule"]:.3f}**. [The next chapter](04_dice_against_size.ipynb#is-the-lead-real) does
 this for every model.

@@ -189,7 +189,8 @@ table1
 
 # %% tags=["remove-input"]
 finding("""
-On WCEBleedGen, nnU-Net leads by this measure. Both automata are level with U-Nets that are far larger,
+On WCEBleedGen, nnU-Net leads by this measure. Both automata are level with U-Nets that are far
+larger,
 but not above them, and the colour rule is not far behind. Remember that our training of the
 paper's design is a floor.
 """)
@@ -323,7 +324,8 @@ figure = segmentation.dice_against_size(table, data, study.seen)
 finding("""
 On WCEBleedGen ours agrees that size buys little Dice. But on seen sources the automata are among
 the U-Nets, and not above them. On unseen ones the multi-scale NCA is level with the best, and the
-paper's design is last. Mind the scales: our models lie far closer together than theirs, and the intervals
+paper's design is last. Mind the scales: our models lie far closer together than theirs, and the
+intervals
 above are wider than our panels.
 """)
 

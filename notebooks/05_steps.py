@@ -338,8 +338,10 @@ show(
 finding(f"""
 Our sample of the video has far more blood than a whole recording, so the cell updates are weighted
 to one that is 95% healthy. There, the coarse exit needs {rule["updates"] / early["updates"]:.1f}
-times fewer of them than eNCApsulate's design under its own rule, and its Dice is {early["dice"]:.3f},
-against {policies.loc[("multiscale", "full", whole), "dice"]:.3f} for the full run. We settled on the allowance of 0.01 after a stricter one had saved too little
+times fewer of them than eNCApsulate's design under its own rule, and its Dice is
+{early["dice"]:.3f},
+against {policies.loc[("multiscale", "full", whole), "dice"]:.3f} for the full run. We settled
+on the allowance of 0.01 after a stricter one had saved too little
 on this video, so **that saving is no blind test**. And here **eNCApsulate's design has the higher
 Dice, and fewer false alarms**.
 

@@ -24,7 +24,6 @@ dataset = "auto"  # all, see-ai, kvasir-capsule, phantom, or your folder of clas
 
 # %% tags=["hide-cell"]
 import numpy as np
-import pandas as pd
 import torch
 
 from capsulelib.book import chapter
@@ -73,7 +72,8 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 # in both sets. SEE-AI names no patients, so a block is only our guess at a group of them.
 #
 # The design, with DINOv2 as the teacher and MobileNetV4 as its student, comes from quick trials that
-# were scored on test sources too. **That may flatter the figures below.**
+# were scored on test sources too, and we added [the threshold for blood](#the-threshold) after a first
+# scoring of the test, though we chose it on validation frames. **That may flatter the figures below.**
 #
 # ## A teacher that turns labels into maps
 #
@@ -173,7 +173,12 @@ def by_set(table):
     shares = alarms.summarise(table)[["recall", "false_alarms"]]
     shares = shares.join(sets[["in_box", "middle_in_box"]].mean())
     shown = shares.map("{:.0%}".format, na_action="ignore").fillna("–")
-    shown.columns = ["recall", "false alarms", "our box's centre in a true box", "the middle in one"]
+    shown.columns = [
+        "recall",
+        "false alarms",
+        "our box's centre in a true box",
+        "the middle in one",
+    ]
     shown.insert(0, "AUROC", sets.apply(auroc))
     return shown.rename_axis(None)
 

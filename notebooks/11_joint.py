@@ -149,9 +149,11 @@ for key, name in {"joint": "joint", "rule": "colour rule"}.items():
     chapter.glue(f"{key}_found", stored.loc[("see-ai", name), "recall_at_5"], ".0%")
 lead = stored["dice"]["wcebleedgen", "joint"] - stored["dice"]["wcebleedgen", "colour rule"]
 finding(f"""
-Its Dice differs from the colour rule's by {lead:+.3f}, on only four sources with coarse masks. For
-lesions of any kind, its AUROC on SEE-AI is {stored["anomaly_auroc"]["see-ai", "joint"]:.2f}, well
-below [the MobileNet's](10_mobilenet.ipynb#the-results). At 64 pixels, a small erosion is a few cells.
+At 5% false alarms it finds more bleeding frames than the colour rule. **Its outlines are worse**:
+its Dice is {-lead:.3f} lower, on four sources with coarse masks. A threshold that is safe on a new
+camera makes small masks smaller. For lesions of any kind, its AUROC on SEE-AI is {stored["anomaly_auroc"]["see-ai", "joint"]:.2f}, well
+below [the MobileNet's](10_mobilenet.ipynb#the-results). At 64 pixels, a small erosion is a few
+cells.
 """)
 
 # %% [markdown]
@@ -232,15 +234,17 @@ each = pd.DataFrame(
 )
 NAMES = {"d369": "bleeding", "eb02": "erosions", "fe5d": "healthy"}
 means = each.groupby(played["source"].str[:4].map(NAMES).rename(None)).mean()
-means.loc["a full pass"] = [0, np.nan, by_steps.max()]
+means.loc["sending every frame"] = [0, 1, by_steps.max()]
 means["estimated frames a second"] = 1 / means["million instructions"].map(estimate.seconds)
 means["million instructions"] /= 1e6
-means.round(2).fillna("–")
+means.round(2)
 
 # %% tags=["remove-input"]
 found = played.query("lesion > 0").groupby("lesion")[["triage", "full"]].max() >= 0
 lost = (found["full"] & ~found["triage"]).sum()
-finding(f"The full pass raises an alarm for {found['full'].sum()} lesions. The early stop loses {lost}.")
+finding(
+    f"The full pass raises an alarm for {found['full'].sum()} lesions. The early stop loses {lost}."
+)
 
 # %% [markdown]
 # ## On your own frames

@@ -220,4 +220,6 @@ assert (stray(np.log(4) / 2 - 0.01), stray(np.log(4) / 2 + 0.01)) == (1, 0)
 
 # %% tags=["solution", "hide-cell"]
 lesions = scored.query("lesion > 0").groupby(["source", "lesion"])["event"]
-lesions.agg(frames="size", found="any").groupby("found")["frames"].agg(["size", "median"])
+each = lesions.agg(frames="size", found="any")
+assert each.query("not found")["frames"].le(each["frames"].max() / 10).all()  # short
+each.groupby("found")["frames"].agg(["size", "median"])

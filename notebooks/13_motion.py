@@ -452,8 +452,10 @@ def on_common_pairs(name):
 
 finding(f"""
 Both together track more pairs than either half: {ours["tracked"]:.0%}, against
-{alone["tracked"]:.0%} and {orb["tracked"]:.0%}. But **here the flow alone agrees better with itself**,
-and over a triple so does ORB. That is partly because they lose the hard pairs. On the pairs that all
+{alone["tracked"]:.0%} and {orb["tracked"]:.0%}. But **here the flow alone agrees better with
+itself**,
+and over a triple so does ORB. That is partly because they lose the hard pairs. On the pairs
+that all
 three tracked, the disagreement backwards is {on_common_pairs("back")}, and over a triple it is
 {on_common_pairs("triple")}.
 
