@@ -151,7 +151,10 @@ lead = stored["dice"]["wcebleedgen", "joint"] - stored["dice"]["wcebleedgen", "c
 finding(f"""
 At 5% false alarms it finds more bleeding frames than the colour rule. **Its outlines are worse**:
 its Dice is {-lead:.3f} lower, on four sources with coarse masks. A threshold that is safe on a new
-camera makes small masks smaller. For lesions of any kind, its AUROC on SEE-AI is {stored["anomaly_auroc"]["see-ai", "joint"]:.2f}, well
+camera makes small masks smaller.
+
+For lesions of any kind, its AUROC on SEE-AI is
+{stored["anomaly_auroc"]["see-ai", "joint"]:.2f}, well
 below [the MobileNet's](10_mobilenet.ipynb#the-results). At 64 pixels, a small erosion is a few
 cells.
 """)
