@@ -34,10 +34,11 @@ def test_they_are_of_this_engine(xtensa, stored, kernels):
     assert run.ram_bytes == pytest.approx(row["ram_bytes"], rel=slack), STALE
 
 
-def test_joint_is_counted_at_the_end_of_every_level(stored):
+def test_joint_is_counted_wherever_a_run_may_end(stored):
     rows = stored.table.query("configuration == 'joint' and kernels == 'pie'")
     costs = rows.groupby("steps")["instructions"].max()
-    assert list(costs.index) == list(accumulate(v.steps for v in engine.load("joint").levels))
+    _, *ends = accumulate(level.steps for level in engine.load("joint").levels)
+    assert list(costs.index) == ends
     assert costs.is_monotonic_increasing
 
 

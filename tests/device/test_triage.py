@@ -20,7 +20,7 @@ from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.engine import policy
 from capsulelib.engine.policy import Policy
 from capsulelib.errors import CapsuleError
-from capsulelib.models.nca.config import NEVER, Config, Level
+from capsulelib.models.nca.config import NEVER, Config, Level, Stop
 from capsulelib.models.nca.weights import Weights, shapes
 from capsulelib.pipeline import calibration
 
@@ -55,11 +55,18 @@ def frames():
 
 
 @pytest.fixture(scope="module")
-def joint(models, frames):
+def joint(random_model, frames):
     """A joint model that stops early on about half of the frames."""
-    model = replace(models[0][1], task="joint")
+    levels = Level(4, 1, 20, 16), Level(8, 1, 20, 16), Level(16, 1, 8, 16)
+    model = replace(random_model(*levels), task="joint")
     some = (replace(model, healthy_below=step * model.logit_scale) for step in range(128))
     return next(m for m in some if (engine.run(m, frames, stop=m.stop).steps == 2).mean() > 0.4)
+
+
+def test_a_joint_model_never_stops_after_its_first_level(joint, frames):
+    hasty = Stop(healthy_below=1000)
+    assert set(engine.run(joint, frames, stop=hasty).steps) == {2}
+    assert set(engine.run(replace(joint, healthy_below=None), frames, stop=hasty).steps) == {1}
 
 
 def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(

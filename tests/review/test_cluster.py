@@ -11,14 +11,14 @@ from distributed import Client
 
 from capsulelib.pipeline import folder
 
-# Short pieces; and a worker that stalls in its second one, so that the kill always comes midway.
+# Short pieces; and a worker that stalls after its first one, so that the kill always comes midway.
 PRELOAD = """
 import os, time
 from capsulelib.data import files
 from capsulelib.pipeline import folder, outputs
 folder.PIECE = 64
 def stalling(path, content):
-    if path.name == "00000001.csv" and os.environ["ROLE"] == "victim":
+    if path.name == "frames.csv" and os.environ["ROLE"] == "victim":
         open("stalled", "w").close()
         time.sleep(3600)
     files.write_whole(path, content)
