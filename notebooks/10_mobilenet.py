@@ -42,7 +42,8 @@ study, finding = Study(settings, chapter.text("dataset", dataset)), chapter.find
 
 # %% [markdown]
 # Here is the shipped model on one frame of each class. A score over a half is an anomaly, which then
-# gets a class and a box. The model has never seen the {term}`phantom`.
+# gets a class and a box. The model has never seen the {term}`phantom`, but it may have trained on a
+# real frame that is shown here.
 
 # %%
 images, caption = samples.of_each_class(settings.data_dir, settings.seed)

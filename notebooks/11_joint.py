@@ -46,7 +46,8 @@ study, finding = Study(settings, chapter.text("dataset", dataset)), chapter.find
 #
 # A {term}`cell` has many channels, and a segmenter reads only one. The joint automaton reads three: the
 # {term}`logit` of blood, the logit of an anomaly, and disparity, which is the inverse of depth. The
-# hidden channels serve all of them. Here is the shipped model, in int8, on one frame of each class.
+# hidden channels serve all of them. Here is the shipped model, in int8, on one frame of each class. It
+# may have trained on a real frame that is shown here.
 
 # %%
 images, caption = samples.of_each_class(settings.data_dir, settings.seed)
@@ -120,7 +121,8 @@ chapter.source(recipe.Settings)
 # ## The results
 #
 # These are test figures of the *first fit*, which saw only the training sources, in int8. What ships is
-# a {term}`refit`: the same model, trained on with every source but five videos. {term}`Dice` is a mean
+# a {term}`refit`: the same model, trained on with every source but five videos, and with a threshold
+# for blood that is no lower. {term}`Dice` is a mean
 # over sources. The column "found at 5%" takes the threshold that gives 5% false alarms on that very
 # set; for the colour rule, that is a threshold on the area that it marks.
 
@@ -150,8 +152,8 @@ for key, name in {"joint": "joint", "rule": "colour rule"}.items():
 lead = stored["dice"]["wcebleedgen", "joint"] - stored["dice"]["wcebleedgen", "colour rule"]
 finding(f"""
 At 5% false alarms it finds more bleeding frames than the colour rule. **Its outlines are worse**:
-its Dice is {-lead:.3f} lower, on four sources with coarse masks. A threshold that is safe on a new
-camera makes small masks smaller.
+its Dice is {-lead:.3f} lower, on four sources with coarse masks. Our threshold is strict, for the
+sake of new cameras, and that makes small masks smaller.
 
 For lesions of any kind, its AUROC on SEE-AI is
 {stored["anomaly_auroc"]["see-ai", "joint"]:.2f}, well

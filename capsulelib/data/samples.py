@@ -10,7 +10,7 @@ from capsulelib.data.paths import has_files
 
 
 def of_each_class(data_dir: Path, seed: int = 0) -> tuple[dict[str, np.ndarray], str]:
-    """From Kvasir-Capsule's split_1, which no detector trains on, or else from the phantom."""
+    """From Kvasir-Capsule's split_1, on which only the refits train, or else from the phantom."""
     if not has_files(root := data_dir / "kvasir-capsule"):
         views = {name: phantom.render(seed + 3, 0, 128, name) for name in phantom.CATEGORIES}
         return {name: each.image for name, each in views.items()}, "Synthetic frames: the phantom"
@@ -18,4 +18,4 @@ def of_each_class(data_dir: Path, seed: int = 0) -> tuple[dict[str, np.ndarray],
     rows = rows[rows["label"].isin([kvasir.NORMAL, *kvasir.FINDINGS])]
     rows = rows.groupby("label").sample(1, random_state=seed)
     images = {row.label.split(" clean")[0]: read_image(row.image) for row in rows.itertuples()}
-    return images, "Real test frames: Kvasir-Capsule (Smedsrud et al., CC BY 4.0)"
+    return images, "Real frames: Kvasir-Capsule (Smedsrud et al., CC BY 4.0)"
