@@ -19,6 +19,7 @@ from capsulelib.data import (
     folder,
     kvasir,
     phantom,
+    protocols,
     seeai,
     split_file,
     view,
@@ -29,7 +30,7 @@ from capsulelib.data.files import sha256
 from capsulelib.data.images import read_image
 from capsulelib.data.masks import read_mask
 from capsulelib.data.paths import has_files
-from capsulelib.data.splits import assign_parts, thin
+from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
 
 SETS = ("see-ai", "kvasir-capsule", "wcebleedgen")
@@ -212,5 +213,4 @@ def _own(path: Path, normal: str) -> pd.DataFrame:
     """A user's classes. One that is not among CLASSES is only an anomaly."""
     rows = datasets.read(path, "classes", normal=normal)
     rows["label"] = rows["label"].where(rows["anomaly"], "normal")
-    rows["part"] = assign_parts(rows, ~rows["anomaly"], {1: "test", 2: "validation"})
-    return rows.assign(set=datasets.name(path))
+    return protocols.divide(rows, "classes").assign(set=datasets.name(path))

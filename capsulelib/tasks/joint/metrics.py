@@ -3,12 +3,13 @@
 import pandas as pd
 
 from capsulelib.experiment import alarms
+from capsulelib.tasks.bleeding.metrics import ALARM_AREA
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
     """By set: its bleeding frames against its normal ones; and the AUROC for any lesion."""
     rows = table[table["label"].str.contains("blood") | ~table["anomaly"]]
-    rule = rows.assign(score=rows["rule_area"] - 0.01, dice=rows["rule_dice"])  # an alarm is 1%
+    rule = rows.assign(score=rows["rule_area"] - ALARM_AREA, dice=rows["rule_dice"])
     found = {}
     for name, each in {"joint": rows, "colour rule": rule}.items():
         dice = each.groupby(["set", "source"])["dice"].mean().groupby("set").mean()

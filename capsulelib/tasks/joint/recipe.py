@@ -34,6 +34,7 @@ CONFIG = replace(
     ),
     noise_std=0.0,
 )
+SCORED = policy.TOP_CELLS / CONFIG.size**2  # the share of a map's cells that make a frame's score
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def anomaly_loss(logits: Tensor, teacher: Tensor) -> Tensor:
     peak, cells = teacher.amax((1, 2)), F.adaptive_avg_pool2d(teacher, logits.shape[-1])
     target = (peak > 0) * (1 + peak) / 2  # half the label, and half the teacher
     of_map = bce(logits, cells, pos_weight=logits.new_tensor(2))
-    score = highest(logits, policy.TOP_CELLS / CONFIG.size**2)
+    score = highest(logits, SCORED)
     return bce(score, target) + SETTINGS.map_weight * of_map
 
 
@@ -141,7 +142,7 @@ def set_thresholds(
 
     rounded = _rounded(model)
     blood = engine.alarm_logits(engine.run(rounded, pixels).logits)
-    anomaly = highest(torch.tensor(engine.run(rounded.as_task("triage"), pixels).logits), 1 / 128)
+    anomaly = highest(torch.tensor(engine.run(rounded.as_task("triage"), pixels).logits), SCORED)
     shifts = [
         max(alarms.threshold(held, blood), least),
         float(np.quantile(anomaly.numpy()[~held["anomaly"]], 1 - SETTINGS.anomaly_alarms)),

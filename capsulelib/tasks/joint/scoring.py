@@ -19,11 +19,11 @@ from capsulelib.experiment.runner import Run
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import NEVER
 from capsulelib.tasks.bleeding import models
+from capsulelib.tasks.bleeding.metrics import compare
 from capsulelib.tasks.bleeding.unlearned import ColourRule
 from capsulelib.tasks.depth import scoring
+from capsulelib.tasks.depth.recipes import TEST_SCENES
 from capsulelib.tasks.joint.recipe import FILE
-
-TEST_SCENES = {"smoke": 3, "cpu": 150, "paper": 600}
 
 
 def frames(run: Run) -> Result:
@@ -47,10 +47,9 @@ def frames(run: Run) -> Result:
 
 def _dice(row: Any, logits: np.ndarray) -> float:
     """At the frame's own size. NaN without a true mask."""
-    if not row.mask or not (truth := read_mask(row.mask)).any():
+    if not row.mask:
         return np.nan
-    mask = view.enlarge(logits, read_image(row.image)) > 0
-    return 2 * (mask & truth).sum() / (mask.sum() + truth.sum())
+    return compare(view.enlarge(logits, read_image(row.image)) > 0, read_mask(row.mask))["dice"]
 
 
 def depth(run: Run) -> Result:
