@@ -103,6 +103,12 @@ print(f"mean {logits.mean():.1f}, pooled {detectors.pool(logits):.1f}, maximum {
 # ## The recipe
 #
 # The student is a MobileNetV4 {cite:p}`mobilenetv4` on 160-pixel frames, and all of its layers learn.
+# It adds two of the backbone's stages into one grid of features, which a 1 × 1 convolution turns into maps.
+
+# %% tags=["remove-input"]
+chapter.source(detectors.MobileNet.features)
+
+# %% [markdown]
 # These are its settings, and the function that draws its batches.
 
 # %% tags=["remove-input"]
@@ -139,7 +145,8 @@ chapter.source(mobilenet.loss)
 # %% [markdown]
 # ## The threshold
 #
-# The student learns nothing from WCEBleedGen, whose frames thus stand in for a new camera. They and the
+# The student draws no frame of WCEBleedGen, which thus stands in for a new camera, though the teacher saw
+# some of it. Its frames outside the test and the
 # validation sources set the {term}`threshold`, and the set with the most false alarms decides.
 
 # %% tags=["remove-input"]
@@ -157,7 +164,8 @@ chapter.source(detectors.MobileNet.forward)
 #
 # These figures are those of the *first fit*, which saw only the training sources. The intervals are 95%,
 # from resampling sources, and the {term}`AUROC` of a guess is 0.5. Our sample of Kvasir-Capsule lacks
-# the hardest normal classes, so that test is easier than the paper's.
+# the hardest normal classes, so that test is easier than the paper's. **The design and the threshold for
+# blood came [after a look at test scores](#the-split)**, and this is the test's second scoring.
 
 # %%
 chapter.announce(study, "all", ["mobilenet"])

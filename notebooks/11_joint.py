@@ -76,7 +76,14 @@ chapter.show_photos(panels.grid(columns, title))
 # ## The recipe
 #
 # The automaton is a {term}`multi-scale NCA`, and it learns from scratch on
-# [the MobileNet's split](10_mobilenet.ipynb#the-split). Every batch has the same mix of frames.
+# [the MobileNet's split](10_mobilenet.ipynb#the-split), with the optimisers of
+# [the multi-scale segmenter](03_segmenter.ipynb). These are its four levels.
+
+# %%
+pd.DataFrame(recipe.CONFIG.levels)
+
+# %% [markdown]
+# Every batch has the same mix of frames.
 
 # %% tags=["remove-input"]
 chapter.source(batches.Mix)
@@ -84,6 +91,9 @@ chapter.source(batches.Mix)
 # %% [markdown]
 # Only WCEBleedGen has masks, and those are of a few patients. SEE-AI has the bleeding frames of many
 # more, but no masks. So we take each one's reddest part.
+
+# %% tags=["remove-input"]
+chapter.source(batches.redness)
 
 # %% tags=["remove-input"]
 chapter.source(batches.reddest_part)
@@ -110,7 +120,8 @@ chapter.source(recipe.anomaly_loss)
 chapter.source(recipe.loss)
 
 # %% [markdown]
-# No healthy frame of WCEBleedGen trains, so those stand in for a new camera. With the validation sources,
+# The automaton learns neither blood nor anomalies from WCEBleedGen's healthy frames, so those stand in for
+# a new camera. That is only roughly true, since its teacher saw some of them. With the validation sources,
 # they set the {term}`thresholds <threshold>`. For blood, no set may have over 5% false alarms, where an
 # alarm is a mask over 1% of the frame. The other settings are these.
 
@@ -125,6 +136,9 @@ chapter.source(recipe.Settings)
 # for blood that is no lower. {term}`Dice` is a mean
 # over sources. The column "found at 5%" takes the threshold that gives 5% false alarms on that very
 # set; for the colour rule, that is a threshold on the area that it marks.
+#
+# **The last column may be flattered.** The anomaly teacher was chosen in trials that saw test scores, and
+# we scored this test a second time after changing [the early stop](#stop-when-nothing-is-there).
 
 # %%
 chapter.announce(study, models=["joint"])
@@ -194,7 +208,8 @@ pd.DataFrame(policy.decide(example, rule)).assign(sent=policy.sent(example, rule
 #
 # We replay the default firmware, with the shipped weights, on three recordings of Kvasir-Capsule that no
 # fit has seen. A *lesion* is a run of frames with one label, and it is kept if any of them is sent. The
-# rival looks at nothing, and sends at least as many normal frames.
+# rival looks at nothing, and sends at least as many normal frames. **We changed the early stop after it
+# lost one of these lesions**, so the first row is no independent test.
 
 # %% tags=["hide-input"]
 played = results.shipped("joint/recordings/scores").table
