@@ -35,7 +35,7 @@ book: $(READY)
 reproduce: export CAPSULE_RUN = $(patsubst ~/%,$(HOME)/%,$(OUT))
 reproduce: export TQDM_MININTERVAL = 5
 reproduce: $(READY)
-	@"$(PYTHON)" -m capsulelib.book.plan --out="$$CAPSULE_RUN" --mode="$(MODE)" --budget="$(BUDGET)" \
+	@"$(PYTHON)" book/scripts/plan.py --out="$$CAPSULE_RUN" --mode="$(MODE)" --budget="$(BUDGET)" \
 		--device="$(DEVICE)" --seed="$(SEED)" --chapters="$(CHAPTERS)"
 	@set -e; for parameters in "$$CAPSULE_RUN"/chapters/*.yaml; do \
 		stem="$${parameters%.yaml}"; name="$${stem##*/}"; \
@@ -58,10 +58,10 @@ lint: $(READY)
 	"$(PYTHON)" -m mypy
 
 notebooks: $(READY)
-	"$(PYTHON)" -m capsulelib.book.notebooks $(if $(CHAPTERS),$(foreach name,$(CHAPTERS),notebooks/$(basename $(notdir $(name)))*.py),notebooks/*.py)
+	"$(PYTHON)" book/scripts/notebooks.py $(if $(CHAPTERS),$(foreach name,$(CHAPTERS),notebooks/$(basename $(notdir $(name)))*.py),notebooks/*.py)
 
 picture: $(READY)
-	"$(PYTHON)" book/picture.py
+	"$(PYTHON)" book/scripts/picture.py
 
 env: $(READY)
 

@@ -18,6 +18,7 @@ html:
   extra_footer: Research software, not a medical device.
 
 sphinx:
+  local_extensions: {book.extensions.live: .}  # puts the checkout on the path, for all three
   config:
     nb_ipywidgets_js: {}  # the only widgets are libraries' progress bars; pages work offline
     # Jupyter Book's own list, less Thebe, whose script throws an error on every page.
@@ -31,9 +32,9 @@ sphinx:
       - sphinx_book_theme
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
-      - capsulelib.book.live
-      - capsulelib.book.mathml
-      - capsulelib.book.pages
+      - book.extensions.live
+      - book.extensions.mathml
+      - book.extensions.pages
     html_context: {default_mode: auto} # unset, the theme logs an error
     html_math_renderer: mathml
     html_static_path: [book/static]

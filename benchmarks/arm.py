@@ -14,6 +14,9 @@ from capsulelib.models.nca import probe
 from capsulelib.models.nca.config import NEVER, Stop
 
 KERNELS = ("portable", "neon")
+COMPILER, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+ARM = toolchain.Guest((QEMU, "-cpu", "neoverse-n1"), 172, 2**48)
+toolchain.PACKAGES |= {COMPILER: "gcc-aarch64-linux-gnu libc6-dev-arm64-cross", QEMU: "qemu-user"}
 
 
 def emulate(
@@ -24,7 +27,7 @@ def emulate(
     request = struct.pack(
         "<2I4i3I", *calls.options(seed, stop), KERNELS.index(kernels), len(model.blob), model.lane
     )
-    reply, count = counter.run(program(), request + model.blob + pixels.tobytes(), toolchain.ARM)
+    reply, count = counter.run(program(), request + model.blob + pixels.tobytes(), ARM)
     output = np.frombuffer(reply, np.int8).reshape(model.size, model.size)
     return calls.logits(output, model.logit_scale), count
 
@@ -36,7 +39,7 @@ def program() -> Path:
     kernels = [root / "kernels" / f"{name}.c" for name in KERNELS]
     sources = [root / "boards" / "arm" / "main.c", *sorted(root.glob("core/*.c")), *kernels]
     flags = ["-O3", "-static", f"-I{root / 'core'}", f"-I{root / 'kernels'}"]
-    toolchain.call([toolchain.ARM_COMPILER, *flags, *sources, "-o", output])
+    toolchain.call([COMPILER, *flags, *sources, "-o", output])
     return output
 
 

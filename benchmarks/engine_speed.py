@@ -19,6 +19,7 @@ import numpy as np
 import onnxruntime
 import torch
 import torch.nn.functional as F
+from capsulelib.benchmarks import processor
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -26,7 +27,6 @@ from capsulelib import engine
 from capsulelib.data import phantom
 from capsulelib.data.files import ASSETS, write_whole
 from capsulelib.engine import _native
-from capsulelib.engine.native import processor
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import randomness
 from capsulelib.models.nca.config import IMAGE, OUTPUT, Config, Level

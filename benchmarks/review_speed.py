@@ -13,6 +13,7 @@ from typing import Any
 
 import av
 import numpy as np
+from capsulelib.benchmarks import processor
 from PIL import Image
 from tqdm import tqdm
 
@@ -112,7 +113,7 @@ def _cost(*command: str | Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    how = {"command": "python benchmarks/review_speed.py", "processor": native.processor()}
+    how = {"command": "python benchmarks/review_speed.py", "processor": processor()}
     record = json.dumps({"format_version": 1, **how, **ratios(track=False)}, indent=1)
     write_whole(STORED, f"{record}\n".encode())
     print(record)

@@ -32,12 +32,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
+from capsulelib.benchmarks import engine_speed
 
 from capsulelib import engine
 from capsulelib.book import chapter
-from capsulelib.commands.bench import script
 from capsulelib.data import view
-from capsulelib.data.files import write_whole
+from capsulelib.data.files import ASSETS, write_whole
 from capsulelib.engine import blob, reference
 from capsulelib.errors import CapsuleError
 from capsulelib.models import registry
@@ -233,9 +233,9 @@ for kernels in engine.KERNELS:
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Bars of milliseconds a frame, for each way to write a step in PyTorch, torch.compile and ONNX Runtime, and for each of the engine's sets of kernels."}}
 if settings.mode == "stored" or settings.budget == "smoke":
-    record = json.loads((chapter.ASSETS / "engine" / "bench.json").read_bytes())
+    record = json.loads((ASSETS / "engine" / "bench.json").read_bytes())
 else:
-    record = {**script("engine_speed").run(seed=settings.seed), "command": "this chapter"}
+    record = {**engine_speed.run(seed=settings.seed), "command": "this chapter"}
     write_whole(settings.out_dir / "engine" / "bench.json", json.dumps(record, indent=1).encode())
 print(f"{record['command']}\n{record['processor']}, one thread; {record['data']}")
 

@@ -40,7 +40,7 @@ import pandas as pd
 
 from capsulelib.book import chapter
 from capsulelib.data import kvasir, phantom
-from capsulelib.data.files import write_whole
+from capsulelib.data.files import ASSETS, write_whole
 from capsulelib.data.images import png
 from capsulelib.experiment import results
 from capsulelib.pipeline import folder
@@ -179,7 +179,7 @@ legend = figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper 
 # the video.
 
 # %% tags=["remove-input"]
-record = json.loads((chapter.ASSETS / "review" / "bench.json").read_bytes())
+record = json.loads((ASSETS / "review" / "bench.json").read_bytes())
 seconds = record["cpu_seconds"]
 chapter.glue("review_peak", record["peak_mib"]["review"])
 chapter.glue("review_over_ffmpeg", seconds["review"] / seconds["ffmpeg"], ".1f")

@@ -22,7 +22,9 @@ from bs4 import BeautifulSoup
 from packaging.requirements import Requirement
 from PIL import Image
 
-from capsulelib.book import chapter, pages, plan
+from book.extensions import pages
+from book.scripts import plan
+from capsulelib.book import chapter
 from capsulelib.data import phantom
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
@@ -319,7 +321,8 @@ def test_the_readme_has_the_front_pages_results():
 
 
 def test_the_front_picture_is_that_of_the_shipped_weights(tmp_path):
-    subprocess.run([sys.executable, ROOT / "book/picture.py", tmp_path / "new.jpg"], check=True)
+    script = ROOT / "book/scripts/picture.py"
+    subprocess.run([sys.executable, script, tmp_path / "new.jpg"], check=True)
     new, old = (
         np.asarray(Image.open(path).resize((96, 40), Image.Resampling.BOX), int)
         for path in (tmp_path / "new.jpg", ROOT / "book/picture.jpg")

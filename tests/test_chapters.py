@@ -16,13 +16,15 @@ import pytest
 from matplotlib import pyplot, rc_context
 from PIL import Image
 
-from capsulelib.book import chapter, plan
-from capsulelib.book.notebooks import refresh
+from book.scripts import plan
+from book.scripts.notebooks import refresh
+from capsulelib.book import chapter
 from capsulelib.data import phantom
 from capsulelib.data.files import ASSETS
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
 from capsulelib.experiment.results import Result
+from capsulelib.experiment.settings import MODES
 
 ROOT = Path(__file__).resolve().parents[1]
 NBVAL = ROOT / "tests" / "nbval"
@@ -224,7 +226,7 @@ def trained_name(result, part):
 
 def test_findings_are_of_stored_results_only(monkeypatch):
     monkeypatch.setattr(chapter, "display", (shown := []).append)
-    for mode in chapter.MODES:
+    for mode in MODES:
         chapter.findings(chapter.settings.check(mode, "", "cpu", "cpu", 0, ""))(f"\n{mode}\n")
     assert [each.data for each in shown] == ["stored"]
 

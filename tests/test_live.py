@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from book.extensions import live
 from capsulelib import engine
-from capsulelib.book import live
 from capsulelib.data import phantom, surround, view
 from capsulelib.data.images import png, read_image
 from capsulelib.engine import policy

@@ -2,7 +2,9 @@ import pytest
 from tqdm import tqdm
 
 from capsulelib.book import chapter
+from capsulelib.data.files import ASSETS
 from capsulelib.errors import CapsuleError
+from capsulelib.experiment.settings import MODES
 
 
 @pytest.mark.parametrize(
@@ -13,7 +15,7 @@ from capsulelib.errors import CapsuleError
         {"seed": 1.5},
         {"device": "abacus"},
         {"data_dir": "no such folder"},
-        {"out_dir": chapter.ASSETS / "weights"},
+        {"out_dir": ASSETS / "weights"},
     ],
     ids=lambda bad: next(iter(bad)),
 )
@@ -28,7 +30,7 @@ def test_runs_go_below_the_working_directory(monkeypatch, tmp_path):
 
 
 def test_only_long_modes_show_progress(capsys):
-    for mode in chapter.MODES:
+    for mode in MODES:
         chapter.start(mode)
         list(tqdm(range(2), "working"))
         assert ("working" in capsys.readouterr().err) == (mode != "stored")

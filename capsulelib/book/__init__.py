@@ -1,1 +1,1 @@
-"""What the chapters and the build of the book need."""
+"""What the chapters share: their settings, listings and prose."""

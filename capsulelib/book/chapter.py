@@ -15,31 +15,12 @@ from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from capsulelib.book.listing import source
-from capsulelib.data.files import ASSETS
+from capsulelib.book.listing import source as source
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import overlap, results, settings
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Runner
-from capsulelib.experiment.settings import BUDGETS, MODES, Settings, check_device
-
-__all__ = [
-    "ASSETS",
-    "BUDGETS",
-    "MODES",
-    "Settings",
-    "announce",
-    "check_device",
-    "findings",
-    "flag",
-    "glue",
-    "report",
-    "reported",
-    "show_photos",
-    "source",
-    "start",
-    "text",
-]
+from capsulelib.experiment.settings import Settings
 
 STYLE = {
     "axes.spines.right": False,

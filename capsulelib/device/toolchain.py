@@ -14,13 +14,10 @@ from capsulelib.engine.sources import firmware_dir
 from capsulelib.errors import CapsuleError
 
 COMPILER, QEMU, HOST_COMPILER = "xtensa-lx106-elf-gcc", "qemu-xtensa", "cc"
-ARM_COMPILER, ARM_QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 PACKAGES = {
     COMPILER: "gcc-xtensa-lx106 binutils-xtensa-lx106",
     QEMU: "qemu-user",
     HOST_COMPILER: "gcc libc6-dev",
-    ARM_COMPILER: "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
-    ARM_QEMU: "qemu-user",
 }
 # The lx106's instructions are a subset of the S3's. Nothing is linked in, not even libgcc.
 FLAGS = ("-std=c11", "-O2", "-Wall", "-Wextra", "-ffreestanding", "-nostdlib", "-static")
@@ -35,7 +32,6 @@ class Guest(NamedTuple):
 
 
 XTENSA = Guest((QEMU, "-cpu", "lx106", "-xtensa-abi-call0"), 120, 0x470000)  # emulator/link.ld
-ARM = Guest((ARM_QEMU, "-cpu", "neoverse-n1"), 172, 2**48)
 
 
 def missing(*tools: str) -> list[str]:

@@ -3,14 +3,13 @@
 from itertools import accumulate
 
 import pytest
+from capsulelib.benchmarks import counts
 
 from capsulelib import engine
-from capsulelib.commands.bench import script
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.experiment import results
 from capsulelib.models.nca import probe
 
-counts = script("counts")
 STALE = f"the stored counts are stale: run `{counts.COMMAND}`"
 
 

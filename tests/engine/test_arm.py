@@ -1,17 +1,16 @@
 """The NEON kernels, cross-compiled and run under QEMU."""
 
 import pytest
+from capsulelib.benchmarks import arm
 from numpy.testing import assert_array_equal
 
 from capsulelib import engine
-from capsulelib.commands.bench import script
 from capsulelib.device import toolchain
 from capsulelib.engine import reference
 from capsulelib.errors import CapsuleError
 
-arm = script("arm")
 pytestmark = pytest.mark.skipif(
-    bool(toolchain.missing(toolchain.ARM_COMPILER, toolchain.ARM_QEMU)),
+    bool(toolchain.missing(arm.COMPILER, arm.QEMU)),
     reason="no Arm compiler or QEMU",
 )
 
@@ -31,8 +30,8 @@ def test_the_shipped_model_is_exact_and_takes_fewer_instructions(default_model, 
 
 
 def test_a_processor_with_no_dot_product_gets_the_portable_kernels(random_case, monkeypatch):
-    older = toolchain.ARM._replace(qemu=(toolchain.ARM_QEMU, "-cpu", "cortex-a72"))
-    monkeypatch.setattr(toolchain, "ARM", older)
+    older = arm.ARM._replace(qemu=(arm.QEMU, "-cpu", "cortex-a72"))
+    monkeypatch.setattr(arm, "ARM", older)
     model, frames, *_ = random_case(0)
     expected = engine.run(model, frames).logits[0]
     assert_array_equal(arm.emulate(model, frames[0], "portable")[0], expected)

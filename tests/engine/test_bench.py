@@ -1,12 +1,11 @@
 """The benchmark compares like with like. No test looks at a time."""
 
 import pytest
+from capsulelib.benchmarks import engine_speed as bench
 
 from capsulelib import engine
-from capsulelib.commands.bench import script
 from capsulelib.models.nca.config import Level
 
-bench = script("engine_speed")
 SMALL = Level(size=8, steps=4, channels=18, hidden=16)
 
 

@@ -18,5 +18,5 @@ columns = {
     "depth: bright is near": [colours.nearness(DepthEstimator("joint")(frame))],
 }
 figure = panels.grid(columns, "A synthetic frame, and the answers of the automaton joint.")
-path = sys.argv[1] if sys.argv[1:] else Path(__file__).with_name("picture.jpg")
+path = sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "picture.jpg"
 figure.savefig(path, dpi=180, bbox_inches="tight", pil_kwargs={"quality": 90})

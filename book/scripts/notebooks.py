@@ -1,4 +1,4 @@
-"""Rewrite chapters' .ipynb from their .py: `python -m capsulelib.notebooks notebooks/*.py`."""
+"""Rewrite chapters' .ipynb from their .py: `make notebooks`."""
 
 import os
 import sys

@@ -8,7 +8,6 @@ import json
 import subprocess
 import sys
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +60,7 @@ def page() -> str:
         ],
     }
     html, *scripts = (
-        files(__name__).joinpath(name).read_text("utf-8")
+        Path(__file__).with_name(name).read_text("utf-8")
         for name in ("live.html", "decode.js", "surround.js", "view.js", "live.js")
     )
     return html.replace("$script", "\n".join(scripts)).replace("$data", json.dumps(data))
