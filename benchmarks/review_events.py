@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from capsulelib.data import kvasir
 from capsulelib.data.files import ASSETS
+from capsulelib.data.frames import Frame, batches
 from capsulelib.data.images import read_image
 from capsulelib.data.paths import data_dir
 from capsulelib.experiment.results import Result
@@ -24,7 +25,6 @@ from capsulelib.review.analysis import Review
 # The only videos from which the shipped models have not learned.
 TEST = ["d369e4f163df4aba", "eb0203196e284797", "fe5d372e43f94f68"]
 TEST += ["b2134f4a6f864613", "bc84479c66fe4da6"]
-BATCH = 64
 
 
 def analyse(data: Path, video: str, review: Review) -> pd.DataFrame:
@@ -32,10 +32,9 @@ def analyse(data: Path, video: str, review: Review) -> pd.DataFrame:
     whole = data / "recordings" / video
     frames = kvasir.read(data / "kvasir-capsule", whole if whole.is_dir() else None)
     frames = frames[frames["video"] == video].reset_index(drop=True)
-    paths, cells = frames["image"].tolist(), []
-    for start in range(0, len(paths), BATCH):
-        cells += review.cells([read_image(path) for path in paths[start : start + BATCH]])
-    rows = pd.DataFrame(cells, columns=review.COLUMNS).assign(frame=frames["frame"], seconds="")
+    read = (Frame(path.name, read_image(path), None) for path in frames["image"])
+    cells = [row for batch in batches(read) for row in review.rows(batch)]
+    rows = pd.DataFrame(cells, columns=review.columns).assign(frame=frames["frame"])
     rows = scenes.locate(table.read(io.StringIO(rows.to_csv(index=False))))
     return rows.assign(source=video, label=frames["label"], lesion=kvasir.lesions(frames))
 

@@ -1,11 +1,27 @@
 """What the user is told: one exception, and notes."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 class CapsuleError(Exception):
     """A message that names the cause and the fix. The command line prints it and exits with 2."""
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """On a damaged file, readers raise every kind. It becomes a message that names the file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        if isinstance(error, CapsuleError) and str(what) in str(error):
+            raise
+        reason = f"it lacks {error}" if type(error) is KeyError else getattr(error, "strerror", "")
+        reason = " ".join(str(reason or error).split()).rstrip(".")
+        raise CapsuleError(f"Cannot read {what}: {reason or 'it is damaged'}.") from error
 
 
 def note(message: str) -> None:

@@ -41,7 +41,6 @@ from capsulelib.figures import colours, diagrams, panels
 from capsulelib.models.nca import randomness
 from capsulelib.models.nca.config import ENCAPSULATE, IMAGE, MULTISCALE, OUTPUT
 from capsulelib.models.nca.model import encode
-from capsulelib.tasks.bleeding import models
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
@@ -228,7 +227,7 @@ assert torch.allclose(torch.stack(mixed, -1).clamp(-1, 1), encode(pixels, "log")
 
 # %% tags=["remove-input"]
 both = {"eNCApsulate's design": model, "multi-scale NCA": cascade}
-sizes = pd.DataFrame({name: models.size(one) for name, one in both.items()})
+sizes = pd.DataFrame({name: one.size() for name, one in both.items()})
 chapter.glue("nca_saving", sizes.loc["macs"].iloc[0] / sizes.loc["macs"].iloc[1], ".0f")
 sizes.rename({"macs": "multiply-adds a frame"}).map("{:,}".format)
 

@@ -40,7 +40,7 @@ from capsulelib.figures.labels import plain
 from capsulelib.models.losses import plain_dice_bce, tversky_bce
 from capsulelib.models.nca.config import Config, Level
 from capsulelib.models.nca.model import NCA
-from capsulelib.tasks.bleeding import metrics, tables, unlearned
+from capsulelib.tasks.bleeding import metrics, models, tables
 from capsulelib.tasks.bleeding.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
@@ -155,7 +155,7 @@ def colour_rule(frames):
     return (red > 2.4 * green) & (red > 40)
 
 
-assert torch.equal(colour_rule(frames), unlearned.ColourRule()(frames) > 0)
+assert torch.equal(colour_rule(frames), models.ColourRule()(frames) > 0)
 
 # %% tags=["remove-input"]
 chapter.announce(study, models=["encapsulate", "multiscale"])

@@ -34,7 +34,7 @@ from torchmetrics.functional.image import structural_similarity_index_measure as
 
 from capsulelib import engine
 from capsulelib.book import chapter
-from capsulelib.data import depth_benchmark, phantom, view
+from capsulelib.data import kvasir, paths, phantom, view
 from capsulelib.data.images import read_image
 from capsulelib.experiment import results
 from capsulelib.figures import clouds as cloud_figures
@@ -93,18 +93,22 @@ pd.crosstab(labelled.table["part"].rename(None), verdicts).rename_axis(index=Non
 # real walls. Here are the flattest and the roughest of the frames that we show in this chapter.
 
 # %% tags=["hide-input"] mystnb={"image": {"alt": "The three flattest and the three roughest frames, each above its depth map, and titled with its score and whether the filter keeps it."}}
-frames = depth_benchmark.read(settings.data_dir).reset_index(drop=True)
+folders = (settings.data_dir / name for name in ("kvasir-capsule", "depth-benchmark"))
+present = {path.stem.lower(): path for folder in folders for path in paths.find_images(folder)}
+frames = kvasir.depth_benchmark()
+frames["image"] = [present.get(name.rpartition(".")[0]) for name in frames["frame"]]
+frames = frames.dropna(ignore_index=True)
 caption = "The paper's benchmark: Kvasir-Capsule (Smedsrud et al., CC BY 4.0)"
 frames["image"] = [view.shrink(read_image(path), 128) for path in frames["image"]]
 if frames.empty:  # five scenes of each of the paper's categories, on which nothing trained
-    frames, caption = depth_benchmark.listed()[["category"]], "Synthetic frames: the phantom"
+    frames, caption = kvasir.depth_benchmark()[["category"]], "Synthetic frames: the phantom"
     kinds = enumerate(frames["category"], 3_000_000 + settings.seed)
     drawn = [phantom.render(number, 0, 128, kind) for number, kind in kinds]
     frames["image"], reference = [each.image for each in drawn], "true depth"
     references = [np.where(view.inside(each.image), 1 / each.depth, np.nan) for each in drawn]
 elif study.teacher[1]:
     reference, label = f"teacher:\n{study.teacher[0].split('/')[-1]}", study.teacher[1]
-    references = [scoring.at_frame_size(label, scoring.TEACHER_SIDE)(x) for x in frames["image"]]
+    references = [view.at_frame_size(label, scoring.TEACHER_SIDE)(x) for x in frames["image"]]
 else:
     reference, references = "", []
     print("The teacher's weights do not download, so the pictures do without it.")
@@ -337,7 +341,7 @@ frames' labels.
 # would [on the chip](07_firmware.ipynb), where ours takes {glue:text}`depth_bytes` bytes.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Five frames of one of the paper's categories, each beside its depth by two trivial rules, by the teacher or the truth, and by both automata."}}
-models = {k: scoring.at_frame_size(engine.predictor(m), m.size) for k, m in rounded.items()}
+models = {k: view.at_frame_size(engine.predictor(m), m.size) for k, m in rounded.items()}
 answers = {MODELS[name]: list(map(f, frames["image"])) for name, f in scoring.BASELINES.items()}
 answers |= {reference: references} if references else {}
 answers |= {MODELS[name]: list(map(f, frames["image"])) for name, f in models.items()}

@@ -29,11 +29,11 @@ import torch
 from capsulelib.book import chapter
 from capsulelib.data import samples, view
 from capsulelib.data.classes import CLASSES
-from capsulelib.experiment import alarms, cameras, intervals, results
+from capsulelib.experiment import augment, intervals, results
 from capsulelib.figures import colours, panels
 from capsulelib.models import detectors
 from capsulelib.pipeline import conformal
-from capsulelib.tasks.anomaly import mobilenet
+from capsulelib.tasks.anomaly import metrics, mobilenet
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.anomaly.study import Study
 
@@ -125,7 +125,7 @@ chapter.source(mobilenet.batches)
 torch.manual_seed(settings.seed)
 frames = np.stack([view.shrink(image, mobilenet.SIDE) for image in images.values()])[:2]
 rgb = torch.from_numpy(frames).permute(0, 3, 1, 2) / 255
-copies = [cameras.lens(cameras.jitter(cameras.tint(rgb))) for _ in range(5)]
+copies = [augment.lens(augment.jitter(augment.tint(rgb))) for _ in range(5)]
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "Two frames, each beside five copies with other tints, sharpness and shapes of the view."}}
 columns = {f"copy {i + 1}": x.permute(0, 2, 3, 1).numpy() for i, x in enumerate(copies)}
@@ -150,7 +150,7 @@ chapter.source(mobilenet.loss)
 # validation sources set the {term}`threshold`, and the set with the most false alarms decides.
 
 # %% tags=["remove-input"]
-chapter.source(alarms.threshold)
+chapter.source(metrics.threshold)
 
 # %% [markdown]
 # A frame that is red all over has no odd patch, and its logit of anomaly is often low. So the logit of
@@ -176,10 +176,10 @@ table = study.result("mobilenet").table
 def by_set(table):
     def auroc(rows):
         low, high = intervals.interval(intervals.resampled(rows.assign(weight=1), rows["score"]))
-        return f"{alarms.auroc(rows['anomaly'], rows['score']):.3f} ({low:.2f}–{high:.2f})"
+        return f"{metrics.auroc(rows['anomaly'], rows['score']):.3f} ({low:.2f}–{high:.2f})"
 
     sets = table.groupby("set", sort=False)
-    shares = alarms.summarise(table)[["recall", "false_alarms"]]
+    shares = metrics.summarise(table)[["recall", "false_alarms"]]
     shares = shares.join(sets[["in_box", "middle_in_box"]].mean())
     shown = shares.map("{:.0%}".format, na_action="ignore").fillna("–")
     shown.columns = [
@@ -212,7 +212,7 @@ recall_by_class(table)
 
 # %% tags=["remove-input"]
 stored = results.shipped("anomaly/all/mobilenet/scores").table
-figures = alarms.summarise(stored)
+figures = metrics.summarise(stored)
 chapter.glue("mobilenet_auroc_see_ai", figures.loc["see-ai", "auroc"], ".2f")
 chapter.glue("mobilenet_auroc_kvasir", figures.loc["kvasir-capsule", "auroc"], ".2f")
 as_erosion = (stored.query("label == 'ulcer'")[list(CLASSES)].idxmax(axis=1) == "erosion").mean()

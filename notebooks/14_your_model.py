@@ -27,7 +27,6 @@ label = ""  # of the lesion in your masks, such as 2 or red; empty: their only o
 # %% tags=["hide-cell"]
 import tempfile
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -53,12 +52,12 @@ from capsulelib.tasks.anomaly import ensemble_recipe
 from capsulelib.tasks.anomaly import study as anomaly
 from capsulelib.tasks.anomaly import tables as detectors
 from capsulelib.tasks.anomaly.base_models import BaseModel
-from capsulelib.tasks.bleeding import auxiliary, metrics, models, recipes, scoring, tables
+from capsulelib.tasks.bleeding import auxiliary, metrics, recipes, scoring, tables
 from capsulelib.tasks.bleeding.automata import MULTISCALE_SCHEDULES
 from capsulelib.tasks.bleeding.batches import Dataset
+from capsulelib.tasks.bleeding.models import ColourRule
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.bleeding.study import Study
-from capsulelib.tasks.bleeding.unlearned import ColourRule
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 dataset, finding = chapter.text("dataset", dataset), chapter.findings(settings)
@@ -305,7 +304,7 @@ def fine_tuning(table):
     if table.query("bleeding")["test"].nunique() < 2:
         return print("This needs two sources that bleed: one to label, and one to test on.")
     pool, untuned = table[~table["test"]], engine.predictor(engine.load(start))
-    rows = {("colour-rule", 0): partial(models.predict, ColourRule()), ("shipped", 0): untuned}
+    rows = {("colour-rule", 0): ColourRule().predict, ("shipped", 0): untuned}
     if (threshold := calibrated(start, pool["image"][~pool["bleeding"]])) is not None:
         rows["calibrated", 0] = lambda frames: untuned(frames) - threshold
     for count in sorted({min(count, len(pool)) for count in COUNTS[training.budget]}):

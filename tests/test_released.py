@@ -21,7 +21,7 @@ def test_released_weights_give_the_logits_in_a_released_cache():
     frame = read_image(RELEASED / "frames" / "blood.png")[None]
     for name in ("automaton", "network"):
         model, record = models.load(RELEASED / f"{name}.safetensors")
-        np.testing.assert_allclose(models.predict(model, frame), logits[name], atol=1e-4)
+        np.testing.assert_allclose(model.predict(frame), logits[name], atol=1e-4)
         assert record == {"seed": 0}
     blob = engine.load(RELEASED / "automaton.nca")
     np.testing.assert_array_equal(engine.run(blob, frame).logits, logits["blob"])
@@ -39,7 +39,7 @@ def test_a_released_result_opens_in_todays_words():
 def test_a_mobilenet_with_a_layer_for_unusable_frames_opens(tmp_path):
     stored, frames = MobileNet(32).eval(), np.full((1, 32, 32, 3), 99, np.uint8)
     stored.unusable = torch.nn.Conv2d(1056, 1, 1)
-    networks.save(stored, tmp_path / "old.safetensors", {"cut": 2.0})
+    stored.save(tmp_path / "old.safetensors", {"cut": 2.0})
     model, record = networks.load(tmp_path / "old.safetensors", MobileNet)
     np.testing.assert_array_equal(model.predict(frames)[0], stored.predict(frames)[0])
     assert record == {"logit_threshold": 2.0}

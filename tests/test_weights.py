@@ -41,7 +41,7 @@ def test_a_board_does_not_segment_with_a_depth_model(tmp_path):
 
 
 def test_a_networks_file_carries_its_size(tmp_path):
-    networks.save(TinyUNet(side=320), path := tmp_path / "a.safetensors", {})
+    TinyUNet(side=320).save(path := tmp_path / "a.safetensors", {})
     assert networks.load(path, TinyUNet)[0].side == 320
     assert networks.load(MODELS["tiny-unet"], TinyUNet)[0].side == 64  # its file names none
 

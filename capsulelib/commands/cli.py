@@ -1,11 +1,9 @@
-"""The `capsule` command. Each module in `capsulelib.commands` adds its own subcommand."""
+"""The `capsule` command."""
 
 import argparse
-import importlib
-import pkgutil
 from collections.abc import Sequence
 
-from capsulelib import commands
+from capsulelib.commands import analyse, bench, data, evaluate, export, firmware, train
 from capsulelib.errors import CapsuleError, note
 
 # The modules that each extra in pyproject.toml brings.
@@ -27,20 +25,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         "Research software, not a medical device.",
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in pkgutil.iter_modules(commands.__path__):
-        if module.name != "cli":
-            importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
+    for module in (analyse, data, train, evaluate, firmware, export, bench):
+        module.register(subparsers)
     arguments = parser.parse_args(argv)
     try:
         return arguments.run(arguments)
-    except (CapsuleError, OSError) as error:
-        note(str(error))
-        return 2
-    except ModuleNotFoundError as error:
-        missing = str(error.name).partition(".")[0]
-        if not (extra := next((e for e in EXTRAS if missing in EXTRAS[e].split()), None)):
-            raise
-        note(f"This needs {missing}: pip install 'capsulelib[{extra}]'")
+    except (CapsuleError, OSError, ModuleNotFoundError) as error:
+        note(_missing_extra(error.__cause__ or error) or str(error))
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _missing_extra(error: BaseException) -> str:
+    module = str(error.name).partition(".")[0] if isinstance(error, ImportError) else ""
+    extras = [extra for extra, modules in EXTRAS.items() if module in modules.split()]
+    return f"This needs {module}: pip install 'capsulelib[{extras[0]}]'" if extras else ""

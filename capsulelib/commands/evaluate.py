@@ -11,9 +11,8 @@ from capsulelib.errors import CapsuleError
 DATASET = "a public set's name, a labelled folder, or a CSV table of frames"
 
 
-def register(subparsers: argparse._SubParsersAction) -> None:
-    summary = "score shipped models, weights and other tools' predictions on the same frames"
-    add = commands.command(subparsers, "evaluate", summary, run)
+def register(subparsers: Any) -> None:
+    add = commands.command(subparsers, evaluate)
     add("dataset", metavar="DATASET", help=DATASET)
     add("--out", type=Path, required=True, metavar="DIR")
     add("--overwrite", action="store_true", help="replace another run's results in DIR")
@@ -25,11 +24,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--threshold", **many, metavar="NAME=VALUE", help="default: 0.5, or a logit of 0")
     add("--predicted", **many, metavar="NAME=LABEL", help="a row's lesion, if not as the truth's")
     add("--split", type=Path, metavar="FILE.csv", help="your own; see `capsule data split`")
-    add(
-        "--part",
-        choices=("test", "validation", "training", "all"),
-        help="default: the test, if the data has one",
-    )
+    parts = ("test", "validation", "training", "all")
+    add("--part", choices=parts, help="default: the test, if the data has one")
     reading(add)
     add("--device", default="cpu", help="cpu (default) or cuda")
 
@@ -40,10 +36,10 @@ def reading(add: commands.Add) -> None:
     add("--data-dir", help="default: CAPSULE_DATA, else your cache folder")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def evaluate(a: argparse.Namespace) -> int:
+    """score shipped models, weights and other tools' predictions on the same frames"""
     from capsulelib.evaluation import evaluate, rows
 
-    a = arguments
     kinds = {rows.WEIGHTS: a.models + a.weights, rows.MASKS: a.masks, rows.SCORES: a.scores}
     options = ("label", "normal", "split", "part", "data_dir", "device", "overwrite")
     table, _ = evaluate(

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from capsulelib import commands
 
@@ -13,19 +14,18 @@ NEXT = {
 }
 
 
-def register(subparsers: argparse._SubParsersAction) -> None:
-    summary = "write a model as C, as an Arduino library, or as ONNX"
-    add = commands.command(subparsers, "export", summary, run)
+def register(subparsers: Any) -> None:
+    add = commands.command(subparsers, export)
     add("--weights", default="joint", help=WEIGHTS)
     add("--format", choices=NEXT, required=True, help="c and arduino take only automata")
     add("--out", type=Path, required=True, metavar="PATH", help="a file for onnx, else a folder")
-    add("--seed", type=int, default=0, help="of the cells' firing and noise")
+    commands.seed(add)
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def export(a: argparse.Namespace) -> int:
+    """write a model as C, as an Arduino library, or as ONNX"""
     from capsulelib.device.export import export
 
-    a = arguments
     print(f"Wrote {export(a.weights, a.format, a.out, a.seed, a.force)}. {NEXT[a.format]}")
     return 0

@@ -29,17 +29,11 @@ POLICY = {
 }
 
 
-def register(subparsers: argparse._SubParsersAction) -> None:
+def register(subparsers: Any) -> None:
     summary = "generate, build, emulate, flash and check ESP32-S3 firmware, and send it frames"
-    firmware = subparsers.add_parser("firmware", help=summary, description=summary)
-    steps = firmware.add_subparsers(required=True, metavar="STEP")
+    steps = commands.group(subparsers, "firmware", summary)
 
-    def step(run: commands.Run) -> argparse.ArgumentParser:
-        parser = steps.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
-        parser.set_defaults(run=run)
-        return parser
-
-    add = step(generate).add_argument
+    add = commands.command(steps, generate)
     add("--out", type=Path, required=True, metavar="DIR")
     add("--weights", action="extend", nargs="+", help=WEIGHTS + "joint")
     add("--triage", metavar="WEIGHTS", help="another model to decide which frames are sent")
@@ -55,45 +49,45 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--bare-metal", action="store_true", help="allow models that fit only without ESP-IDF")
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
 
-    building, emulating, flashing = step(build), step(emulate), step(flash)
-    sending, checking = step(send), step(check)
-    for parser in (building, flashing):
-        parser.add_argument("project", type=Path, metavar="DIR", help="what `generate` wrote")
-        parser.add_argument("--bare-metal", action="store_true", help="even if ESP-IDF is active")
-    add = flashing.add_mutually_exclusive_group().add_argument
+    for run in (build, flash):
+        add = commands.command(steps, run)
+        add("project", type=Path, metavar="DIR", help="what `generate` wrote")
+        add("--bare-metal", action="store_true", help="even if ESP-IDF is active")
+    add("--ram", action="store_true", help="run from RAM, and spare the flash")
+    add = steps.choices["flash"].add_mutually_exclusive_group().add_argument
     add("--port", help=PORT)
     add("--mock", action="store_true", help="with no board: write to a mock of its bootloader")
-    flashing.add_argument("--ram", action="store_true", help="run from RAM, and spare the flash")
 
-    add = emulating.add_argument
+    add = emulating = commands.command(steps, emulate)
     add("image", type=Path, metavar="FRAME", help="a picture, not a firmware image")
     add("--weights", action="extend", nargs="+", help=WEIGHTS + "joint")
     add("--kernels", choices=("pie", "portable"), default="pie", help="default: pie, the vectors")
     add("--no-depth", action="store_true", help="let a joint model stop where it sees nothing")
     add("--json", action="store_true")
 
-    frames, board = (sending.add_mutually_exclusive_group().add_argument for _ in range(2))
-    frames("input", nargs="?", type=Path, metavar="INPUT", help="an image, a folder or a video")
-    frames("--capture", type=int, metavar="N", help="take N frames with the board's camera instead")
-    board("--port", help=PORT)
-    board("--emulate", type=Path, metavar="PROJECT", help="run this project under QEMU instead")
-    add = sending.add_argument
+    add = sending = commands.command(steps, send)
     add("--out", type=Path, metavar="DIR", help="for masks/ and frames.csv")
     add("--model", type=int, default=0, metavar="N", help="which of the board's models, from 0")
     add("--triage", action="store_true", help="no masks: write which frames the board would send")
+    add = steps.choices["send"].add_mutually_exclusive_group().add_argument
+    add("input", nargs="?", type=Path, metavar="INPUT", help="an image, a folder or a video")
+    add("--capture", type=int, metavar="N", help="take N frames with the board's camera instead")
+    add = steps.choices["send"].add_mutually_exclusive_group().add_argument
+    add("--port", help=PORT)
+    add("--emulate", type=Path, metavar="PROJECT", help="run this project under QEMU instead")
 
-    add = checking.add_mutually_exclusive_group(required=True).add_argument
-    add("--flash", action="store_true", help="on a board. This replaces all that is on it")
-    add("--emulate", action="store_true", help="under QEMU, which gives no times")
-    add = checking.add_argument
+    add = checking = commands.command(steps, check)
     add("--out", type=Path, required=True, metavar="FILE", help="such as board.json")
     add("--weights", action="extend", nargs="+", help=WEIGHTS + " ".join(CHECKED))
     add("--port", help=PORT)
+    add = steps.choices["check"].add_mutually_exclusive_group(required=True).add_argument
+    add("--flash", action="store_true", help="on a board. This replaces all that is on it")
+    add("--emulate", action="store_true", help="under QEMU, which gives no times")
 
-    for add in (sending.add_argument, checking.add_argument):
+    for add in (sending, checking):
         add("--overwrite", action="store_true", help="replace an earlier run's results")
         add("--timeout", type=float, default=120, metavar="SECONDS", help="of silence (120)")
-    for add in (emulating.add_argument, sending.add_argument):
+    for add in (emulating, sending):
         commands.seed(add)
         commands.stops(add)
 

@@ -67,20 +67,16 @@ TASKS = {
 }
 
 
-def register(subparsers: argparse._SubParsersAction) -> None:
+def register(subparsers: Any) -> None:
     for name, task in TASKS.items():
         summary = f"{task.summary}; a run that is stopped resumes"
-        add = commands.command(subparsers, name, summary, partial(run, task))
+        add = commands.command(subparsers, partial(run, task), name, summary)
         models = f"such as {', '.join(task.models)}; default: the first"
         add("models", nargs="*", default=list(task.models)[:1], metavar="MODEL", help=models)
         add("--dataset", help=f"{task.datasets}; default: that of the model's shipped result")
         add("--budget", choices=("smoke", "cpu", "paper"), default="cpu")
-        add(
-            "--mode",
-            choices=("train", "evaluate"),
-            default="train",
-            help="evaluate: only score the shipped weights",
-        )
+        scoring = "evaluate: only score the shipped weights"
+        add("--mode", choices=("train", "evaluate"), default="train", help=scoring)
         add("--frames-of", type=Path, metavar="RESULT", help="use only this stored result's frames")
         add("--split", type=Path, metavar="FILE.csv", help="your own; see `capsule data split`")
         add("--from", dest="start", metavar="shipped|FILE", help="fine-tune these weights")
@@ -91,18 +87,13 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         for option, keywords in task.options.items():
             add(f"--{option}", **keywords)
         if task.folder == "bleeding":
-            add(
-                "--folds",
-                nargs="+",
-                choices=(*"01234", "all"),
-                help="only train these, and score nothing; all is one model on every frame",
-            )
+            folds = "only train these, and score nothing; all is one model on every frame"
+            add("--folds", nargs="+", choices=(*"01234", "all"), help=folds)
 
 
-def run(task: Task, arguments: argparse.Namespace) -> int:
+def run(task: Task, a: argparse.Namespace) -> int:
     from capsulelib.experiment import ranks, settings
 
-    a = arguments
     if a.mode == "evaluate" and getattr(a, "folds", None):
         raise CapsuleError("--folds is for training, not for --mode evaluate.")
     with ranks.joined(a.device) as device:

@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from capsulelib.data import (
     datasets,
-    depth_benchmark,
     galar,
     kid2,
     kvasir,
@@ -36,12 +34,14 @@ def read(
     `need`, `label`, `normal` and the columns are those of `datasets.read`.
     """
     readers = PUBLIC[need] if need else PUBLIC["masks"] | PUBLIC["classes"]
-    if name not in (*readers, "phantom"):
+    if name not in (names := [*readers, "phantom"]):
+        if not Path(name).expanduser().exists():
+            raise CapsuleError(f"{name} is no file or folder, nor one of {', '.join(names)}.")
         return datasets.name(name), datasets.read(name, need, label, normal)
     if label not in (None, "") or normal:
         raise CapsuleError(f"--label and --normal are for a set of your own, not for {name}.")
     if name == "phantom":
-        return name, datasets.read(_phantom(out_dir, need), need or "masks", quiet=True)
+        return name, datasets.read(phantom.write(out_dir / name, 10, 5, size=96), need, quiet=True)
     if (name, need) == ("kvasir-capsule", "frames") and has_files(data_dir / "see-ai"):
         name += "+see-ai"
     rows = readers[name](data_dir / name)
@@ -50,27 +50,14 @@ def read(
     return name, rows
 
 
-def _phantom(out_dir: Path, need: Need) -> Path:
-    if need != "classes":
-        return phantom.write(out_dir / "phantom", 10, 5, size=96)
-    root = out_dir / "phantom-classes"
-    for scene in range(5):
-        for category in ("healthy", "blood", "lesion"):
-            (folder := root / category / f"scene {scene}").mkdir(parents=True, exist_ok=True)
-            for position in range(2):
-                image = phantom.render(scene, 20 * position, 64, category).image
-                Image.fromarray(image).save(folder / f"{position}.png")
-    return root
-
-
 def _kvasir_classes(root: Path) -> pd.DataFrame:
     """split_0 trains, a random quarter of it validates, and split_1 tests.
 
     A test row stands for `weight` of the publisher's test frames.
     """
-    rows = kvasir.read(root).rename(columns={"video": "source"})
+    rows = kvasir.read(root)
     rows = rows[rows["label"].isin(KVASIR_NORMAL + KVASIR_ANOMALIES) & (rows["split"] >= 0)]
-    rows = rows[(rows["split"] == 1) | ~rows["frame"].isin(depth_benchmark.listed()["frame"])]
+    rows = rows[(rows["split"] == 1) | ~rows["frame"].isin(kvasir.depth_benchmark()["frame"])]
     test, quarter = rows["split"] == 1, np.random.default_rng(0).random(len(rows)) < 0.25
     published = kvasir.labels(root).query("split == 1")["label"].value_counts()
     weights = (published / rows.loc[test, "label"].value_counts()).dropna()
@@ -91,14 +78,14 @@ def _galar_classes(root: Path) -> pd.DataFrame:
 
 def _kvasir_frames(root: Path) -> pd.DataFrame:
     """Every eighth source validates, and each video of the paper's depth benchmark is unseen."""
-    rows = kvasir.read(root.with_name("kvasir-capsule")).rename(columns={"video": "source"})
+    rows = kvasir.read(root.with_name("kvasir-capsule"))
     if root.name.endswith("+see-ai"):
         more = seeai.read(root.with_name("see-ai"))
         # These sort after the videos, and their order deals out the parts below.
         more["source"] = "see-ai/" + more["block"].astype(str)
         rows = pd.concat([rows, more], ignore_index=True)
     rows["part"] = np.where(rows.groupby("source").ngroup() % 8 == 4, "validation", "training")
-    rows.loc[rows["source"].isin(depth_benchmark.listed()["video"]), "part"] = "unseen"
+    rows.loc[rows["source"].isin(kvasir.depth_benchmark()["video"]), "part"] = "unseen"
     return rows
 
 

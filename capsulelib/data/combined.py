@@ -6,19 +6,14 @@
 | WCEBleedGen    | the rest of folds 3-4 | WCE_VALIDATION    | folds 0 to 2           |
 """
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from capsulelib.data import (
     datasets,
-    depth_benchmark,
-    folder,
     kvasir,
-    phantom,
     protocols,
     seeai,
     split_file,
@@ -28,8 +23,8 @@ from capsulelib.data import (
 from capsulelib.data.classes import CLASSES
 from capsulelib.data.files import sha256
 from capsulelib.data.images import read_image
-from capsulelib.data.masks import read_mask
 from capsulelib.data.paths import has_files
+from capsulelib.data.protocols import Dataset
 from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
 
@@ -44,7 +39,7 @@ RESERVED = (
 LEFT_OUT = "wcebleedgen"  # no first fit learns its healthy frames: they stand for a new camera
 SHARES = {"see-ai": 0.72, "kvasir-capsule": 0.18, "wcebleedgen": 0.1}  # SEE-AI has most patients
 DESCRIPTION = ["set", "frame", "source", "label", "anomaly"]  # of a frame, in a result
-SIDES = ["left", "top", "right", "bottom"]
+COLUMNS = ["set", "frame", "image", "mask", "boxes", "source", "label", "part"]
 SPELLINGS = {
     "angioectasia": "angiectasia",
     "bleeding": "blood",
@@ -55,79 +50,54 @@ SPELLINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """`frames` has `set`, `frame`, `image`, `mask`, `source`, `label`, `part` and `anomaly`.
-
-    It also has a column for each of CLASSES: 1, 0, or NaN where the set does not say.
-    """
-
-    name: str
-    frames: pd.DataFrame
-    boxes: pd.DataFrame  # `frame` and SIDES, in 0..1
-
-    def part(self, name: str) -> pd.DataFrame:
-        return self.frames[self.frames["part"] == name].reset_index(drop=True)
-
-    def for_refit(self) -> "Dataset":
-        """Every source trains, except the RESERVED ones, which are the test."""
-        reserved = self.frames["source"].isin(RESERVED)
-        if not reserved.any():  # other data keep their test, and only validation joins training
-            reserved = self.frames["part"] == "test"
-        rows = self.frames.assign(part=np.where(reserved, "test", "training"))
-        return replace(self, frames=rows[reserved | _few(rows)])
-
-
 def load(
     name: str,
     data_dir: Path,
     out_dir: Path,
     only: pd.DataFrame | None = None,
-    split: str | Path | None = None,
+    split: protocols.Split = None,
     normal: str = "",
 ) -> Dataset:
-    """`name` is "all", or the one hospital to learn from, "phantom", or class folders.
+    """As `protocols.load` of classes, with `set`, `boxes`, and a column for each of CLASSES.
 
-    With public data, the test is always that of all three sets. `split` is a CSV file that
-    replaces our split.
+    `name` may be "all", or the one hospital to learn from. The test is then that of all three sets.
     """
     if name == "auto":
         name = "all" if all(has_files(data_dir / each) for each in SETS) else "phantom"
-    if normal and name in ("all", "phantom", *SETS):
-        raise CapsuleError(f"--normal is for your own class folders, and not for {name}.")
     if name not in ("all", *SETS[:2]):
-        root = Path(name).expanduser().resolve()
-        rows = _phantom(out_dir) if name == "phantom" else _own(root, normal)
-        rows = _resplit(rows, split) if split else rows
-        if (rows["label"] == "normal").groupby(rows["part"]).nunique().sum() < 6:
-            raise CapsuleError(
-                f"Training, validation and test of {root} each need normal/ and a lesion."
-            )
-        return Dataset(
-            rows["set"].iloc[0], _complete(rows), pd.DataFrame(columns=["frame", *SIDES])
-        )
+        own = protocols.load(name, "classes", data_dir, out_dir, only, split, normal=normal)
+        rows = own.table.assign(set=own.name)
+        # A set of masks shows blood. A class that is not among CLASSES is only an anomaly.
+        label = pd.Series("blood", rows.index) if "mask" in rows else rows["label"]
+        label = label.where(rows["anomaly"], "normal")
+        return Dataset(own.name, _complete(rows.assign(label=label)))
+    if normal:
+        raise CapsuleError(f"--normal is for your own class folders, and not for {name}.")
     readers = zip(SETS, (_seeai, _kvasir, _wcebleedgen), strict=True)
-    rows = pd.concat([read(data_dir / each).assign(set=each) for each, read in readers])
+    rows = _complete(pd.concat([read(data_dir / each).assign(set=each) for each, read in readers]))
     if only is not None:
         rows = rows[rows["frame"].isin(only["frame"])]
-    rows = _resplit(rows, split) if split else rows.reset_index(drop=True)
+    rows = split_file.parts(rows, split, "anomaly") if split else rows
     tested, learned = rows["part"] == "test", (rows["set"] == name) | (name == "all")
-    rows = rows[tested | learned & _few(rows)]
-    return Dataset(name, _complete(rows), kvasir.boxes(data_dir / "kvasir-capsule"))
+    return Dataset(name, rows[tested | learned & _few(rows)].reset_index(drop=True))
 
 
-def pixels(rows: pd.DataFrame, side: int) -> np.ndarray:
-    """uint8 (rows, side, side, 3)."""
-    paths = tqdm(rows["image"], "Reading frames", delay=5, leave=False)
-    return np.stack([view.shrink(read_image(path), side) for path in paths])
+def for_refit(data: Dataset) -> Dataset:
+    """Every source trains, except the RESERVED ones, which are the test."""
+    reserved = data.table["source"].isin(RESERVED) & data.table["set"].isin(SETS)
+    if not reserved.any():  # other data keep their test, and only validation joins training
+        reserved = data.table["part"] == "test"
+    rows = data.table.assign(part=np.where(reserved, "test", "training"))
+    return Dataset(data.name, rows[reserved | _few(rows)])
 
 
 def masks(rows: pd.DataFrame, side: int) -> np.ndarray:
     """uint8 (rows, side, side), 255 on blood. All 0 for a frame with no mask."""
     found = np.zeros((len(rows), side, side), np.uint8)
-    for i in np.flatnonzero(rows["mask"] != ""):
-        image, mask = read_image(rows["image"].iloc[i]), read_mask(rows["mask"].iloc[i])
-        found[i] = view.shrink(image, side, mask * np.uint8(255))
+    for i, row in enumerate(rows.itertuples()):
+        if row.mask:
+            mask = datasets.truth(row)[0] * np.uint8(255)
+            found[i] = view.shrink(read_image(row.image), side, mask)
     return found
 
 
@@ -149,13 +119,10 @@ def _few(rows: pd.DataFrame) -> pd.Series:
     return rows.index.isin(few) | ~rows["set"].isin(SETS[1:])
 
 
-def _resplit(rows: pd.DataFrame, split: str | Path) -> pd.DataFrame:
-    normal = rows["label"].replace(SPELLINGS) == "normal"
-    return split_file.parts(rows.assign(anomaly=~normal), split, "anomaly")
-
-
 def _complete(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.reindex(columns=["set", "frame", "image", "mask", "source", "label", "part"])
+    """A class's column is 1, 0, or NaN where the set does not say."""
+    rows = rows.reindex(columns=COLUMNS + list(rows.filter(["runs", "legend"])))
+    rows["boxes"] = [each if isinstance(each, list) else [] for each in rows["boxes"]]
     labels = rows["label"].str.split("+").map(lambda names: [SPELLINGS.get(n, n) for n in names])
     rows = rows.assign(label=labels.str.join("+"), mask=rows["mask"].astype(object).fillna(""))
     rows["anomaly"] = rows["label"] != "normal"
@@ -183,14 +150,16 @@ def _seeai(root: Path) -> pd.DataFrame:
 
 def _kvasir(root: Path) -> pd.DataFrame:
     """A video that is in both official folds trains, on its frames of split_0."""
-    rows = kvasir.read(root).rename(columns={"video": "source"})
+    rows = kvasir.read(root)
     tested = ~rows["source"].isin(kvasir.split_0_videos(root))
-    learned = (rows["split"] < 1) & ~rows["frame"].isin(depth_benchmark.listed()["frame"])
+    learned = (rows["split"] < 1) & ~rows["frame"].isin(kvasir.depth_benchmark()["frame"])
     part = np.select(
         [tested, rows["source"].isin(kvasir.VALIDATION)], ["test", "validation"], "training"
     )
     label = rows["label"].mask(rows["label"].isin(kvasir.NO_FINDING), "normal")
-    return rows.assign(part=part, label=label)[tested | learned]
+    drawn = kvasir.boxes(root).groupby("frame")[["left", "top", "right", "bottom"]]
+    boxes = rows["frame"].map({frame: each.to_numpy().tolist() for frame, each in drawn})
+    return rows.assign(part=part, label=label, boxes=boxes)[tested | learned]
 
 
 def _wcebleedgen(root: Path) -> pd.DataFrame:
@@ -198,19 +167,3 @@ def _wcebleedgen(root: Path) -> pd.DataFrame:
     choices = [rows["fold"] < 3, rows["source"].isin(WCE_VALIDATION)]
     label = np.where(rows["bleeding"], "blood", "normal")
     return rows.assign(label=label, part=np.select(choices, ["test", "validation"], "training"))
-
-
-def _phantom(out_dir: Path) -> pd.DataFrame:
-    """Six scenes, of which every other bleeds: two for each part."""
-    rows = folder.read(phantom.write(out_dir / "phantom-scenes", 6, 2, size=64))
-    part = np.array(["training", "validation", "test"])[rows.groupby("source").ngroup() // 2]
-    return rows.assign(
-        set="phantom", label=np.where(rows["bleeding"], "blood", "normal"), part=part
-    )
-
-
-def _own(path: Path, normal: str) -> pd.DataFrame:
-    """A user's classes. One that is not among CLASSES is only an anomaly."""
-    rows = datasets.read(path, "classes", normal=normal)
-    rows["label"] = rows["label"].where(rows["anomaly"], "normal")
-    return protocols.divide(rows, "classes").assign(set=datasets.name(path))

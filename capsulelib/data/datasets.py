@@ -8,20 +8,22 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
-from capsulelib.data import folder, labels, names, sources, split_file
+from capsulelib.data import folder, names, sources, split_file, view
 from capsulelib.data.folder import NORMAL, Need
-from capsulelib.data.images import image_shape
+from capsulelib.data.images import image_shape, read_image
 from capsulelib.data.legend import ASK, Key, Label, Legend, choose, is_lesion
 from capsulelib.data.masks import key_of, read_mask
 from capsulelib.data.paths import IMAGE_SUFFIXES, find_files, folded, name_of
 from capsulelib.data.tables import read_table, refuse
-from capsulelib.errors import CapsuleError, note, some
+from capsulelib.errors import CapsuleError, note, reading, some
 
 TABLES, LABEL_FILES = (".csv", ".tsv"), (".json", ".xml")
 MVTEC, NNUNET = ("train/good", "test/good"), ("dataset.json", "imagesTr")  # what they are known by
@@ -37,8 +39,7 @@ def read(
     """
     path = Path(path).expanduser().absolute()
     if not (path.is_dir() or path.is_file() and path.suffix.lower() in TABLES + LABEL_FILES):
-        kinds = "no public set's name, folder, COCO or CVAT file, or CSV file"
-        raise CapsuleError(f"{path.name if path.parent == Path.cwd() else path} is {kinds}.")
+        raise CapsuleError(f"{path} is no folder, COCO or CVAT file, or CSV file.")
     if label not in (None, "") and normal:
         raise CapsuleError("--label is for masks, and --normal for classes. Give one of them.")
     need = need or ("classes" if normal else None if label in (None, "") else "masks")
@@ -67,13 +68,19 @@ def name(path: str | Path) -> str:
     return name_of(path.stem if path.is_file() else path.name)
 
 
+def pixels(paths: Iterable[Path], side: int) -> np.ndarray:
+    """What a model sees of these files: uint8 (n, side, side, 3)."""
+    bar = tqdm(paths, "Reading frames", delay=5, leave=False)
+    return np.stack([view.shrink(read_image(path), side) for path in bar])
+
+
 def truth(row: Any) -> tuple[np.ndarray, np.ndarray | None]:
     """The mask of a row from `itertuples`, and any pixels that do not count: bool (H, W)."""
     if runs := getattr(row, "runs", None):
         ignored = runs.where(row.legend.ignored) if row.legend.ignored else None
         return runs.where(row.legend.marked), ignored
     shape = image_shape(row.image)
-    mask = read_mask(row.mask) if row.bleeding else np.zeros(shape, bool)
+    mask = read_mask(row.mask) if isinstance(row.mask, Path) else np.zeros(shape, bool)
     if mask.shape != shape:
         raise CapsuleError(f"{row.mask} has the shape {mask.shape}, but its frame has {shape}.")
     return mask, None
@@ -114,7 +121,7 @@ def _mvtec(root: Path) -> pd.DataFrame:
 
 def _nnunet(root: Path, label: Label) -> pd.DataFrame:
     """imagesTr with labelsTr, and imagesTs if it has labelsTs. dataset.json names the classes."""
-    with labels.explained(file := root / "dataset.json"):
+    with reading(file := root / "dataset.json"):
         content = json.loads(file.read_bytes())
         # A class may be a region: several numbers.
         regions = {name: set(map(int, np.ravel(x))) for name, x in content["labels"].items()}

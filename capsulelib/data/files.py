@@ -1,9 +1,11 @@
-"""Atomic writes, locks, digests, and file names as CSV cells."""
+"""Atomic writes, versioned JSON, locks, digests, and file names as CSV cells."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -22,6 +24,27 @@ def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)  # what a full disk left
+
+
+def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": version, **content}, indent=1)
+    write_whole(path, f"{text}\n".encode())
+
+
+def read_json(path: Path, newest: int, format: str | None = None) -> dict[str, Any]:
+    """Call it within `errors.reading`, together with whatever picks its fields."""
+    return checked(json.loads(path.read_bytes()), newest, format)
+
+
+def checked(header: Any, newest: int, format: str | None = None) -> dict[str, Any]:
+    """A stored file's fields, unless it is of another format or of a later release."""
+    if not isinstance(header, dict) or (format and header.get("format") != format):
+        raise ValueError(f'its field "format" is not "{format}"' if format else "it has no fields")
+    if not str(version := header["format_version"]).isdecimal():
+        raise ValueError('its "format_version" is no whole number')
+    if int(version) > newest:
+        raise ValueError(f"it has a newer format than {newest}: update capsulelib")
+    return header
 
 
 def as_text(name: str) -> str:

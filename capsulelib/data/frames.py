@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
+from tqdm import tqdm
 
-from capsulelib.data import dicom, images, paths, video
+from capsulelib.data import images, paths
 from capsulelib.data.files import digest
+from capsulelib.data.formats import dicom, video
 from capsulelib.data.paths import find_files, name_of
 from capsulelib.data.pixels import Page, unread
-from capsulelib.errors import CapsuleError, note, some
+from capsulelib.errors import CapsuleError, note, reading, some
 
 BATCH_FRAMES, BATCH_BYTES = 64, 2**26  # held in memory at a time, whichever comes first
 ONE_PAGE = (".jpg", ".jpeg", ".bmp")  # these need not be opened to be counted
@@ -27,7 +28,7 @@ class Frame(NamedTuple):
     """Either `image`, uint8 (H, W, 3), or the `error` that kept it from being read."""
 
     name: str
-    image: np.ndarray | None
+    image: Any
     error: str | None
     seconds: float | None = None  # from the start of a video
     scale: float = 1  # pixels of the source for each of `image`, if the decoder scaled it down
@@ -69,6 +70,15 @@ class Recording:
                     yield _frame(name, page, path, file)
                 number += 1
 
+    def pictures(self, every: int = 1) -> Iterator[Frame]:
+        """The frames that can be read, under a progress bar. The user is told of the others."""
+        frames, total = self.frames(lambda i: i % every == 0), (self.count() or 0) // every
+        for frame in tqdm(frames, self.path.name, total, False, unit="frame", disable=None):
+            if frame.error:
+                note(f"Skipped {frame.name}: {frame.error}")
+            else:
+                yield frame
+
     def count(self) -> int | None:
         """How many frames to expect, if the headers say. A video that cannot be opened raises."""
         if self.is_video:
@@ -90,10 +100,6 @@ def iter_frames(
     if recording.is_video:
         recording.count()
     return recording.frames(wanted, side)
-
-
-def count_frames(input: str | Path) -> int | None:
-    return Recording.of(input, quiet=True).count()
 
 
 def recordings(input: Path) -> list[Recording]:
@@ -166,7 +172,7 @@ def _pages(file: str, path: Path, prefix: str, side: int | None) -> Iterator[tup
         return
     number = 0
     try:
-        with images.explained(path):
+        with reading(path):
             for page in images.pages(path) if _is_image(path) else video.pages(path, side):
                 yield f"{prefix}{number:06d}.png" if number or page.total != 1 else file, page
                 number += 1
@@ -176,7 +182,7 @@ def _pages(file: str, path: Path, prefix: str, side: int | None) -> Iterator[tup
 
 def _frame(name: str, page: Page, path: Path, file: str) -> Frame:
     try:
-        with images.explained(path):
+        with reading(path):
             return Frame(name, page.decode(), None, page.seconds, page.scale)
     except CapsuleError as error:  # the whole path often names the patient
         return Frame(name, None, str(error).replace(str(path), file), page.seconds)

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from capsulelib.data import dicom, pixels, tiff
+from capsulelib.data import pixels
+from capsulelib.data.formats import dicom, tiff
 from capsulelib.data.pixels import LIMIT, ORIENTATION, SIDEWAYS, Page, as_rgb, check_size
-from capsulelib.errors import CapsuleError, note
+from capsulelib.errors import CapsuleError, note, reading
 
 ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")  # the further pictures of a JPEG are previews
 
@@ -51,31 +52,18 @@ def pages(path: Path) -> Generator[Page, None, None]:
 @contextmanager
 def first_page(path: str | Path) -> Iterator[Page]:
     """The first page, with its file open."""
-    with explained(path), closing(pages(Path(path))) as found:
+    with reading(path), closing(pages(Path(path))) as found:
         yield next(found)
 
 
-@contextmanager
-def explained(path: str | Path) -> Iterator[None]:
-    """Whatever a decoder raises becomes a message that names the file."""
+def _pillow(path: Path) -> Generator[Page, None, None]:
     try:
-        yield
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
     except Image.DecompressionBombError as error:
         raise CapsuleError(f"{path} is too large; {LIMIT}.") from error
     except UnidentifiedImageError as error:
         raise CapsuleError(f"{path} is empty, damaged or not an image.") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # on a damaged file, decoders raise every kind
-        if isinstance(error, CapsuleError) and str(path) in str(error):
-            raise
-        reason = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
-        raise CapsuleError(f"Cannot read {path}: {reason or 'it is damaged'}.") from error
-
-
-def _pillow(path: Path) -> Generator[Page, None, None]:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        image = Image.open(path)
     with image:
         check_size(*image.size, name=path)
         total = getattr(image, "n_frames", 1) if image.format in ANIMATED else 1

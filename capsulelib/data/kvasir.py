@@ -1,9 +1,11 @@
 """Kvasir-Capsule (Smedsrud et al., CC BY 4.0): labelled frames from capsule videos."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 
+from capsulelib.data.files import ASSETS
 from capsulelib.data.paths import find_images
 from capsulelib.data.tables import integers, read_table
 from capsulelib.errors import CapsuleError
@@ -50,7 +52,7 @@ def labels(root: Path) -> pd.DataFrame:
 def read(root: Path, folder: Path | None = None) -> pd.DataFrame:
     """One row a frame that is in `folder`, by default `root`: the columns of `labels`, and `image`.
 
-    Of a frame's two labels, a finding wins over a landmark.
+    Its `source` is its video. Of a frame's two labels, a finding wins over a landmark.
     """
     table, folder = labels(root), folder or root
     landmark = table["label"].isin(NO_FINDING)
@@ -60,7 +62,14 @@ def read(root: Path, folder: Path | None = None) -> pd.DataFrame:
     table = table.dropna(subset="image")
     if table.empty:
         raise CapsuleError(f"There are no Kvasir-Capsule frames in {folder}. {HOW}")
-    return table.sort_values(["video", "number"], ignore_index=True)
+    return table.assign(source=table["video"]).sort_values(["video", "number"], ignore_index=True)
+
+
+def depth_benchmark() -> pd.DataFrame:
+    """The 25 frames on which eNCApsulate shows depth. No model here trains on them."""
+    names = json.loads((ASSETS / "splits" / "depth-benchmark.json").read_bytes())
+    rows = [(frame, frame.split("_")[0], kind) for kind in names for frame in names[kind]]
+    return pd.DataFrame(rows, columns=["frame", "video", "category"])
 
 
 def split_0_videos(root: Path) -> set[str]:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from capsulelib.data.dicom import is_dicom
+from capsulelib.data.formats.dicom import is_dicom
 from capsulelib.errors import CapsuleError
 
 IMAGE_SUFFIXES = set(

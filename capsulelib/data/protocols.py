@@ -30,10 +30,10 @@ class Dataset:
     @property
     def frames(self) -> pd.DataFrame:
         """What training reads. A test row's `weight` counts only in its score."""
-        return self.table.drop(columns="weight", errors="ignore")
+        return self.table.drop(columns=["weight", "runs"], errors="ignore")
 
     def part(self, *names: str) -> pd.DataFrame:
-        return self.table[self.table["part"].isin(names)]
+        return self.table[self.table["part"].isin(names)].reset_index(drop=True)
 
     @property
     def test(self) -> pd.DataFrame:
@@ -76,8 +76,8 @@ def load(
         for part in ("training", "validation", "test"):
             if rows.loc[rows["part"] == part, "anomaly"].nunique() < 2:
                 raise CapsuleError(f"The {part} part of {title} needs normal and abnormal frames.")
-        rows = rows.assign(weight=rows.get("weight", 1.0))
-        rows = rows[["frame", "part", "source", "label", "anomaly", "image", "weight"]]
+        columns = "frame part source label anomaly image weight mask runs legend".split()
+        rows = rows.assign(weight=rows.get("weight", 1.0)).filter(columns)
     if need == "frames":
         if fixed and not split:
             few = [splits.thin(rows[rows["part"] == part], n) for part, n in PER_SOURCE.items()]

@@ -1,5 +1,6 @@
 """Between a frame of any size and the small square that a model sees."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from capsulelib.data import surround
 from capsulelib.data.pixels import as_rgb
 from capsulelib.data.surround import filled, lit
+from capsulelib.errors import CapsuleError
 
 FIELD_OF_VIEW = 110.0  # degrees, from edge to edge of a pinhole camera
 
@@ -64,6 +66,23 @@ def of(frame: ArrayLike | View) -> View:
     return frame if isinstance(frame, View) else View(as_rgb(frame))
 
 
+def squares(frames: Sequence[View], size: int) -> np.ndarray:
+    """What a model sees of the frames: uint8 (n, size, size, 3)."""
+    return np.array([frame.shrink(size) for frame in frames], np.uint8).reshape(-1, size, size, 3)
+
+
+def at_frame_size(predict: Callable, side: int) -> Callable[[np.ndarray], np.ndarray]:
+    """From a model of `squares` to one that maps a whole frame."""
+    return lambda image: (frame := of(image)).enlarge(predict(frame.shrink(side)[None])[0])
+
+
+def focal_length(width: float, field_of_view: float = FIELD_OF_VIEW) -> float:
+    """In pixels, of a pinhole whose angle spans that many."""
+    if not 1 <= field_of_view <= 179:
+        raise CapsuleError(f"A pinhole's field of view is 1 to 179 degrees, not {field_of_view}.")
+    return width / 2 / np.tan(np.radians(field_of_view / 2))
+
+
 def window(image: np.ndarray) -> tuple[slice, slice]:
     return View(image).window
 
@@ -78,13 +97,3 @@ def shrink(image: np.ndarray, size: int = 64, layer: np.ndarray | None = None) -
 
 def enlarge(values: np.ndarray, image: np.ndarray) -> np.ndarray:
     return View(image).enlarge(values)
-
-
-def unrounded(frames: np.ndarray) -> np.ndarray:
-    """Squares (n, side, side, 3). Around a round field of view, its mean colour replaces black."""
-    line = np.linspace(-1, 1, frames.shape[1])
-    corners, frames = np.hypot(line, line[:, None]) > 1.08, frames.copy()
-    for frame in frames:
-        if lit(frame)[corners].mean() < 0.02 and (within := inside(frame)).any():
-            frame[~within] = frame[within].mean(0)
-    return frames

@@ -2,11 +2,11 @@
 
 import json
 import re
-from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
 
+from capsulelib.data.files import ASSETS
 from capsulelib.data.paths import find_images
 from capsulelib.errors import CapsuleError
 
@@ -19,7 +19,7 @@ def split() -> pd.DataFrame:
     The set has no patient ids, so the sources are model-labelled, by appearance.
     Every fifth frame is a test frame.
     """
-    shipped = json.loads(files("capsulelib").joinpath("assets/splits/wcebleedgen.json").read_text())
+    shipped = json.loads((ASSETS / "splits" / "wcebleedgen.json").read_bytes())
     rows = [
         (source["label"], number, name, source["fold"], number % 5 == 0)
         for name, source in shipped["sources"].items()

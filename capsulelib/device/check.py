@@ -1,6 +1,5 @@
 """Hold a board's maps against this computer's, and time its models. The result is a small file."""
 
-import json
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from capsulelib import engine
-from capsulelib.data.files import write_whole
+from capsulelib.data.files import read_json, write_json
 from capsulelib.device.board import Board, connect
 from capsulelib.device.build import build
 from capsulelib.device.flash import flash
@@ -18,7 +17,7 @@ from capsulelib.device.generate import generate, self_check_frame
 from capsulelib.device.link import Progress
 from capsulelib.device.virtual import build_virtual, virtual_board
 from capsulelib.engine.policy import Policy
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import reading
 from capsulelib.models.nca import probe
 
 FORMAT, VERSION = "capsulelib.board-check", 1
@@ -50,8 +49,7 @@ class Check:
         return cycles / self.mhz / 1e6 if cycles and self.mhz else None
 
     def save(self, path: Path) -> None:
-        content = {"format": FORMAT, "format_version": VERSION, **asdict(self)}
-        write_whole(path, f"{json.dumps(content, indent=1)}\n".encode())
+        write_json(path, VERSION, {"format": FORMAT, **asdict(self)})
 
     def __str__(self) -> str:
         where = f"a board at {self.mhz} MHz, with an image for {self.ran_on}"
@@ -102,13 +100,7 @@ def _compared(board: Board, name: str, model: engine.Model) -> ModelCheck:
 
 
 def read(path: str | Path) -> Check:
-    try:
-        content = json.loads(Path(path).read_bytes())
-        if content["format"] != FORMAT:
-            raise ValueError(content["format"])
-        if content["format_version"] > VERSION:
-            raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib.")
+    with reading(f"{path} as a file from `capsule firmware check`"):
+        content = read_json(Path(path), VERSION, FORMAT)
         models = [ModelCheck(**each) for each in content["models"]]
         return Check(content["ran_on"], content["mhz"], models)
-    except (KeyError, TypeError, ValueError) as error:
-        raise CapsuleError(f"{path} is not a file from `capsule firmware check`.") from error

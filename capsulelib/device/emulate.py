@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from capsulelib.device import counter, toolchain
 from capsulelib.engine import blob, calls
-from capsulelib.engine.sources import chip_sources, firmware_dir
+from capsulelib.engine.native import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
 from capsulelib.models.nca.config import NEVER, Stop
 

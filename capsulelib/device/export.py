@@ -11,10 +11,9 @@ from capsulelib.data.files import write_whole
 from capsulelib.device import project
 from capsulelib.device.generate import arena_bytes, c_array, self_check_frame
 from capsulelib.engine.blob import ONE, Model
-from capsulelib.engine.sources import chip_sources
+from capsulelib.engine.native import chip_sources
 from capsulelib.errors import CapsuleError
 from capsulelib.models import registry
-from capsulelib.models.nca.weights import is_automaton
 
 FORMATS = ("c", "arduino", "onnx")
 MANIFEST = "capsule-export.json"
@@ -28,9 +27,8 @@ def export(
     `seed` is that of an automaton's firing and noise. Only `force` replaces a user's files.
     """
     path, out = registry.find(weights), Path(out)
-    if path == registry.MODELS["mobilenet"]:
+    if path == registry.MODELS[registry.DETECTOR]:
         path = path.with_suffix(".safetensors")
-    is_network = path.suffix.lower() == ".safetensors" and not is_automaton(path)
     if format not in FORMATS:
         raise CapsuleError(f"The formats are {', '.join(FORMATS)}, not {format!r}.")
     if path.is_dir():
@@ -39,11 +37,11 @@ def export(
         wanted = "a file" if format == "onnx" else "a folder"
         raise CapsuleError(f"The format {format} writes {wanted}, and {out} is not one.")
     if format == "onnx":
-        graph = _network_graph(path) if is_network else _automaton_graph(path, seed)
+        graph = _onnx(path, seed)
         if out.exists() and not force and out.read_bytes() != graph:
             raise CapsuleError(f"{out} exists. Choose another name, or replace it with --force.")
         write_whole(out, graph)
-    elif is_network:
+    elif registry.kind(path) != "NCA":
         raise CapsuleError(f"{weights} holds no automaton. For a network, use --format onnx.")
     else:
         files = (_c if format == "c" else _arduino)(engine.load(path), seed % 2**32)
@@ -51,16 +49,16 @@ def export(
     return out
 
 
-def _automaton_graph(path: Path, seed: int) -> bytes:
-    from capsulelib.engine import graph  # which imports onnx
+def _onnx(path: Path, seed: int) -> bytes:
+    """Only this format needs the extra `train`."""
+    if registry.kind(path) == "NCA":
+        from capsulelib.engine.graph import to_onnx
 
-    return graph.to_onnx(engine.load(path), seed)
+        return to_onnx(engine.load(path), seed)
+    from capsulelib.models import detectors, graph, networks
+    from capsulelib.tasks.bleeding.models import KINDS
 
-
-def _network_graph(path: Path) -> bytes:
-    from capsulelib.device import export_networks  # which imports torch
-
-    return export_networks.to_onnx(path)
+    return graph.to_onnx(networks.load(path, detectors.MobileNet, *KINDS)[0])
 
 
 def _c(model: Model, seed: int) -> dict[str, bytes]:

@@ -14,9 +14,9 @@ from capsulelib.device import hardware, project
 from capsulelib.device.hardware import Hardware
 from capsulelib.engine import calls
 from capsulelib.engine.blob import ONE, Model, whole_vectors
+from capsulelib.engine.native import chip_sources, firmware_dir
 from capsulelib.engine.policy import Policy, early_stop
 from capsulelib.engine.purpose import named
-from capsulelib.engine.sources import chip_sources, firmware_dir
 from capsulelib.errors import CapsuleError
 
 # Link maps of ESP-IDF 5.5.5 leave the models about 292 KiB. A little stays free for edits.

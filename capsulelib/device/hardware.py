@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capsulelib.engine.sources import firmware_dir
-from capsulelib.errors import CapsuleError
+from capsulelib.engine.native import firmware_dir
+from capsulelib.errors import CapsuleError, reading
 
 VERSION = 1
 DEFAULT = "xiao-sense"
@@ -76,7 +76,7 @@ def load(board: str | Path, **sensor: Any) -> Hardware:
     path = shipped().get(str(board), Path(board))
     if not path.is_file():
         raise CapsuleError(f"{board} is no file, and none of the boards {', '.join(shipped())}.")
-    try:
+    with reading(f"the board {board}"):
         given = tomllib.loads(path.read_text("utf-8-sig"))
         if "camera" in given:
             given["camera"] |= sensor
@@ -84,8 +84,6 @@ def load(board: str | Path, **sensor: Any) -> Hardware:
         memory = _checked(given, BOARD, "")
         found = Hardware(path.stem, memory["flash_mb"], memory["psram"], parts)
         _refuse_clashes(found)
-    except (TypeError, ValueError) as error:
-        raise CapsuleError(f"Cannot use the board {board}: {error}.") from error
     return found
 
 

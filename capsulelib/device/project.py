@@ -1,13 +1,12 @@
 """A generated folder on disk. Its manifest lists the generated files, so that edits are kept."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from capsulelib.data.files import write_whole
-from capsulelib.errors import CapsuleError
+from capsulelib.data.files import read_json, write_json, write_whole
+from capsulelib.errors import CapsuleError, reading
 
 MANIFEST = "capsule.json"
 VERSION = 1
@@ -19,16 +18,9 @@ def read(folder: Path) -> dict[str, Any]:
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:
-    try:
-        manifest = json.loads(path.read_bytes())
-        if manifest["format_version"] > VERSION:
-            raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib.")
+    with reading(f"{path.name} of {path.parent}, so that is not a project of `capsule`"):
+        manifest = read_json(path, VERSION)
         return {key: manifest[key] for key in keys} | {"files": dict(manifest["files"])}
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise CapsuleError(
-            f"{path.parent} is not a project that `capsule` generated: "
-            f"cannot read its {path.name} ({error})."
-        ) from error
 
 
 def write(
@@ -68,8 +60,7 @@ def write(
     for name in earlier.keys() - files.keys():
         if present.get(name) == earlier[name]:
             (folder / name).unlink()
-    listed = {"format_version": VERSION, **record, "files": digests}
-    write_whole(folder / manifest, f"{json.dumps(listed, indent=1)}\n".encode())
+    write_json(folder / manifest, VERSION, {**record, "files": digests})
 
 
 def portable_sources(folder: Path) -> list[Path]:

@@ -2,22 +2,22 @@
 
 import csv
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from tqdm import trange
 
 from capsulelib.data import view
+from capsulelib.data.frames import Frame
 from capsulelib.data.images import png
 from capsulelib.device.board import REFUSALS, Board
 from capsulelib.engine import purpose
 from capsulelib.errors import CapsuleError, note
 from capsulelib.models.nca.config import NEVER, Stop
-from capsulelib.pipeline.analysis import Analysis
-from capsulelib.tasks.bleeding.segment import Segmentation, Segmenter
+from capsulelib.pipeline.analysis import Analysis, Row
+from capsulelib.tasks.bleeding.segment import Segmenter
 
 LOG = "frame", "score", "decision", "backlog", "blood", "steps", "milliseconds"
 VERDICTS = {
@@ -30,7 +30,7 @@ VERDICTS = {
 class BoardSegmenter(Segmenter):
     """A segmenter whose model is on a board. Frames are shrunk before they are sent."""
 
-    SEQUENTIAL = True  # there is one serial line
+    sequential, threshold = True, 0.0  # there is one serial line, and the board has its threshold
 
     def __init__(self, board: Board, index: int = 0, stop: Stop = NEVER, seed: int = 0) -> None:
         board.check(index)
@@ -45,20 +45,16 @@ class BoardSegmenter(Segmenter):
         on_board = self.board.settings.get("bleeding_threshold", 0) if self.index == 0 else 0
         return super().options() | {"bleeding_threshold": on_board}
 
-    def many(self, images: Sequence[ArrayLike | view.View]) -> list[Segmentation]:
-        return [self._one(view.of(image)) for image in images]
-
-    def _one(self, frame: view.View) -> Segmentation:
-        self.board.write(frame.shrink(self.board.size))
-        answer = self.board.run(self.index, self.seed, self.stop)
-        mask = frame.enlarge(answer.logits) > 0
-        return Segmentation(mask, float(mask.mean()), answer.steps)
+    def logits(self, frames: list[view.View]) -> Iterator[tuple[np.ndarray, int]]:
+        for frame in frames:
+            self.board.write(frame.shrink(self.board.size))
+            yield self.board.run(self.index, self.seed, self.stop)[:2]
 
 
 class BoardTriage(Analysis):
     """The board's decision on each frame of one recording. It remembers the frames before."""
 
-    COLUMNS, TIMED, SEQUENTIAL = ("screen_score", "decision", "backlog"), False, True
+    columns, sequential = ("frame", "screen_score", "decision", "backlog", "error"), True
 
     def __init__(self, board: Board) -> None:
         if board.settings and "threshold" not in board.settings:
@@ -71,12 +67,11 @@ class BoardTriage(Analysis):
     def options(self) -> dict[str, Any]:
         return self.board.settings
 
-    def cells(self, images: list[np.ndarray]) -> list[Sequence[object]]:
-        decisions: list[Sequence[object]] = []
-        for image in images:
-            self.board.write(view.shrink(image, self.board.size))
-            decisions.append(self.board.triage(first=next(self.numbers) == 0)[0])
-        return decisions
+    def rows(self, frames: list[Frame]) -> Iterator[Row]:
+        for frame in frames:
+            self.board.write(view.shrink(frame.image, self.board.size))
+            decision, _ = self.board.triage(first=next(self.numbers) == 0)
+            yield dict(zip(self.columns[1:-1], decision, strict=True))
 
 
 def _identity(board: Board, index: int) -> str:

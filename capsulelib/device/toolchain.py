@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from capsulelib.engine.sources import firmware_dir
+from capsulelib.engine.native import firmware_dir
 from capsulelib.errors import CapsuleError
 
 COMPILER, QEMU, HOST_COMPILER = "xtensa-lx106-elf-gcc", "qemu-xtensa", "cc"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from capsulelib.device import project, toolchain
-from capsulelib.engine.sources import firmware_dir
+from capsulelib.engine.native import firmware_dir
 
 
 def build_virtual(

@@ -1,19 +1,18 @@
 """The int8 engine: quantise an automaton, keep it as a blob, and run it. Free of torch."""
 
-import hashlib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from capsulelib.data.files import sha256
 from capsulelib.engine import blob, purpose
 from capsulelib.engine.blob import Model
 from capsulelib.engine.calls import Result, alarm_logits
-from capsulelib.engine.native import KERNELS, run
+from capsulelib.engine.native import KERNELS, firmware_dir, run
 from capsulelib.engine.quantiser import quantise
-from capsulelib.engine.sources import firmware_dir
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import reading
 from capsulelib.models import registry
 from capsulelib.models.nca import weights
 
@@ -36,32 +35,19 @@ def load(path: str | Path, task: str | None = None) -> Model:
     A joint model gives the map of `task`. `path` may be the name of a shipped model.
     """
     path = registry.find(path)
-    try:
-        if path.suffix.lower() == ".safetensors":
-            with path.open("rb") as file:
-                model = _quantised(path, hashlib.file_digest(file, "sha256").digest())
-        else:
-            model = _read(path)
-    except OSError as error:
-        raise CapsuleError(f"Cannot read a model from {path}: {error}") from error
+    with reading(f"a model from {path}"), path.open("rb") as file:
+        is_blob = path.suffix.lower() != ".safetensors"
+        stored = blob.parse(file.read(blob.MAX_BYTES + 1)) if is_blob else None
+    model = stored or _quantised(path, *sha256([path]))
     model = model.as_task(task) if task else model
     purpose.check(model.task, task, path)
     return model
 
 
 @lru_cache(16)
-def _quantised(path: Path, digest: bytes) -> Model:
+def _quantised(path: Path, checksum: str) -> Model:
     """Quantising takes a second or more, so a process does it once for each content."""
     return quantise(weights.load(path))
-
-
-def _read(path: Path) -> Model:
-    with path.open("rb") as file:
-        content = file.read(blob.MAX_BYTES + 1)
-    try:
-        return blob.parse(content)
-    except CapsuleError as error:
-        raise CapsuleError(f"Cannot read a model from {path}: {error}") from error
 
 
 def predictor(model: Model) -> Callable[[np.ndarray], np.ndarray]:

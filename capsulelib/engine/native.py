@@ -1,7 +1,8 @@
-"""The firmware's engine on this computer."""
+"""The firmware's engine on this computer, and where its C sources are."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,3 +61,16 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def firmware_dir() -> Path:
+    """The firmware/ folder: inside the package in a wheel, beside it in a checkout."""
+    inside = Path(__file__).resolve().parents[1] / "firmware"
+    return inside if inside.is_dir() else inside.parents[1] / "firmware"
+
+
+def chip_sources() -> list[Path]:
+    """The engine with its portable and PIE kernels. Include from core/ and kernels/."""
+    root = firmware_dir()
+    kernels = [root / "kernels" / name for name in ("portable.c", "pie.c", "pie_cell.S")]
+    return [*sorted((root / "core").glob("*.c")), *kernels]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from capsulelib.data import paths
+from capsulelib.data import catalogue, paths
 from capsulelib.data.legend import Label
 from capsulelib.errors import note
 from capsulelib.evaluation import report, rows, scoring, sets, summary
@@ -41,7 +41,7 @@ def evaluate(
     """
     data = paths.data_dir(data_dir)
     with TemporaryDirectory() as rendered:
-        name, frames = sets.read(dataset, data, Path(rendered), label, normal)
+        name, frames = catalogue.read(str(dataset), None, data, Path(rendered), label, normal)
         frames = sets.tested(frames, name, split, part)
         models, predicted = models or {"shipped": "shipped"}, predicted or {}
         opened = rows.open_all(models, name, frames, device, "", thresholds or {}, predicted)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from capsulelib.data import catalogue
 from capsulelib.errors import CapsuleError
-from capsulelib.evaluation import rows, scoring, sets, summary
-from capsulelib.experiment.results import Result
+from capsulelib.evaluation import rows, scoring, summary
+from capsulelib.experiment.results import Result, check_frames
 
 Rows = str | Mapping[str, Any]  # "NAME=PATH,NAME=PATH", or the `models` of `evaluate`
 CAUTION = "Rows marked (yours) are fair only if their models trained on none of these frames."
@@ -21,11 +22,9 @@ class Segmenters:
         self.results: dict[str, Result] = {}
         if not (given := _given(mine)):
             return
-        s, data, keys = study.settings, like.record["data"], ["view", "frame", "source", "fold"]
-        stored = study.mode == "stored"
-        table = sets.read(data, s.data_dir, s.out_dir)[1] if stored else study.data().table
-        self.frames = _among(table.assign(anomaly=table["bleeding"]), like)
-        self.rows = rows.open_all(given, data, self.frames, s.device, rows.MASKS)
+        data, keys = like.record["data"], ["view", "frame", "source", "fold"]
+        self.frames = _frames(study, "", like)
+        self.rows = rows.open_all(given, data, self.frames, study.settings.device, rows.MASKS)
         print(CAUTION)
         scored = scoring.score(self.rows, self.frames).drop(columns="source")
         for name, size in _sizes(given, sizes).items():
@@ -44,9 +43,7 @@ def detectors(study: Any, stored: str, like: Result, mine: Rows, sizes: object =
         return like
     s, data, frames = study.settings, like.record["data"], like.table
     if any(each.kind != rows.SCORES for each in given.values()):  # a CSV file needs no pictures
-        shipped = study.mode == "stored"
-        table = sets.read(data, s.data_dir, s.out_dir)[1] if shipped else study.data(stored).frames
-        frames = frames.merge(_among(table, like)[["frame", "image"]], how="left")
+        frames = frames.merge(_frames(study, stored, like)[["frame", "image"]], how="left")
     opened = rows.open_all(given, data, frames, s.device, rows.SCORES)
     print(CAUTION)
     scored = scoring.score(opened, frames).groupby("model")
@@ -60,9 +57,12 @@ def _given(mine: Rows) -> dict[str, rows.Given]:
     return {f"{name} (yours)": rows.given(value) for name, value in mine.items()}
 
 
-def _among(table: pd.DataFrame, like: Result) -> pd.DataFrame:
-    if missing := sorted(set(like.table["frame"]) - set(table["frame"])):
-        raise CapsuleError(f"The data lack {len(missing):,} scored frames, such as {missing[0]}.")
+def _frames(study: Any, stored: str, like: Result) -> pd.DataFrame:
+    if (s := study.settings).mode == "stored":
+        _, table = catalogue.read(like.record["data"], None, s.data_dir, s.out_dir)
+    else:
+        table = study.data(stored).table
+    check_frames(table, like.table)
     return table[table["frame"].isin(like.table["frame"])].reset_index(drop=True)
 
 

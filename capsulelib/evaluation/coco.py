@@ -7,17 +7,15 @@ from typing import Any
 
 import pandas as pd
 from scipy import ndimage
-from tqdm import tqdm
 
 from capsulelib.data.files import write_whole
-from capsulelib.data.frames import count_frames, iter_frames
+from capsulelib.data.frames import Recording
 from capsulelib.data.labels import coco
 from capsulelib.data.masks import read_mask
 from capsulelib.data.paths import stem
 from capsulelib.data.tables import integers, read_table
-from capsulelib.errors import CapsuleError, note
-from capsulelib.models.findings import CLASSES
-from capsulelib.pipeline.analysis import BOX
+from capsulelib.errors import CapsuleError
+from capsulelib.models.findings import BOX, CLASSES
 
 INFO = {"description": "Model-labelled by capsulelib. Not for diagnosis.", "version": "1"}
 
@@ -33,10 +31,7 @@ def write(input: str | Path, results: Sequence[str | Path], out: str | Path) -> 
     classes = {name: i for i, name in enumerate(CLASSES, 1)}
     images: list[dict] = []
     annotations: list[dict] = []
-    for frame in tqdm(iter_frames(input), total=count_frames(input), delay=2, leave=False):
-        if frame.image is None:
-            note(f"Skipped {frame.name}: {frame.error}")
-            continue
+    for frame in Recording.of(input).pictures():
         (height, width, _), number = frame.image.shape, len(images) + 1
         images.append({"id": number, "file_name": frame.name, "width": width, "height": height})
         for folder, table in tables.items():

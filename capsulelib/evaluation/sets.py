@@ -7,20 +7,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import catalogue, paths, protocols, split_file, splits
+from capsulelib.data import catalogue, combined, paths, protocols, split_file, splits
 from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError, note
-
-NAMES = (*catalogue.PUBLIC["masks"], "phantom", *catalogue.PUBLIC["classes"])
-
-
-def read(
-    dataset: str | Path, data_dir: Path, rendered: Path, label: Label = None, normal: str = ""
-) -> tuple[str, pd.DataFrame]:
-    """The name and all frames. Only a set with masks has the column `bleeding`."""
-    if str(dataset) not in NAMES and not Path(dataset).expanduser().exists():
-        raise CapsuleError(f"{dataset} is no file or folder, nor one of {', '.join(NAMES)}.")
-    return catalogue.read(str(dataset), None, data_dir, rendered, label, normal)
 
 
 def tested(
@@ -49,16 +38,14 @@ def our_split(
 ) -> pd.DataFrame:
     """The `frame`, `source` and `part`, and with masks the `fold`, that training would take."""
     with TemporaryDirectory() as rendered:
-        data = paths.data_dir(data_dir)
+        folders = paths.data_dir(data_dir), Path(rendered)
         if dataset == "all":
-            from capsulelib.data import combined
-
-            rows = combined.load("all", data, Path(rendered)).frames
+            rows = combined.load("all", *folders).table
         else:
-            rows = read(dataset, data, Path(rendered), label, normal)[1]
+            _, rows = catalogue.read(str(dataset), None, *folders, label, normal)
     if "bleeding" in rows and "part" not in rows:
         rows = splits.assign_folds(rows)
         rows = rows.assign(part=np.where(rows["test"], "test", "training"))
-    elif "bleeding" not in rows and dataset not in ("all", *NAMES):
+    elif "bleeding" not in rows and dataset not in ("all", *catalogue.PUBLIC["classes"]):
         rows = protocols.divide(rows, "classes")
     return rows.filter(["frame", *split_file.COLUMNS])

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from torch import nn
 from torch.optim import Optimizer
 
-from capsulelib.data.files import write_whole
-from capsulelib.errors import CapsuleError
+from capsulelib.data.files import checked, write_whole
+from capsulelib.errors import reading
 
-VERSION = "1"
+VERSION = 1
 
 
 def save(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer], scores: list) -> None:
@@ -21,21 +21,16 @@ def save(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer], scores: 
     for index, optimiser in enumerate(optimisers):
         for parameter, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{index}/{parameter}/{name}": value for name, value in state.items()}
-    metadata = {"format_version": VERSION, "scores": json.dumps(scores)}
+    metadata = {"format_version": str(VERSION), "scores": json.dumps(scores)}
     apart = {name: value.contiguous().clone() for name, value in tensors.items()}  # layers may tie
     write_whole(path, safetensors.torch.save(apart, metadata))
 
 
 def resume(path: Path, parts: nn.Module, optimisers: Sequence[Optimizer]) -> list[float]:
     """Load `parts` and `optimisers` in place, and return the scores."""
-    try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}
-    except SafetensorError as error:
-        raise CapsuleError(f"{path} is damaged ({error}): delete it to start again") from error
-    if metadata.get("format_version") != VERSION:
-        raise CapsuleError(f"{path} is not a checkpoint of format {VERSION}")
+    with reading(f"{path} (delete it to start again)"), safe_open(path, "pt") as file:
+        metadata = checked(file.metadata(), VERSION)
+        tensors = {name: file.get_tensor(name) for name in file.keys()}
     parts.load_state_dict({name: value for name, value in tensors.items() if "/" not in name})
     saved = [optimiser.state_dict() for optimiser in optimisers]
     for key in (key for key in tensors if "/" in key):

@@ -34,7 +34,7 @@ SMOKE = Schedule(batches=2, batch_size=2, checks=1, pretraining=2, distil=True)
 
 @dataclass(frozen=True)
 class Learner:
-    model: nn.Module
+    model: Any  # a module
     loss: Callable[..., Tensor]  # of the tensors of a batch
     optimisers: Sequence[Optimizer]
     rate: Callable[[int], float]  # from a batch's number to a factor of the learning rates
@@ -48,7 +48,7 @@ class Learner:
     def fit(
         self,
         draw: Callable[[int], Sequence[Tensor]],
-        validate: Callable[[nn.Module], float],
+        validate: Callable[[Any], float],
         schedule: Schedule,
         path: Path,
         seed: int,

@@ -1,7 +1,6 @@
 """A stored result: a per-frame table, beside the record of how it was made."""
 
 import gzip
-import json
 import os
 import shlex
 from collections.abc import Mapping
@@ -11,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from capsulelib.data.files import ASSETS, as_text, digest, write_whole
-from capsulelib.errors import CapsuleError
+from capsulelib.data.files import ASSETS, as_text, digest, read_json, write_json, write_whole
+from capsulelib.errors import CapsuleError, reading
 from capsulelib.models import records
 
 VERSION = 2
@@ -31,8 +30,7 @@ class Result:
             {"frames": _save_frames(self.frames, stem.parent)} if self.frames is not None else {}
         )
         write_whole(Path(f"{stem}.csv.gz"), _csv(self.table))
-        record = json.dumps({"format_version": VERSION, **self.record, **listed}, indent=1)
-        write_whole(Path(f"{stem}.json"), f"{record}\n".encode())
+        write_json(Path(f"{stem}.json"), VERSION, self.record | listed)
 
 
 def exists(stem: Path) -> bool:
@@ -40,14 +38,10 @@ def exists(stem: Path) -> bool:
 
 
 def load(stem: Path) -> Result:
-    try:
-        record = json.loads(Path(f"{stem}.json").read_bytes())
-        if (version := record.pop("format_version")) > VERSION:
-            raise CapsuleError(f"{stem} has a newer format than {VERSION}: update capsulelib")
+    with reading(f"the result {stem}"):
+        record = read_json(Path(f"{stem}.json"), VERSION)
         table = _read_csv(Path(f"{stem}.csv.gz"))
-    except (OSError, EOFError, KeyError, ValueError) as error:
-        raise CapsuleError(f"cannot read the result {stem}: {error}") from error
-    if version == 1:
+    if record.pop("format_version") == 1:
         table, record = table.rename(columns=records.migrated_word), records.migrated(record)
         for name in set(MODELS) & set(table):
             table[name] = table[name].map(records.migrated_word)

@@ -5,7 +5,7 @@ A task is a subclass of Runner that says what it needs of a data set, and lists 
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cached_property
@@ -24,7 +24,6 @@ from capsulelib.experiment import overlap, ranks, results, tuning
 from capsulelib.experiment.learner import Learner
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.settings import Settings
-from capsulelib.models import networks
 
 MOST_HASHED = 100_000  # files. A larger set is known by their sizes: Galar's bytes would take hours
 
@@ -225,12 +224,11 @@ class Run:
                 self.recipe.train(self, path)
         return path
 
-    def save(
-        self, model: nn.Module, path: Path, facts: Mapping[str, Any], half: bool = False
-    ) -> None:
-        """Write trained weights, with the run's record and `facts`."""
-        record = self.record() | dict(facts)
-        ranks.first_only(lambda: networks.save(model, path, record, half))
+    def save(self, model: Any, path: Path, facts: dict[str, Any], half: bool = False) -> None:
+        """Write a trained Network, with the run's record and `facts`, and delete its checkpoint."""
+        record = self.record() | facts
+        ranks.first_only(lambda: model.save(path, record, half))
+        path.with_suffix(".checkpoint").unlink(missing_ok=True)
 
     def record(self) -> dict[str, Any]:
         s, study = self.settings, self.study

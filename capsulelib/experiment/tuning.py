@@ -1,8 +1,7 @@
 """Fine-tuning: a model starts from trained weights, and learns more slowly."""
 
 from pathlib import Path
-
-from torch import nn
+from typing import Any
 
 from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
@@ -29,7 +28,7 @@ def find(given: Path, file: str, kinds: tuple[str, ...]) -> Path | None:
     return given if len(kinds) == 1 or given.name == file else None
 
 
-def load_into(model: nn.Module, path: Path) -> None:
+def load_into(model: Any, path: Path) -> None:
     start = networks.load(path, type(model))[0]
     shapes = [{k: v.shape for k, v in each.state_dict().items()} for each in (start, model)]
     if shapes[0] != shapes[1] or getattr(start, "config", None) != getattr(model, "config", None):

@@ -11,6 +11,7 @@ from capsulelib.data import view
 from capsulelib.models import findings
 from capsulelib.models.findings import ANOMALY, BLOOD, LESIONS, OUTPUTS
 from capsulelib.models.nca.model import encode
+from capsulelib.models.networks import Network
 from capsulelib.models.precision import quick_on_cpu
 from capsulelib.models.pretrained import Dino, standardise, timm_model
 
@@ -22,7 +23,7 @@ def pool(maps: Tensor) -> Tensor:
     return maps.flatten(-2).logsumexp(-1) - math.log(maps.shape[-1] * maps.shape[-2])
 
 
-class DinoHead(nn.Module):
+class DinoHead(Network):
     """Several small heads on each of DINOv2's patches, and on the patch's colour."""
 
     SIDE, GRID = 224, 16
@@ -53,13 +54,13 @@ class DinoHead(nn.Module):
         return self.each(patches.float(), colours.float()).mean(1)
 
 
-class MobileNet(nn.Module):
+class MobileNet(Network):
     """MobileNetV4. Frames (n, side, side, 3) from 0 to 255 → logits, and maps of side / 16.
 
     A frame whose logit of blood is over `blood_threshold` is an anomaly, however usual it looks.
     """
 
-    WIDTH = 128
+    WIDTH, CHUNK, OUTPUTS = 128, 16, ("logits", "maps")
 
     def __init__(
         self, side: int = 160, download: bool = False, blood_threshold: float | None = None
@@ -91,20 +92,12 @@ class MobileNet(nn.Module):
         return self.mix(self.lateral(fine) + coarse)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        maps = self.head(self.features(frames.float()))
+        maps = self.head(self.features(frames))
         logits = pool(maps)
         if (threshold := self.arguments["blood_threshold"]) is not None:
             # Steeply, so that blood's logit does not reorder the frames that have none.
             anomaly = logits[:, ANOMALY].maximum(4 * (logits[:, BLOOD] - threshold))
             logits = torch.cat([anomaly[:, None], logits[:, LESIONS]], 1)
-        return logits, maps
-
-    @torch.no_grad()
-    def predict(self, frames: np.ndarray, device: str = "cpu") -> tuple[np.ndarray, np.ndarray]:
-        """`forward` on arrays, sixteen frames at a time."""
-        self.to(device)
-        parts = [self(chunk.to(device)) for chunk in torch.from_numpy(frames).split(16)]
-        logits, maps = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
         return logits, maps
 
 

@@ -7,6 +7,7 @@ from capsulelib.data.classes import CLASSES
 
 OUTPUTS = ("anomaly", *CLASSES)
 ANOMALY, BLOOD, LESIONS = 0, 1, slice(1, len(OUTPUTS))
+BOX = ["left", "top", "right", "bottom"]  # its columns in frames.csv, in a frame's pixels
 GRID = 40  # on which a box is drawn
 
 

@@ -2,27 +2,30 @@
 
 import io
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import onnx
 import torch
-from torch import nn
+
+from capsulelib.models.networks import Network
 
 VERSION = 2  # a detector's graph of version 1 has no metadata, and a tenth logit
 
 
-def to_onnx(model: nn.Module, side: int, outputs: Sequence[str] = ("logits",)) -> bytes:
-    """The traced `model`, from uint8 `frames` (n, side, side, 3) to `outputs`, in float32."""
+def to_onnx(model: Network) -> bytes:
+    """The traced `model`, from uint8 `frames` (n, side, side, 3) to its OUTPUTS, in float32."""
     graph: Any = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # that a trace holds for one size of frame
+    with (
+        warnings.catch_warnings(action="ignore"),  # that a trace holds for one size of frame
+        model.register_forward_pre_hook(lambda _, inputs: inputs[0].float()),
+    ):
         torch.onnx.export(
             model.cpu().eval(),
-            (torch.zeros(1, side, side, 3, dtype=torch.uint8),),
+            (torch.zeros(1, model.side, model.side, 3, dtype=torch.uint8),),
             graph,
             input_names=["frames"],
-            output_names=list(outputs),
-            dynamic_axes={name: {0: "n"} for name in ("frames", *outputs)},
+            output_names=list(model.OUTPUTS),
+            dynamic_axes={name: {0: "n"} for name in ("frames", *model.OUTPUTS)},
             opset_version=17,
             dynamo=False,
         )

@@ -1,79 +1,75 @@
-"""A trained network's file: safetensors, with its class's name and arguments in the header."""
+"""What every model in PyTorch can do: run on arrays, and keep its weights in a file."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save as to_bytes
+import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
-from capsulelib.data.files import write_whole
-from capsulelib.errors import CapsuleError
-from capsulelib.models import records
-from capsulelib.models.nca import probe, weights
-from capsulelib.models.nca.model import NCA
+from capsulelib.errors import CapsuleError, reading
+from capsulelib.models import records, registry
+from capsulelib.models.records import Record
 
 FORMAT, VERSION = "capsulelib.network", 1
 
 
-def save(model: nn.Module, path: Path, record: dict[str, Any], half: bool = False) -> None:
-    """Write trained weights, and delete their checkpoint. `half` stores float16.
+class Network(nn.Module):
+    """Except in a teacher's head, `forward` takes frames (n, side, side, 3) from 0 to 255."""
 
-    Any model but an automaton keeps its constructor's keywords in `arguments`.
-    """
-    if isinstance(model, NCA):
-        model.weights(**record).save(path)
-    else:
-        metadata = {
-            "format": FORMAT,
-            "format_version": str(VERSION),
-            "kind": type(model).__name__,
-            "arguments": json.dumps(model.arguments),
-            "record": json.dumps(record),
-        }
-        # Cloned, because nnU-Net holds each layer under several names.
-        tensors = {name: value.contiguous().clone() for name, value in model.state_dict().items()}
-        if half:
-            tensors |= {name: value.half() for name, value in tensors.items() if value.ndim > 1}
-        write_whole(path, to_bytes(tensors, metadata))
-    path.with_suffix(".checkpoint").unlink(missing_ok=True)
+    CHUNK = 32  # frames at a time: more would leave the CPU's cache
+    OUTPUTS: tuple[str, ...] = ("logits",)  # the names of what `forward` gives
+    side = 64
+    arguments: dict[str, Any] = {}  # of the constructor, for the model's file
+
+    @torch.no_grad()
+    def predict(self, frames: np.ndarray, device: str = "cpu") -> Any:
+        """`forward` on an array. Several outputs come as a tuple of arrays."""
+        self.to(device)
+        parts = [self(x.to(device).float()) for x in torch.from_numpy(frames).split(self.CHUNK)]
+        if len(self.OUTPUTS) > 1:
+            return tuple(torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
+        return torch.cat(parts).cpu().numpy()
+
+    def macs(self) -> int:
+        """The multiply-adds of one frame."""
+        with FlopCounterMode(display=False) as counter:
+            self.predict(np.zeros((1, self.side, self.side, 3), np.uint8))
+        return counter.get_total_flops() // 2
+
+    def size(self) -> dict[str, int]:
+        return {"weights": parameters(self), "macs": self.macs()}
+
+    def shift_logits(self, by: float) -> None:
+        """Add `by` to every logit, in the weights, so that the threshold stays at zero."""
+        last: Any = [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-1]
+        last.bias.data += by
+
+    def save(self, path: Path, record: Record, half: bool = False) -> None:
+        """`half` stores the matrices and filters in float16."""
+        state = {k: v.half() if half and v.ndim > 1 else v for k, v in self.state_dict().items()}
+        tensors = {name: value.cpu().numpy() for name, value in state.items()}
+        header = {"kind": type(self).__name__, "arguments": json.dumps(self.arguments)}
+        records.write(path, VERSION, tensors, record, format=FORMAT, **header)
+
+    @classmethod
+    def load(cls, path: str | Path) -> tuple[Self, Record]:
+        with reading(f"weights from {path}"):
+            metadata, tensors, record = records.read(path, VERSION, FORMAT)
+            model = cls(**json.loads(metadata["arguments"]))
+            model.load_state_dict({k: torch.from_numpy(v) for k, v in tensors.items()})
+        return model.eval(), record
 
 
-def load(path: str | Path, *kinds: type[nn.Module]) -> tuple[Any, dict[str, Any]]:
+def load(path: str | Path, *kinds: type[Network]) -> tuple[Any, Record]:
     """A model of one of `kinds`, ready to run, and the record of its training."""
     known = {kind.__name__: kind for kind in kinds}
-    names = " or ".join(known)
-    try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") == weights.FORMAT and NCA in kinds:
-                return _automaton(path)
-            kind = metadata.get("kind", "").replace("Spotter", "PatchClassifier")  # in old files
-            if metadata.get("format") != FORMAT or kind not in known:
-                raise CapsuleError(f"{path} does not hold a model of the kind {names}")
-            if int(metadata["format_version"]) > VERSION:
-                raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
-            model = known[kind](**json.loads(metadata["arguments"]))
-            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})
-        if not all(value.isfinite().all() for value in model.state_dict().values()):
-            raise CapsuleError(f"{path} holds weights that are not finite")
-        return model.eval(), records.migrated(json.loads(metadata["record"]))
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise CapsuleError(f"cannot read weights from {path}: {error}") from error
+    if (kind := registry.kind(Path(path))) not in known:
+        raise CapsuleError(f"{path} does not hold a model of the kind {' or '.join(known)}.")
+    return known[kind].load(path)
 
 
-def _automaton(path: str | Path) -> tuple[NCA, dict[str, Any]]:
-    """A file holds no code, so one that a changed `Rule` wrote would run as another model."""
-    stored = weights.load(path)
-    model = NCA.from_weights(stored)
-    if stored.probe is not None:
-        error = np.abs(probe.answers(model.side, model.predict) - stored.probe).mean()
-        if error > 0.01 * (1 + np.abs(stored.probe).mean()):
-            raise CapsuleError(f"{path} was trained with another rule than its Config describes.")
-    return model, stored.record
-
-
-def parameters(*models: nn.Module) -> int:
-    return sum(p.numel() for model in models for p in model.parameters())
+def parameters(model: nn.Module) -> int:
+    return sum(p.numel() for p in model.parameters())

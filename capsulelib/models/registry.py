@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from capsulelib.data.files import ASSETS
-from capsulelib.errors import CapsuleError
+from safetensors import safe_open
 
+from capsulelib.data.files import ASSETS
+from capsulelib.errors import CapsuleError, reading
+
+AUTOMATON, DETECTOR, TRACKER = "joint", "mobilenet", "multiscale-depth"  # the commands' defaults
 MODELS = {
-    # The defaults: masks, depth and the firmware; then scores and findings.
     "joint": ASSETS / "joint/joint-refit/joint.safetensors",
     "mobilenet": ASSETS / "anomaly/all/mobilenet-refit/mobilenet.onnx",
     # The models of the papers' tables and figures.
@@ -19,6 +21,11 @@ MODELS = {
 }
 
 
+def of_task(task: str) -> list[str]:
+    """The models of "bleeding", "depth" or "anomaly". The joint one does all three."""
+    return [x for x in MODELS if MODELS[x].relative_to(ASSETS).parts[0] in (task, "joint")]
+
+
 def find(weights: str | Path) -> Path:
     """The file or folder of a shipped model's name, or of a user's path."""
     if isinstance(weights, str) and weights in MODELS:
@@ -26,3 +33,15 @@ def find(weights: str | Path) -> Path:
     if not (path := Path(weights).expanduser()).exists():
         raise CapsuleError(f"{weights} is no file, and none of the models {', '.join(MODELS)}.")
     return path
+
+
+def kind(path: Path) -> str:
+    """What weights hold: "NCA" for an automaton, a network's class, "onnx", or "folder"."""
+    if path.is_dir():
+        return "folder"
+    if known := {".nca": "NCA", ".onnx": "onnx"}.get(path.suffix.lower()):
+        return known
+    with reading(f"weights from {path}"), safe_open(path, "np") as file:
+        metadata = file.metadata() or {}
+        name = "NCA" if metadata["format"] == "capsulelib.nca" else metadata["kind"]
+    return "PatchClassifier" if name == "Spotter" else name  # its name in version 1

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from capsulelib.data.files import write_whole
-from capsulelib.errors import CapsuleError
+from capsulelib.data.files import read_json, write_json
+from capsulelib.errors import CapsuleError, reading
 
 FORMAT, VERSION = "capsulelib.calibration", 1
 # A score, a logit, and a sum in the chip's integers.
@@ -25,8 +25,7 @@ def check_replaceable(path: Path) -> None:
 
 def save(path: Path, content: Mapping[str, Any]) -> None:
     check_replaceable(path)
-    whole = {"format": FORMAT, "format_version": VERSION, **content}
-    write_whole(path, f"{json.dumps(whole, indent=1)}\n".encode())
+    write_json(path, VERSION, {"format": FORMAT, **content})
 
 
 def threshold(path: str | Path, role: str, weights: list[str]) -> float:
@@ -49,15 +48,5 @@ def threshold(path: str | Path, role: str, weights: list[str]) -> float:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    foreign = f"{path} is not a file from `capsule calibrate`"
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:  # it names the line
-        raise CapsuleError(f"{foreign}, or is damaged: {error}.") from error
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise CapsuleError(f'{foreign}: its field "format" is not "{FORMAT}".')
-    if type(version := content.get("format_version")) is not int or version < 1:
-        raise CapsuleError(f'{path}: "format_version" must be a whole number from 1 up.')
-    if version > VERSION:
-        raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib.")
-    return content
+    with reading(f"the calibration {path}"):
+        return read_json(path, VERSION, FORMAT)

@@ -120,6 +120,6 @@ def _one(
     input: Recording | Path, out: Path, analysis: Analysis, overwrite: bool, threads: int
 ) -> Outcome:
     try:
-        return folder.run(input, out, analysis, False, min(threads, folder.MOST_THREADS), overwrite)
+        return folder.run(input, out, analysis, False, threads, overwrite)
     except (CapsuleError, OSError) as error:
         return str(error)

@@ -1,5 +1,6 @@
 """What `capsule review` does to each frame, and at the end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,11 @@ import numpy as np
 from capsulelib.data.files import digest
 from capsulelib.data.frames import Recording
 from capsulelib.data.view import View
+from capsulelib.models import registry
+from capsulelib.pipeline.analysis import Row
 from capsulelib.pipeline.outputs import Folder
 from capsulelib.review import events, report, scenes, table
-from capsulelib.tasks.anomaly.detector import Scoring
+from capsulelib.tasks.anomaly.detector import CLASS_COLUMNS, Scoring
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
@@ -24,16 +27,16 @@ class Review(Scoring):
     `weights` and `threshold` are the detector's.
     """
 
-    BEFORE_ERROR, FILES = 4, ("events.csv", "report.html")
+    files = ("events.csv", "report.html")
     bleeding_weights: str | Path | None = None
     depth_weights: str | Path | None = None
     bleeding_threshold: float = field(default=0.0, kw_only=True)
 
-    @property
-    def COLUMNS(self) -> tuple[str, ...]:  # type: ignore[override]
-        score, anomaly, *more = super().COLUMNS
-        more = more or ["usable"]
-        return (score, anomaly, "bleeding_fraction", "steps", *more, "colour_layout")
+    @cached_property
+    def columns(self) -> Sequence[str]:  # type: ignore[override]
+        first = "frame seconds anomaly_score anomaly bleeding_fraction steps error".split()
+        classes = CLASS_COLUMNS if self.detector.backend.has_classes else ["usable"]
+        return (*first, *classes, "colour_layout")
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -52,12 +55,12 @@ class Review(Scoring):
     def options(self) -> dict[str, Any]:
         return super().options() | {"segmenter": self.segmenter.options()}
 
-    def rows(self, frames: list[View], squares: np.ndarray) -> list[dict[str, object]]:
-        rows, masks = super().rows(frames, squares), self.segmenter.many(frames)
-        for row, (_, blood, steps), square in zip(rows, masks, squares, strict=True):
-            row |= {"bleeding_fraction": f"{blood:.6f}", "steps": steps}
-            row["colour_layout"] = scenes.colour_layout(square)
-        return rows
+    def more(self, views: list[View], squares: np.ndarray) -> list[Row]:
+        layouts = map(scenes.colour_layout, squares)
+        return [
+            {"bleeding_fraction": f"{blood:.6f}", "steps": steps, "colour_layout": layout}
+            for (_, blood, steps), layout in zip(self.segmenter.many(views), layouts, strict=True)
+        ]
 
     def finish(self, recording: Recording, folder: Folder) -> None:
         rows = scenes.locate(table.read(path := folder.path / "frames.csv"))
@@ -66,9 +69,9 @@ class Review(Scoring):
         folder.write("events.csv", listed.encode())
         *detector, segmenter, estimator = (checksum[:12] for checksum in self.identity())
         models = {
-            "Detector": (Path(self.weights or "mobilenet").name, *detector),
-            "Bleeding": (Path(self.bleeding_weights or "joint").name, segmenter),
-            "Depth": (Path(self.depth_weights or "joint").name, estimator),
+            "Detector": (Path(self.weights or registry.DETECTOR).name, *detector),
+            "Bleeding": (Path(self.bleeding_weights or registry.AUTOMATON).name, segmenter),
+            "Depth": (Path(self.depth_weights or registry.AUTOMATON).name, estimator),
         }
         run = {"threshold": self.threshold, "models": models, "identity": digest("", [path])}
         page = report.page(recording, rows, found, self.segmenter, self.estimator, **run)

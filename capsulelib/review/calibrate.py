@@ -1,12 +1,11 @@
 """Fit every model's threshold to a camera, from its healthy frames alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from capsulelib import engine
 from capsulelib.data.files import sha256
@@ -14,6 +13,7 @@ from capsulelib.data.frames import Recording
 from capsulelib.data.view import View
 from capsulelib.engine import policy
 from capsulelib.errors import CapsuleError, note
+from capsulelib.models import registry
 from capsulelib.models.nca.config import NEVER
 from capsulelib.pipeline import conformal
 from capsulelib.tasks.anomaly.detector import Detector
@@ -40,15 +40,20 @@ def calibrate(
     """
     conformal.needed(false_alarms)
     detector, segmenter = Detector(weights), Segmenter(bleeding_weights)
-    triage, is_new = engine.load(triage_weights or "joint"), conformal.Neighbours().is_new
+    triage, is_new = (
+        engine.load(triage_weights or registry.AUTOMATON),
+        conformal.Neighbours().is_new,
+    )
     rows, frames = [], 0
-    for name, image in _images(healthy):
-        frames += 1
-        if is_new(image):
-            frame = View(image)
-            score, blood = round(detector(frame), 6), segmenter(frame).bleeding_fraction
-            sent = policy.scores(triage, [frame.shrink(triage.size)], NEVER)[0]
-            rows.append((name, score, blood, segmenter.alarm_logit(frame), sent))
+    for recording in [Recording.of(input) for input in healthy]:
+        for name, image, *_ in recording.pictures():
+            frames += 1
+            if is_new(image):
+                frame, path = View(image), recording.path
+                name = str(path if name == path.name else path / name)
+                score, blood = round(detector(frame), 6), segmenter(frame).bleeding_fraction
+                sent = policy.scores(triage, [frame.shrink(triage.size)], NEVER)[0]
+                rows.append((name, score, blood, segmenter.alarm_logit(frame), sent))
     scores = pd.DataFrame(rows, columns=["frame", "anomaly", "blood", "bleeding", "triage"])
     anomaly, bleeding, sending = (
         conformal.threshold(scores[role], false_alarms)
@@ -89,14 +94,3 @@ def check_healthy(scores: pd.DataFrame, force: bool = False) -> None:
         )
     if listed:
         note(f"{found} Check that these are healthy:{listed}")
-
-
-def _images(inputs: Sequence[str | Path]) -> Iterator[tuple[Path, np.ndarray]]:
-    recordings = [Recording.of(input) for input in inputs]
-    for recording, total in [(each, each.count()) for each in recordings]:
-        path = recording.path
-        for frame in tqdm(recording.frames(), path.name, total, unit="frame", disable=None):
-            if frame.image is None:
-                note(f"Skipped {frame.name}: {frame.error}")
-            else:
-                yield path if frame.name == path.name else path / frame.name, frame.image

@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
@@ -16,8 +15,8 @@ from tqdm import tqdm
 from capsulelib.data.frames import Frame, Recording, batches
 from capsulelib.data.surround import lit
 from capsulelib.data.view import View
-from capsulelib.pipeline.analysis import BOX
-from capsulelib.pipeline.folder import ahead, default_threads
+from capsulelib.models.findings import BOX
+from capsulelib.pipeline.threads import flat_map
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
@@ -53,18 +52,13 @@ def take(
             picture["depth"] = _jpeg(nearness.astype(np.uint8) * lit(shown), 60)
         return picture
 
-    def draw_all(batch: list[Frame]) -> dict[int, Picture]:
-        read = ((frame.image, by_name[frame.name]) for frame in batch if frame.image is not None)
-        return {row["row"]: draw(image, row) for image, row in read}
+    def draw_all(batch: list[Frame]) -> list[tuple[int, Picture]]:
+        read = ((frame.image, by_name[frame.name]) for frame in batch if not frame.error)
+        return [(row["row"], draw(image, row)) for image, row in read]
 
     frames = islice(recording.frames(set(rows.index).__contains__), len(rows))
-    bar, threads = (
-        tqdm(frames, "Pictures", len(rows), False, delay=2, disable=None),
-        default_threads(),
-    )
-    with ThreadPoolExecutor(threads) as pool:
-        jobs = (pool.submit(draw_all, batch) for batch in batches(bar))
-        return {row: picture for part in ahead(jobs, threads) for row, picture in part.items()}
+    bar = tqdm(frames, "Pictures", len(rows), False, delay=2, disable=None)
+    return dict(flat_map(draw_all, batches(bar), None))
 
 
 def field_of_view(picture: np.ndarray) -> np.ndarray:

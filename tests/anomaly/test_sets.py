@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib.data import depth_benchmark, galar, protocols, seeai
+from capsulelib.data import galar, kvasir, protocols, seeai
 from capsulelib.data.files import ASSETS
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
@@ -57,7 +57,7 @@ def test_kvasir_is_weighted_up_to_the_papers_test_set(real_data, tmp_path):
     assert test.query("not anomaly")["weight"].mean() == pytest.approx(5, rel=0.01)
     assert "erythema" not in set(test["label"])
     learned = dataset.part("training", "validation")
-    assert set(learned["frame"]).isdisjoint(depth_benchmark.listed()["frame"])
+    assert set(learned["frame"]).isdisjoint(kvasir.depth_benchmark()["frame"])
     assert "7ad22d50ebaf4596" in set(test.query("not unseen")["source"])
 
 
@@ -69,7 +69,7 @@ def test_the_stored_run_on_see_ai_has_the_books_one_split(real_data):
 
 def test_a_users_folder(tmp_path):
     for name in ("Ulcer", "Normal"):
-        with pytest.raises(CapsuleError, match="no public set|normal"):
+        with pytest.raises(CapsuleError, match="no file or folder|normal"):
             protocols.load(str(tmp_path / "mine"), "classes", tmp_path, tmp_path)
         for patient in range(5):
             (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)

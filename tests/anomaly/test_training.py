@@ -8,7 +8,7 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from capsulelib.book import chapter
-from capsulelib.data import protocols
+from capsulelib.data import datasets, protocols
 from capsulelib.data.files import sha256
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
@@ -60,11 +60,11 @@ def test_table_2_end_to_end_in_two_processes_with_unlabelled_frames(
     assert 0 < result.record["unlabelled_frames"] <= 8
     assert done.stdout.count("ensemble, forest") == 1
     assert sha256(ensemble.files(folder)) == result.record["sha256"]
-    frames = batches.read(sorted(galar_folder.glob("61/*10[5].PNG")), 224)
+    frames = datasets.pixels(sorted(galar_folder.glob("61/*10[5].PNG")), 224)
     assert Detector(folder).many(frames) - 0.5 == pytest.approx(result.table["forest"][0], abs=1e-4)
 
     ensemble.files(folder)[-1].write_bytes(pickle.dumps({}))
-    with pytest.raises(CapsuleError, match="cannot read a forest"):
+    with pytest.raises(CapsuleError, match="Cannot read a forest"):
         Detector(folder)
 
 

@@ -19,7 +19,7 @@ from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import MULTISCALE, Level
 from capsulelib.models.nca.model import NCA
 from capsulelib.models.registry import MODELS
-from capsulelib.tasks.bleeding import auxiliary, models, recipes, scoring, unets
+from capsulelib.tasks.bleeding import auxiliary, recipes, scoring, unets
 from capsulelib.tasks.bleeding.batches import Batches
 from capsulelib.tasks.bleeding.study import Study
 
@@ -106,7 +106,7 @@ def test_a_baseline_trains_and_loads(tmp_path, name):
     model = Study(chapter.start("train", budget="smoke", out_dir=tmp_path), "phantom").model(
         name, 0
     )
-    logits = models.predict(model, np.full((2, 64, 64, 3), 99, np.uint8))
+    logits = model.predict(np.full((2, 64, 64, 3), 99, np.uint8))
     assert logits.shape == (2, 64, 64) and logits.std() > 0
     assert not list(tmp_path.rglob("*.pkl")) and not list(tmp_path.rglob("*.pth"))
 
@@ -221,7 +221,7 @@ def test_an_encoder_is_frozen_only_if_its_weights_download(monkeypatch, recwarn,
 def test_unknown_names_are_refused(tmp_path):
     with pytest.raises(CapsuleError, match="there are multiscale, encapsulate"):
         Study(chapter.start()).result("unet")
-    with pytest.raises(CapsuleError, match="kid3 is no public set"):
+    with pytest.raises(CapsuleError, match="kid3 is no file or folder, nor one of wcebleedgen"):
         Study(chapter.start(), "kid3").data()
 
 
@@ -230,6 +230,6 @@ def test_shifting_raises_every_logit_alike(name):
     made = {"multiscale": lambda: NCA(MULTISCALE), "tiny-unet": unets.TinyUNet}
     model = made.get(name, lambda: unets.UNet(name, frozen=False))().eval()
     frames = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
-    before = models.predict(model, frames)
-    models.shift_logits(model, 1.5)
-    np.testing.assert_allclose(models.predict(model, frames) - before, 1.5, atol=0.05)
+    before = model.predict(frames)
+    model.shift_logits(1.5)
+    np.testing.assert_allclose(model.predict(frames) - before, 1.5, atol=0.05)

@@ -6,6 +6,7 @@ import torch
 
 from capsulelib.book import chapter
 from capsulelib.experiment.learner import Learner
+from capsulelib.experiment.runner import Run
 from capsulelib.models import losses, networks
 from capsulelib.models.nca.config import Config, Level
 from capsulelib.tasks.bleeding import automata, models, scoring, unets
@@ -50,7 +51,7 @@ def test_the_papers_rows_get_its_size_loss_and_rate(study, monkeypatch, name, si
         return [0.0]
 
     monkeypatch.setattr(Learner, "fit", fit)
-    monkeypatch.setattr(networks, "save", lambda *_: None)
+    monkeypatch.setattr(Run, "save", lambda *_: None)
     study.path(name, 0)
     assert seen["learner"].model.side == side
     learner, (frames, masks) = seen["learner"], seen["batch"]
@@ -67,9 +68,9 @@ def test_levels_that_share_a_rule_still_do_after_a_step_and_in_their_file(tmp_pa
     learner = automata.encapsulate(automata.ENCAPSULATE_SCHEDULES["paper"], "cpu", config)
     learner.loss(255 * torch.rand(2, 8, 8, 3), torch.ones(2, 8, 8)).backward()
     learner.optimisers[0].step()
-    networks.save(learner.model, tmp_path / "a.safetensors", {})
+    learner.model.save(tmp_path / "a.safetensors", {})
     model, _ = models.load(tmp_path / "a.safetensors")
-    assert models.size(model)["weights"] == networks.parameters(model.rules[0])
+    assert model.size()["weights"] == networks.parameters(model.rules[0])
     assert model.rules[1].update.weight.any()
 
 

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import jupytext
@@ -21,9 +20,9 @@ from capsulelib.models.nca.config import ENCAPSULATE, MULTISCALE
 from capsulelib.tasks.bleeding import metrics, models, scoring, shipped, tables
 from capsulelib.tasks.bleeding.auxiliary import BLEEDING_VIDEOS
 from capsulelib.tasks.bleeding.batches import Batches
+from capsulelib.tasks.bleeding.models import ColourRule
 from capsulelib.tasks.bleeding.recipes import RECIPES
 from capsulelib.tasks.bleeding.study import Study
-from capsulelib.tasks.bleeding.unlearned import ColourRule
 
 WITH_WEIGHTS = ("multiscale", "encapsulate", "tiny-unet")  # the other rows are too large to ship
 INT8 = ["multiscale-int8", "encapsulate-int8"]
@@ -35,10 +34,10 @@ def stored(name):
 
 def predictors(name):
     if name == "colour-rule":
-        return [partial(models.predict, ColourRule())] * 5
+        return [ColourRule().predict] * 5
     if name in INT8:
         return [engine.predictor(engine.load(p)) for p in shipped.folds(name.removesuffix("-int8"))]
-    return [partial(models.predict, models.load(path)[0]) for path in shipped.folds(name)]
+    return [models.load(path)[0].predict for path in shipped.folds(name)]
 
 
 @pytest.mark.parametrize("name", [*tables.ROWS, "nearest-frame", *INT8])

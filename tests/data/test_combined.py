@@ -19,7 +19,7 @@ def frames(data):
 
 
 def test_a_refit_learns_from_every_source_but_the_reserved_ones(data):
-    parts = data.for_refit().frames.groupby("source")["part"].agg(set)
+    parts = combined.for_refit(data).frames.groupby("source")["part"].agg(set)
     assert set(parts.index) == set(data.frames["source"])
     assert {name for name, each in parts.items() if each != {"training"}} == set(combined.RESERVED)
     assert (parts[list(combined.RESERVED)] == {"test"}).all()
@@ -44,7 +44,7 @@ def test_one_hospital_alone_trains_and_the_test_stays(frames, real_data):
 
 
 def test_a_users_class_folders(tmp_path):
-    with pytest.raises(CapsuleError, match="no public set"):
+    with pytest.raises(CapsuleError, match="no file or folder"):
         combined.load(str(tmp_path / "mine"), tmp_path, tmp_path)
     for name in ("Healthy", "Angioectasia", "stricture"):
         for patient in range(5):
@@ -54,3 +54,15 @@ def test_a_users_class_folders(tmp_path):
     found = table.groupby("label")[["anomaly", "angiectasia"]].max().T.to_dict("list")
     assert found == {"normal": [0, 0], "angiectasia": [1, 1], "stricture": [1, 0]}
     assert (table.groupby("source")["part"].nunique() == 1).all()
+
+
+def test_a_users_label_files_give_masks_of_blood_and_keep_their_test(tmp_path):
+    for patient in ("b1", "b2", "b3", "b4", "b5"):  # b4 is also a reserved public source
+        (folder := tmp_path / "mine" / patient).mkdir(parents=True)
+        for name in "ab":
+            Image.new("RGB", (16, 16), "tan").save(folder / f"{name}.png")
+        (folder / "a.txt").write_text("0 0.25 0.25 0.45 0.45")
+    data = combined.load(str(tmp_path / "mine"), tmp_path, tmp_path)
+    assert data.table["label"].tolist() == ["blood", "normal"] * 5
+    assert (combined.masks(data.table, 16) > 0).mean((1, 2)).tolist() == [0.25, 0] * 5
+    assert combined.for_refit(data).part("test").equals(data.part("test"))

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from capsulelib.data import phantom
-from capsulelib.data.frames import count_frames, iter_frames
+from capsulelib.data.frames import Recording, iter_frames
 from capsulelib.errors import CapsuleError
 
 FLIGHT = [phantom.render(1, 3 * at, size=64).image[:48] for at in range(24)]
@@ -42,7 +42,7 @@ def test_a_folder_with_litter_and_a_broken_frame(tmp_path):
     frames = list(iter_frames(tmp_path))
 
     assert [frame.name for frame in frames] == names
-    assert count_frames(tmp_path) == 4
+    assert Recording.of(tmp_path).count() == 4
     assert [frame.image is None for frame in frames] == [False, False, True, False]
     assert "not an image" in frames[2].error
     (alone,) = iter_frames(tmp_path / names[0])
@@ -54,7 +54,7 @@ def test_a_video_gives_its_frames_in_order(name, codec, tmp_path):
     path = write_video(tmp_path / name, codec)
     frames = list(iter_frames(path))
     assert [frame.error for frame in frames] == [None] * 24
-    assert count_frames(path) == (None if name == "a.mkv" else 24)
+    assert Recording.of(path).count() == (None if name == "a.mkv" else 24)
     for at, frame in enumerate(frames):
         assert frame.name == f"{at:06d}.png"
         assert np.abs(np.array(FLIGHT, int) - frame.image).mean(axis=(1, 2, 3)).argmin() == at

@@ -15,7 +15,7 @@ import tifffile
 from PIL import Image, ImageOps
 from pydicom import encaps, uid
 
-from capsulelib.data.frames import count_frames, iter_frames
+from capsulelib.data.frames import Recording, iter_frames
 from capsulelib.data.images import image_shape, read_image
 
 GREYS = [40 + 40 * n for n in range(5)]
@@ -57,7 +57,7 @@ def jpeg(pixels):
 def test_every_page_is_a_frame(name, tmp_path, capsys):
     path = animated(tmp_path / name, duration=200, lossless=True)
     frames = list(iter_frames(path))
-    assert greys(path) == GREYS and count_frames(path) == 5
+    assert greys(path) == GREYS and Recording.of(path).count() == 5
     assert [frame.name for frame in frames] == [f"{n:06d}.png" for n in range(5)]
     assert frames[3].seconds == (None if name == "a.tif" else pytest.approx(0.6))
     assert [frame.name for frame in iter_frames(tmp_path, lambda n: n == 4)] == [
@@ -155,7 +155,7 @@ def test_other_deep_colour_types_are_refused(colours, shape, compression, tmp_pa
 )
 def test_dicom_frames_and_times(options, tmp_path):
     path = dicom(tmp_path / "IM0001", FrameTime=500, **options)
-    assert greys(path) == GREYS and count_frames(path) == 5
+    assert greys(path) == GREYS and Recording.of(path).count() == 5
     assert [frame.seconds for frame in iter_frames(path)] == [0, 0.5, 1, 1.5, 2]
 
 

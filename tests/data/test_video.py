@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from capsulelib.data.frames import count_frames, iter_frames, recordings
+from capsulelib.data.frames import Recording, iter_frames, recordings
 
 KINDS = {
     "b.avi": ("h264", {"bf": "3", "b_strategy": "0"}),
@@ -119,7 +119,7 @@ def test_an_mp4_that_was_trimmed_without_encoding(tmp_path):
     path = ffmpeg("-ss", 0.48, "-i", write(tmp_path / "a.mp4"), "-c", "copy", tmp_path / "b.mp4")
     frames = list(iter_frames(path))
     assert list(map(number, frames)) == list(range(12, 50)) and frames[0].seconds == 0
-    assert count_frames(path) == 38
+    assert Recording.of(path).count() == 38
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -133,10 +133,12 @@ def test_a_video_is_shown_as_ffmpeg_shows_it(angle, mirror, tmp_path):
 def test_a_folder_of_videos_is_several_recordings(tmp_path, capsys):
     paths = [write(tmp_path / name, range(2)) for name in ("a.mp4", "j.avi")]
     (tmp_path / "notes.txt").touch()
-    assert [each.path for each in recordings(tmp_path)] == paths and count_frames(tmp_path) == 4
+    assert [each.path for each in recordings(tmp_path)] == paths and Recording.of(
+        tmp_path
+    ).count() == 4
     names = [f"{path.name}/00000{n}.png" for path in paths for n in (0, 1)]
     assert [frame.name for frame in iter_frames(tmp_path)] == names
     (tmp_path / "still.jpg").touch()
-    assert len(recordings(tmp_path)) == 1 and count_frames(tmp_path) == 1
+    assert len(recordings(tmp_path)) == 1 and Recording.of(tmp_path).count() == 1
     said = capsys.readouterr().err
     assert "a.mp4, j.avi" in said and "notes.txt" in said

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from capsulelib.book import chapter
-from capsulelib.data import depth_benchmark, phantom, protocols
+from capsulelib.data import kvasir, phantom, protocols
 from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
@@ -72,8 +72,8 @@ def test_a_teacher_that_does_not_load_is_named(tmp_path):
 def test_no_video_of_the_benchmark_is_trained_on(real_data, tmp_path):
     frames = protocols.load("auto", "frames", real_data, tmp_path).frames
     assert (frames.groupby("source")["part"].nunique() == 1).all()
-    assert set(frames.query("part == 'unseen'")["source"]) == set(depth_benchmark.listed()["video"])
-    assert len(depth_benchmark.read(real_data)) == 25
+    assert set(frames.query("part == 'unseen'")["source"]) == set(kvasir.depth_benchmark()["video"])
+    assert len(kvasir.depth_benchmark()) == 25
 
 
 def test_masks_in_a_users_folder_are_not_taken_for_frames(tmp_path):

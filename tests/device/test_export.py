@@ -108,10 +108,10 @@ def test_the_mobilenet_matches_in_onnx_runtime(tmp_path, monkeypatch):
 
 def test_a_u_net_is_exported_at_the_size_of_its_training(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    networks.save(TinyUNet(side=320), own := tmp_path / "own.safetensors", {})
+    TinyUNet(side=320).save(own := tmp_path / "own.safetensors", {})
     for path, side in ((registry.MODELS["tiny-unet"], 64), (own, 320)):
         graph, frames = export(path, "onnx", tmp_path / f"{side}.onnx"), pictures(side)
-        expected = segmenters.predict(segmenters.load(path)[0], frames)
+        expected = segmenters.load(path)[0].predict(frames)
         assert_allclose(in_onnx_runtime(graph, frames), expected, atol=1e-3)
 
 

@@ -13,7 +13,7 @@ from capsulelib import engine
 from capsulelib.device import counter, toolchain
 from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine import reference
-from capsulelib.engine.sources import chip_sources
+from capsulelib.engine.native import chip_sources
 from capsulelib.errors import CapsuleError
 
 needs_tools = pytest.mark.skipif(bool(toolchain.missing()), reason="no Xtensa compiler or QEMU")

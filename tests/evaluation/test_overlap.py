@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib.data import wcebleedgen
-from capsulelib.evaluation import evaluate, sets
+from capsulelib.data import catalogue, wcebleedgen
+from capsulelib.evaluation import evaluate
 from capsulelib.experiment import overlap
 from capsulelib.experiment.results import Result
 from capsulelib.models import registry
@@ -19,7 +19,7 @@ def test_a_public_set_by_name_warns_of_a_model_that_trained_on_it(
     data, real_data, tmp_path, capsys
 ):
     """The list's sizes are another encoding's, as with the publishers' own files."""
-    rows = sets.read(data, real_data, tmp_path)[1].groupby("anomaly").head(2)
+    rows = catalogue.read(data, None, real_data, tmp_path)[1].groupby("anomaly").head(2)
     rows[["frame"]].assign(part="test").to_csv(split := tmp_path / "split.csv", index=False)
     weights = shutil.copy(registry.MODELS["joint"], tmp_path)
     listed = rows[["frame"]].assign(part=["training"] * 3 + ["test"], image=split)

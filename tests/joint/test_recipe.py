@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 
-from capsulelib.experiment import alarms
+from capsulelib.tasks.anomaly.metrics import threshold
 from capsulelib.tasks.joint import batches, metrics, recipe
 
 WALL, BLOOD = (torch.tensor(rgb)[:, None, None] / 255 for rgb in ((190, 120, 80), (150, 35, 20)))
@@ -28,7 +28,7 @@ def test_a_few_wrong_cells_on_a_healthy_frame_cost_as_a_false_alarm():
 def test_the_set_with_the_most_false_alarms_decides_a_threshold():
     rows = pd.DataFrame({"set": ["a"] * 101 + ["b"] * 102, "anomaly": [False] * 202 + [True]})
     scores = [*range(101), *range(50, 151), 1000]
-    assert alarms.threshold(rows, scores) == pytest.approx(145)
+    assert threshold(rows, scores) == pytest.approx(145)
 
 
 def test_a_lesion_is_kept_by_any_of_its_frames():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from capsulelib.book import chapter
-from capsulelib.data import combined, phantom
+from capsulelib.data import combined, datasets, phantom
 from capsulelib.data.files import ASSETS, sha256
 from capsulelib.experiment import results
 from capsulelib.models.registry import MODELS
@@ -34,17 +34,18 @@ def test_a_sample_is_recomputed(data, real_data, monkeypatch, tmp_path, name):
     stored = results.shipped(f"{FOLDERS[name]}/scores")
     assert stored.record["sha256"] == sha256((ASSETS / FOLDERS[name]).glob("*.safetensors"))
     listed = results.frames(ASSETS / FOLDERS[name] / "scores")
-    used = (data.for_refit() if "refit" in name else data).frames
+    used = (combined.for_refit(data) if "refit" in name else data).frames
     assert listed[["frame", "part"]].values.tolist() == used[["frame", "part"]].values.tolist()
 
     tested = data.frames[data.frames["frame"].isin(stored.table["frame"])]
     sample = tested.groupby(["set", "anomaly", "blood"]).sample(3, random_state=0)
+    sample = tested.loc[sample.index.union(tested.index[tested["boxes"].map(bool)][::25])]
     study = (joint if "joint" in name else anomaly).Study(
         chapter.start("evaluate", real_data, out_dir=tmp_path)
     )
-    monkeypatch.setattr(study, "data", lambda _: replace(data, frames=sample))
+    monkeypatch.setattr(study, "data", lambda _: replace(data, table=sample))
     again = study.result(name).table
-    columns = again.columns.intersection(["score", "triage", "dice", "rule_dice"])
+    columns = again.filter(regex="^(score|triage)$|dice|in_box").columns
     before = again[["frame"]].merge(stored.table, "left")
     assert len(again) == len(sample)
     np.testing.assert_allclose(again[columns], before[columns], atol=0.01)
@@ -75,7 +76,7 @@ def test_frames_full_of_blood_alarm_and_pink_wall_does_not(data):
     """On reserved videos, which no fit has seen."""
     bleeding = data.frames.query("source == 'd369e4f163df4aba' and blood == 1")[::20]
     healthy = data.frames.query("source == 'fe5d372e43f94f68'")[::5]
-    bleeding, healthy = (list(combined.pixels(rows, 224)) for rows in (bleeding, healthy))
+    bleeding, healthy = (list(datasets.pixels(rows["image"], 224)) for rows in (bleeding, healthy))
     marked = [
         np.array([each.bleeding_fraction for each in Segmenter().many(frames)])
         for frames in (bleeding, healthy)

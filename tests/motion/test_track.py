@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from capsulelib.data import phantom, ply
-from capsulelib.data.tube import Squeezed, Tube
+from capsulelib.data.phantom.tube import Squeezed, Tube
 from capsulelib.experiment import results
 from capsulelib.pipeline import folder
 from capsulelib.tasks.motion import fusion, matching, poses, tracker, views
@@ -115,10 +115,10 @@ def test_pieces_threads_and_a_restart_give_the_same_rows(flight, tmp_path, monke
     monkeypatch.setattr(folder, "PIECE", 3)
 
     class Killed(Tracking):
-        def cells(self, images):
-            if np.array_equal(images[-1], flight[-1].image):
+        def rows(self, frames):
+            if np.array_equal(frames[-1].image, flight[-1].image):
                 raise KeyboardInterrupt
-            return super().cells(images)
+            return super().rows(frames)
 
     with pytest.raises(KeyboardInterrupt):
         folder.run(frames, tmp_path / "parts", Killed(), progress=False, threads=2)

@@ -80,10 +80,10 @@ def test_weights_come_back_whole(make, frames, tmp_path):
 
 def test_a_file_of_a_changed_rule_does_not_load_as_the_usual_one(make, tmp_path):
     model, path = make("cascade"), tmp_path / "w.safetensors"
-    networks.save(model, path, {})
+    model.save(path, {})
     assert networks.load(path, NCA)[0].config == model.config
     model.rules[1].banks[0].dilation = model.rules[1].banks[0].padding = (2, 2)
-    networks.save(model, path, {})
+    model.save(path, {})
     with pytest.raises(CapsuleError, match="another rule"):
         networks.load(path, NCA)
 
@@ -92,8 +92,8 @@ def test_a_file_of_a_changed_rule_does_not_load_as_the_usual_one(make, tmp_path)
     "header, tensors, message",
     [
         ({"format_version": str(weights.VERSION + 1)}, {}, "newer format"),
-        ({"format": "other"}, {}, "not an automaton"),
-        ({"config": "{}"}, {}, "cannot read"),
+        ({"format": "other"}, {}, '"format" is not'),
+        ({"config": "{}"}, {}, "lacks 'levels'"),
         ({}, {"rules.0.hidden.bias": np.zeros(3, "f")}, "do not fit"),
         ({}, {"rules.0.hidden.bias": np.full(8, np.nan, "f")}, "not finite"),
     ],
@@ -110,7 +110,7 @@ def test_other_files_are_refused(make, tmp_path, header, tensors, message):
 
 def test_a_pickle_is_not_opened(make, tmp_path):
     torch.save(make("flat").state_dict(), tmp_path / "w.safetensors")
-    with pytest.raises(CapsuleError, match="cannot read"):
+    with pytest.raises(CapsuleError, match="Cannot read"):
         weights.load(tmp_path / "w.safetensors")
 
 

@@ -78,7 +78,10 @@ def test_other_weights_and_other_files_are_refused(capsule, healthy, fitted, tmp
     (mine := tmp_path / "notes.json").write_text("[]")
     assert capsule(*options, mine) == 2
     assert capsule("calibrate", healthy, "--out", mine, "--false-alarms", 0.2) == 2
-    assert capsys.readouterr().err.count("not a file from") == 2 and mine.read_text() == "[]"
+    assert (
+        capsys.readouterr().err.count("Cannot read the calibration") == 2
+        and mine.read_text() == "[]"
+    )
 
 
 def test_a_diseased_set_is_refused_with_its_worst_frames(capsule, tmp_path, capsys):
@@ -118,7 +121,7 @@ def test_mild_alarms_of_an_unlike_camera_pass_and_lesions_do_not(count):
         ({"anomaly": {"weights": ["a"]}}, "anomaly.threshold.* missing"),
         ({"anomaly": {"threshold": 0.5}}, "anomaly.weights"),
         ({"anomaly": 0.5}, 'field "anomaly"'),
-        ({"format_version": "1"}, "format_version"),
+        ({"format_version": "one"}, "format_version"),
         ({"format_version": 2}, "newer format"),
         ({"format": "other"}, 'field "format"'),
     ],

@@ -10,15 +10,17 @@ import pytest
 from filelock import FileLock
 from PIL import Image
 
-from capsulelib.data import files
+from capsulelib.data import files, phantom
 from capsulelib.errors import CapsuleError
+from capsulelib.models.findings import BOX
 from capsulelib.pipeline import folder, outputs
 from capsulelib.pipeline.analysis import Analysis
+from capsulelib.tasks.anomaly.detector import Detector, Scoring
 
 
 @dataclass
 class Brightness(Analysis):
-    COLUMNS = ("brightness",)
+    columns = ("frame", "seconds", "brightness", "error")
     weights: str = "a"
     dies_after: int = 10**9
     seen: int = 0
@@ -26,11 +28,11 @@ class Brightness(Analysis):
     def identity(self):
         return [self.weights]
 
-    def cells(self, images):
-        self.seen += len(images)
+    def rows(self, frames):
+        self.seen += len(frames)
         if self.seen > self.dies_after:
             raise KeyboardInterrupt
-        return [[round(image.mean(), 2)] for image in images]
+        return [{"brightness": round(frame.image.mean(), 2)} for frame in frames]
 
 
 @pytest.fixture(autouse=True)
@@ -57,11 +59,11 @@ def test_rows_keep_their_order_when_a_later_batch_ends_first(recording, whole, t
     class Overtaken(Brightness):
         last_began = threading.Event()
 
-        def cells(self, images):
-            if len(images) < folder.PIECE:
+        def rows(self, frames):
+            if len(frames) < folder.PIECE:
                 self.last_began.set()
             assert self.last_began.wait(600)
-            return super().cells(images)
+            return super().rows(frames)
 
     folder.run(recording, tmp_path, Overtaken(), threads=4)
     assert (tmp_path / "frames.csv").read_bytes() == whole
@@ -140,16 +142,16 @@ def test_the_input_is_listed_once(capsule, scenes, tmp_path, monkeypatch):
 
 
 def test_the_decoder_scales_a_large_video_and_boxes_stay_in_its_pixels(write_video, tmp_path):
-    class Corner(Analysis):
-        COLUMNS, identity, side = ("height", "left", "top"), list, lambda _: 32
+    class Watched(Scoring):
+        def rows(self, frames):
+            assert frames[0].image.shape == (224, 224, 3)
+            return super().rows(frames)
 
-        def cells(self, images):
-            return [[len(x), *np.argwhere(x[..., 1] > 128)[0].tolist()[::-1]] for x in images]
-
-    image = np.zeros((96, 192, 3), np.uint8)
-    image[30:, 120:] = 255
-    folder.run(write_video(tmp_path / "a.avi", [image]), tmp_path / "out", Corner())
-    assert pd.read_csv(tmp_path / "out" / "frames.csv").iloc[0, 2:5].tolist() == [32, 120, 30]
+    image = phantom.render(1, size=672, category="blood").image
+    folder.run(write_video(tmp_path / "a.avi", [image]), tmp_path / "out", Watched())
+    box = pd.read_csv(tmp_path / "out" / "frames.csv").loc[0, BOX].tolist()
+    (whole,) = Detector().findings([image])
+    assert max(whole.box) > 300 and box == pytest.approx(whole.box, abs=672 / 20)
 
 
 def test_a_time_is_never_rounded_past_its_frame(scenes, write_video, tmp_path):

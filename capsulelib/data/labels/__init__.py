@@ -12,11 +12,11 @@ from tqdm import tqdm
 from capsulelib.data import names
 from capsulelib.data.images import image_shape
 from capsulelib.data.labels import coco, cvat, labelme, yolo
-from capsulelib.data.labels.shapes import Annotation, explained
+from capsulelib.data.labels.shapes import Annotation
 from capsulelib.data.legend import ASK, Key, Label, Legend, choose, is_lesion
 from capsulelib.data.masks import Runs
 from capsulelib.data.paths import folded
-from capsulelib.errors import CapsuleError, note, some
+from capsulelib.errors import CapsuleError, note, reading, some
 
 IGNORE = "__ignore__"
 NO_CLASS = ("background", "_background_", IGNORE)  # CVAT's and LabelMe's words
@@ -30,7 +30,7 @@ def find(files: names.Files, ids: Sequence[str] | None = None) -> tuple[str, lis
     """
     found: dict[str, list[Annotation]] = {}
     for file in (file for file in files if file.suffix.lower() in (".json", ".xml")):
-        with explained(file):
+        with reading(file):
             tool, annotations = _read(file, files[file], ids)
         if annotations:
             found.setdefault(tool, []).extend(annotations)
@@ -81,7 +81,7 @@ def draw(
 
 def _drawn(image: Path, annotation: Annotation, chosen: Collection[str]) -> Runs:
     mask = np.zeros(size := image_shape(image, True), np.int8)
-    with explained(f"{annotation.file}, on {image.name}"):
+    with reading(f"{annotation.file}, on {image.name}"):
         if annotation.size and annotation.size != size:
             raise ValueError(f"it gives the shape {annotation.size}, but that has {size}")
         lesions = [shape for shape in annotation.shapes if shape.label in chosen]

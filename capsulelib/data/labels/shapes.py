@@ -1,17 +1,13 @@
 """What every annotation tool's file comes to: the shapes on each frame."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
-import yaml
 from numpy.typing import ArrayLike
 
 from capsulelib.data.names import Name
-from capsulelib.errors import CapsuleError
 
 Size = tuple[int, int]  # height and width
 FARTHEST = 100_000  # pixels. To fill a polygon takes time and memory in proportion to its outline
@@ -55,14 +51,3 @@ def pasted(patch: np.ndarray, left: int, top: int, size: Size) -> np.ndarray:
     part = mask[max(top, 0) :, max(left, 0) :][: patch.shape[0], : patch.shape[1]]
     part[:] = patch[: part.shape[0], : part.shape[1]]
     return mask
-
-
-@contextmanager
-def explained(where: object) -> Iterator[None]:
-    faults = (AttributeError, IndexError, OSError, OverflowError, TypeError, ValueError)
-    try:
-        yield
-    except KeyError as error:
-        raise CapsuleError(f"Cannot read {where}: it lacks {error}.") from error
-    except (*faults, ParseError, yaml.YAMLError) as error:
-        raise CapsuleError(f"Cannot read {where}: {' '.join(str(error).split())}.") from error

@@ -9,7 +9,8 @@ import numpy as np
 import yaml
 
 from capsulelib.data import names
-from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence, explained
+from capsulelib.data.labels.shapes import Annotation, Shape, Size, confidence
+from capsulelib.errors import reading
 
 MARGIN = 0.01  # that Ultralytics allows a coordinate outside 0 to 1
 NUMBERS = re.compile(rb"(\xef\xbb\xbf)?\s*(\Z|[\d.]+[ \t]+[-\d.])")  # unlike a licence or a list
@@ -20,7 +21,7 @@ def read(files: names.Files, predicted: bool) -> list[Annotation]:
     """A line is a class and a box or a polygon, then perhaps a confidence and a track's number."""
     legend, texts, found = dict[str, str](), {}, []
     for file, name in files.items():
-        with explained(file):
+        with reading(file):
             if re.fullmatch(r".*\.(ya?ml|names)|classes\.txt", file.name, re.I):
                 legend = legend or _classes(file)
             elif file.suffix.lower() == ".txt":
@@ -31,7 +32,7 @@ def read(files: names.Files, predicted: bool) -> list[Annotation]:
     for file, text in texts.items():
         shapes = []
         for line, row in enumerate(text.splitlines(), 1):
-            with explained(f"{file}, line {line}"):
+            with reading(f"{file}, line {line}"):
                 shapes += [_shape(row.split(), legend, tracked)] if row.strip() else []
         found.append(Annotation(file, files[file], None, shapes, classes=declared))
     return found

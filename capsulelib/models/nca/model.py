@@ -1,7 +1,8 @@
 """The automaton. States are (frames, rows, columns, channels); frames are RGB from 0 to 255."""
 
 from copy import deepcopy
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,9 +10,12 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from capsulelib.errors import CapsuleError
 from capsulelib.models.nca import probe, randomness
 from capsulelib.models.nca.config import IMAGE, LOG_BIAS, LOG_MIX, LOG_OFFSET, OUTPUT, Config, Level
-from capsulelib.models.nca.weights import Weights
+from capsulelib.models.nca.weights import Weights, load
+from capsulelib.models.networks import Network
+from capsulelib.models.records import Record
 
 
 def encode(frames: Tensor, colour: str) -> Tensor:
@@ -54,8 +58,10 @@ class Rule(nn.Module):
         return state + spread.view_as(state)
 
 
-class NCA(nn.Module):
+class NCA(Network):
     """A cascade of rules. With one level it is the paper's automaton."""
+
+    CHUNK = 8
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -108,12 +114,18 @@ class NCA(nn.Module):
     def forward(self, frames: Tensor, seeds: ArrayLike = 0) -> Tensor:
         return self.answers(frames, seeds)[-1]
 
+    def macs(self) -> int:
+        return self.config.macs
+
     @torch.no_grad()
-    def predict(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
-        """`forward` on arrays, eight frames at a time: more would leave the CPU's cache."""
-        self.to(device)
-        chunks = torch.from_numpy(frames).split(8)
-        return np.concatenate([self(chunk.to(device).float()).cpu().numpy() for chunk in chunks])
+    def shift_logits(self, by: ArrayLike) -> None:
+        """`by` may have a number for each of several maps."""
+        # A rule has no output bias, so its least used unit becomes one.
+        level, rule = self.config.levels[-1], cast(Rule, self.rules[-1])
+        maps = rule.update.weight[OUTPUT : OUTPUT + np.size(by)]
+        unit = (maps.norm(dim=0) * rule.hidden.weight.norm(dim=1)).argmin()
+        rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
+        maps[:, unit] = maps.new_tensor(by) / (self.config.gain * level.steps * level.fire_rate)
 
     def weights(self, **record: Any) -> Weights:
         tensors = {k: v.cpu().numpy().copy() for k, v in self.state_dict().items()}
@@ -126,12 +138,16 @@ class NCA(nn.Module):
         model.load_state_dict({k: torch.from_numpy(v) for k, v in weights.tensors.items()})
         return model.eval()
 
+    def save(self, path: Path, record: Record, half: bool = False) -> None:
+        self.weights(**record).save(path)
 
-@torch.no_grad()
-def shift_logits(model: Any, by: float) -> None:
-    """Add `by` to every logit of an NCA, in its weights."""
-    # A rule has no output bias, so its least used unit becomes one.
-    level, rule = model.config.levels[-1], model.rules[-1]
-    unit = (rule.update.weight[OUTPUT].abs() * rule.hidden.weight.norm(dim=1)).argmin()
-    rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
-    rule.update.weight[OUTPUT, unit] = by / model.config.gain / level.steps / level.fire_rate
+    @classmethod
+    def load(cls, path: str | Path) -> tuple["NCA", Record]:
+        """A file holds no code, so one that a changed `Rule` wrote would run as another model."""
+        stored = load(path)
+        model = cls.from_weights(stored)
+        if stored.probe is not None:
+            error = np.abs(probe.answers(model.side, model.predict) - stored.probe).mean()
+            if error > 0.01 * (1 + np.abs(stored.probe).mean()):
+                raise CapsuleError(f"{path} was trained with another rule than its Config's.")
+        return model, stored.record

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capsulelib import engine
+from capsulelib.data.files import checked
 from capsulelib.engine import policy
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import CapsuleError, reading
 from capsulelib.models import registry
 from capsulelib.models.findings import LESIONS
-from capsulelib.models.nca.weights import is_automaton
 
 ONNX_VERSION = 2  # version 1 names none, and has a tenth logit, which nothing reads
 ONNX_BATCH = 4  # frames: fewer read the weights more often, and more leave the cache
@@ -26,13 +26,11 @@ class Backend(NamedTuple):
 
 def load(weights: str | Path, device: str) -> Backend:
     path = registry.find(weights)
-    if path.suffix.lower() == ".nca" or is_automaton(path):
+    if (kind := registry.kind(path)) == "NCA":
         return _in_engine(path)
-    if path.suffix.lower() != ".onnx":
-        return _in_torch(path, device)
-    if device != "cpu":
-        return _in_torch(path.with_suffix(".safetensors"), device)
-    return _in_onnx(path)
+    if kind == "onnx" and device == "cpu":
+        return _in_onnx(path)
+    return _in_torch(path.with_suffix(".safetensors") if kind == "onnx" else path, device)
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -50,18 +48,15 @@ def _in_onnx(path: Path) -> Backend:
         answers = (session.run(["logits", "maps"], {"frames": batch}) for batch in batches)
         return list(map(np.concatenate, zip(*answers, strict=True)))
 
-    try:
+    with reading(f"a detector from {path}"):
         session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        if int(session.get_modelmeta().custom_metadata_map.get("format_version", 1)) > ONNX_VERSION:
-            raise ValueError(f"it has a newer format than {ONNX_VERSION}: update capsulelib")
+        checked({"format_version": 1} | session.get_modelmeta().custom_metadata_map, ONNX_VERSION)
         side = session.get_inputs()[0].shape[1]
         logits, _ = run(np.zeros((1, side, side, 3), np.uint8))
         if logits.shape[1:] not in ((LESIONS.stop,), (LESIONS.stop + 1,)):
             raise ValueError(f"it does not give {LESIONS.stop} logits")
         if not np.isfinite(logits).all():
             raise ValueError("its logits are not finite")
-    except Exception as error:  # ONNX Runtime's errors share no other base class
-        raise CapsuleError(f"Cannot read a detector from {path}: {error}") from error
     return Backend([path], side, True, run)
 
 

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from capsulelib.models.networks import Network
 from capsulelib.models.precision import quick_on_cpu
 from capsulelib.models.pretrained import standardise, timm_model
 
@@ -47,14 +48,11 @@ class Decoder(nn.Sequential):
         return F.mse_loss(self(code).float(), true, reduction="none").mean((1, 2, 3))
 
 
-class BaseModel(nn.Module):
+class BaseModel(Network):
     """Maps frames (n, SIDE, SIDE, 3) from 0 to 255 to (n,) scores. An anomaly's should be large."""
 
     RATE = 5e-4  # Adam's
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.arguments: dict[str, object] = {}  # of the constructor, for the model's file
+    CHUNK, side = 4, SIDE
 
     def loss(self, frames: Tensor, anomaly: Tensor) -> Tensor:
         """`anomaly` is 0 or 1 for each frame."""

@@ -10,31 +10,27 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from capsulelib.data import view
+from capsulelib.data import datasets, view
 from capsulelib.data.files import write_whole
-from capsulelib.data.frames import count_frames, iter_frames
-from capsulelib.data.images import png, read_image
-
-
-def read(paths: Iterable[Path], side: int) -> np.ndarray:
-    return np.stack([view.shrink(read_image(path), side) for path in paths])
+from capsulelib.data.frames import Recording
+from capsulelib.data.images import png
 
 
 def apply(model: Callable[[np.ndarray], np.ndarray], rows: pd.DataFrame, side: int) -> np.ndarray:
     """A model's answers for `rows`, with only a few frames in memory at a time."""
     starts = tqdm(range(0, len(rows), 32), "Scoring", delay=5, leave=False)
-    return np.concatenate([model(read(rows["image"].iloc[i : i + 32], side)) for i in starts])
+    return np.concatenate(
+        [model(datasets.pixels(rows["image"].iloc[i : i + 32], side)) for i in starts]
+    )
 
 
 def extract(inputs: Sequence[str | Path], folder: Path, most: int, side: int) -> pd.DataFrame:
     """Unlabelled frames of folders and videos, `most` in all, as files that can be drawn from."""
     for number, input in enumerate(inputs):
         if not (done := folder / f"{number}.done").exists():
-            every = 1 + (count_frames(input) or 0) * len(inputs) // most
-            frames = iter_frames(input, lambda i, every=every: i % every == 0)  # type: ignore[misc]
-            for i, frame in enumerate(tqdm(frames, f"Reading {Path(input).name}", leave=False)):
-                if frame.image is not None:
-                    write_whole(folder / f"{number}-{i}.png", png(view.shrink(frame.image, side)))
+            every = 1 + ((recording := Recording.of(input)).count() or 0) * len(inputs) // most
+            for i, frame in enumerate(recording.pictures(every)):
+                write_whole(folder / f"{number}-{i}.png", png(view.shrink(frame.image, side)))
             write_whole(done, b"")
     return pd.DataFrame({"image": sorted(folder.glob("*.png"))})
 
@@ -69,5 +65,5 @@ def as_printed(paths: Iterable[Path], side: int) -> Tensor:
             v2.RandomErasing(scale=(0.01, 0.05)),
         ]
     )
-    frames = [change(Image.fromarray(frame)) for frame in read(paths, side)]
+    frames = [change(Image.fromarray(frame)) for frame in datasets.pixels(paths, side)]
     return torch.stack(frames).permute(0, 2, 3, 1).contiguous()

@@ -1,7 +1,7 @@
 """Anomaly scores, classes and boxes for a user's frames. The default model needs no torch."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 
 from capsulelib.data import view
 from capsulelib.data.files import sha256
+from capsulelib.data.frames import Frame
 from capsulelib.data.view import View
 from capsulelib.errors import CapsuleError
-from capsulelib.models.findings import ANOMALY, CLASSES, LESIONS, box, likeliest
-from capsulelib.pipeline.analysis import BOX, Analysis
+from capsulelib.models import registry
+from capsulelib.models.findings import ANOMALY, BOX, CLASSES, LESIONS, box, likeliest
+from capsulelib.pipeline.analysis import Analysis, Row
 from capsulelib.tasks.anomaly import backends, quality
 
 DECODED = 224  # the side of the frames that the detectors with classes learned from
@@ -44,8 +46,8 @@ class Detector:
     ) -> None:
         if not 0 <= threshold <= 1:
             raise CapsuleError(f"The threshold of a score lies from 0 to 1, not at {threshold}.")
-        self.backend, self.threshold = backends.load(weights or "mobilenet", device), threshold
-        self.files = self.backend.files
+        self.backend = backends.load(weights or registry.DETECTOR, device)
+        self.files, self.threshold = self.backend.files, threshold
 
     def __call__(self, image: ArrayLike | View) -> float:
         """The score of one frame of any size: RGB, RGBA or grey, in 8 or 16 bits."""
@@ -56,11 +58,7 @@ class Detector:
 
     def findings(self, images: Sequence[ArrayLike | View]) -> list[Finding]:
         frames = [view.of(image) for image in images]
-        return self.from_squares(frames, self.squares(frames)) if frames else []
-
-    def squares(self, frames: Sequence[View]) -> np.ndarray:
-        """What the model sees of the frames."""
-        return np.stack([frame.shrink(self.backend.side) for frame in frames])
+        return self.from_squares(frames, view.squares(frames, self.backend.side)) if frames else []
 
     def from_squares(self, frames: Sequence[View], squares: np.ndarray) -> list[Finding]:
         answer = self.backend.run(squares)
@@ -87,49 +85,47 @@ class Detector:
 
 @dataclass(frozen=True)
 class Scoring(Analysis):
-    """The analysis behind `capsule score`."""
+    """The analysis behind `capsule score`. It loads its model late, in the process that runs it."""
 
-    BEFORE_ERROR = 2
     weights: str | Path | None = None
     device: str = "cpu"
     threshold: float = field(default=0.5, kw_only=True)
 
-    @property
-    def COLUMNS(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("anomaly_score", "anomaly", *CLASS_COLUMNS * self.detector.backend.has_classes)
-
     @cached_property
     def detector(self) -> Detector:
         return Detector(self.weights, self.device, self.threshold)
+
+    @cached_property
+    def columns(self) -> Sequence[str]:  # type: ignore[override]
+        classes = CLASS_COLUMNS * self.detector.backend.has_classes
+        return ("frame", "seconds", "anomaly_score", "anomaly", "error", *classes)
+
+    @cached_property
+    def side(self) -> int | None:  # type: ignore[override]
+        return DECODED if self.detector.backend.has_classes else None
+
+    def rows(self, frames: list[Frame]) -> Iterator[Row]:
+        if self.detector.files[0].suffix != ".onnx" and "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(1)  # the pipeline gives each core its own batch
+        views = [View(frame.image) for frame in frames]
+        squares = view.squares(views, self.detector.backend.side)
+        findings, more = self.detector.from_squares(views, squares), self.more(views, squares)
+        for frame, found, others in zip(frames, findings, more, strict=True):
+            yield others | {
+                "anomaly_score": f"{found.score:.6f}",
+                "anomaly": int(found.anomaly),
+                "finding": found.name,
+                **{f"p_{name}": f"{score:.4f}" for name, score in found.classes.items()},
+                **{k: round(x * frame.scale) for k, x in zip(BOX, found.box or (), strict=False)},
+                "usable": int(found.usable),
+            }
+
+    def more(self, views: list[View], squares: np.ndarray) -> list[Row]:
+        """Further cells, from what the detector saw."""
+        return [{}] * len(views)
 
     def identity(self) -> list[str]:
         return sha256(self.detector.files)
 
     def options(self) -> dict[str, Any]:
         return {} if self.threshold == 0.5 else {"threshold": self.threshold}
-
-    def side(self) -> int | None:
-        return DECODED if self.detector.backend.has_classes else None
-
-    def cells(self, images: list[np.ndarray]) -> list[list[object]]:
-        if not images:
-            return []
-        if self.detector.files[0].suffix != ".onnx" and "torch" in sys.modules:
-            sys.modules["torch"].set_num_threads(1)  # the pipeline gives each core its own batch
-        frames, columns = [View(image) for image in images], self.COLUMNS
-        rows = self.rows(frames, self.detector.squares(frames))
-        return [[row.get(name, "") for name in columns] for row in rows]
-
-    def rows(self, frames: list[View], squares: np.ndarray) -> list[dict[str, object]]:
-        """Each frame's cells, by column."""
-        return [
-            {
-                "anomaly_score": f"{found.score:.6f}",
-                "anomaly": int(found.anomaly),
-                "finding": found.name,
-                **{f"p_{name}": f"{score:.4f}" for name, score in found.classes.items()},
-                **dict(zip(BOX, found.box or (), strict=False)),
-                "usable": int(found.usable),
-            }
-            for found in self.detector.from_squares(frames, squares)
-        ]

@@ -7,7 +7,6 @@ from typing import Any
 from zipfile import ZIP_DEFLATED
 
 import numpy as np
-import torch
 from scipy.special import expit
 from scipy.stats import loguniform, randint
 from sklearn.ensemble import RandomForestClassifier
@@ -17,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from torch import nn
 
-from capsulelib.data.files import write_whole
-from capsulelib.errors import CapsuleError
+from capsulelib.data.files import checked, write_whole
+from capsulelib.errors import reading
 from capsulelib.models import networks, records
 from capsulelib.tasks.anomaly.base_models import Autoencoder, Classifier
 
@@ -50,12 +49,9 @@ def decide(meta_model: Any, outputs: np.ndarray) -> np.ndarray:
     return meta_model.predict_proba(outputs)[:, 1]
 
 
-@torch.no_grad()
-def outputs(base_models: list[nn.Module], frames: np.ndarray, device: str = "cpu") -> np.ndarray:
+def outputs(base_models: list[Any], frames: np.ndarray, device: str = "cpu") -> np.ndarray:
     """uint8 (n, 224, 224, 3) → (n, base_models)."""
-    chunks = torch.from_numpy(frames).to(device).split(4)
-    columns = [torch.cat([model.to(device)(chunk) for chunk in chunks]) for model in base_models]
-    return torch.stack(columns, 1).cpu().numpy()
+    return np.stack([model.predict(frames, device) for model in base_models], 1)
 
 
 @dataclass(frozen=True)
@@ -84,20 +80,11 @@ def load(folder: Path) -> Ensemble:
     import skops.io
 
     *paths, path = files(folder)
-    base_models = [networks.load(member, Classifier, Autoencoder)[0] for member in paths]
-    try:
-        content = skops.io.load(path, trusted=TRUSTED)
-        if content["format_version"] > VERSION:
-            raise CapsuleError(f"{path} has a newer format than {VERSION}: update capsulelib")
-        for name in META_MODELS:
-            if not np.isfinite(decide(content[name], np.zeros((1, len(paths))))).all():
+    base_models = [networks.load(each, Classifier, Autoencoder)[0] for each in paths]
+    with reading(f"a forest and an SVM from {path}"):
+        content = checked(skops.io.load(path, trusted=TRUSTED), VERSION)
+        meta_models = {name: content[name] for name in META_MODELS}
+        for name, model in meta_models.items():
+            if not np.isfinite(decide(model, np.zeros((1, len(paths))))).all():
                 raise ValueError(f"its {name} gives no finite score")
-        return Ensemble(
-            base_models,
-            {n: content[n] for n in META_MODELS},
-            records.migrated(json.loads(content["record"])),
-        )
-    except CapsuleError:
-        raise
-    except Exception as error:  # a damaged archive raises every kind
-        raise CapsuleError(f"cannot read a forest and an SVM from {path}: {error}") from error
+        return Ensemble(base_models, meta_models, records.migrated(json.loads(content["record"])))

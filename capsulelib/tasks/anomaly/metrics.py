@@ -1,6 +1,7 @@
-"""From per-frame scores to the paper's six metrics, and the area under the ROC curve.
+"""From per-frame scores to the paper's six metrics, the area under the ROC curve, and thresholds.
 
-Tables have `anomaly`, `weight` and `source`, and a column for each model whose threshold is 0.
+Tables have `anomaly` and `source`, and a column for each model whose threshold is 0. The
+ensemble's have each frame's `weight`, and those of several sets have its `set`.
 """
 
 import numpy as np
@@ -43,3 +44,39 @@ def correct_by_class(rows: pd.DataFrame, model: str) -> pd.DataFrame:
     return groups.agg(
         frames=("correct", "size"), correct=("correct", "mean"), anomaly=("anomaly", "first")
     )
+
+
+FALSE_ALARMS = 0.05
+
+
+def auroc(true: pd.Series, scores: pd.Series) -> float:
+    """NaN where one of the two kinds is missing."""
+    return metrics.roc_auc_score(true, scores) if true.nunique() == 2 else np.nan
+
+
+def mean_auroc(rows: pd.DataFrame, scores: np.ndarray) -> float:
+    """The mean of each hospital's AUROC, so that telling the cameras apart earns nothing."""
+    sets = rows.assign(score=scores).query("set != 'wcebleedgen'").groupby("set")
+    return float(np.mean([auroc(one["anomaly"], one["score"]) for _, one in sets]))
+
+
+def threshold(rows: pd.DataFrame, scores: np.ndarray, share: float = FALSE_ALARMS) -> float:
+    """The lowest score that no more than `share` of any set's normal frames exceed."""
+    normal = rows.assign(score=scores).query("not anomaly")
+    return float(normal.groupby("set")["score"].quantile(1 - share).max())
+
+
+def summarise(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each set. A `score` over 0 is an alarm; `recall_at_5` takes that set's own 5%."""
+
+    def figures(rows: pd.DataFrame) -> pd.Series:
+        sick, well = (rows.loc[rows["anomaly"] == true, "score"] for true in (True, False))
+        found = {
+            "auroc": auroc(rows["anomaly"], rows["score"]),
+            "recall": (sick > 0).mean(),
+            "false_alarms": (well > 0).mean(),
+            "recall_at_5": (sick > well.quantile(1 - FALSE_ALARMS)).mean(),
+        }
+        return pd.Series(found)
+
+    return table.groupby("set", sort=False).apply(figures)

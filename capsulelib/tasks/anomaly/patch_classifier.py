@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from capsulelib.data import view
+from capsulelib.data.surround import lit
+from capsulelib.models.networks import Network
 from capsulelib.models.pretrained import standardise, timm_model
 
 
-class PatchClassifier(nn.Module):
+class PatchClassifier(Network):
     """Frames (n, side, side, 3) from 0 to 255 → a logit each. Above 0 is an anomaly."""
 
     def __init__(self, side: int = 128) -> None:
@@ -27,7 +29,11 @@ class PatchClassifier(nn.Module):
         patches = self.head(both).flatten(1)
         return patches.logsumexp(1) - math.log(patches.shape[1])
 
-    @torch.no_grad()
     def predict(self, frames: np.ndarray, device: str = "cpu") -> np.ndarray:
         """It learned on nearly square views, and would take large black corners for lesions."""
-        return self.to(device)(torch.from_numpy(view.unrounded(frames)).to(device)).cpu().numpy()
+        line = np.linspace(-1, 1, self.side)
+        corners, frames = np.hypot(line, line[:, None]) > 1.08, frames.copy()
+        for frame in frames:
+            if lit(frame)[corners].mean() < 0.02 and (within := view.inside(frame)).any():
+                frame[~within] = frame[within].mean(0)
+        return super().predict(frames, device)

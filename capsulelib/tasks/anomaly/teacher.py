@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from capsulelib.data import combined
+from capsulelib.data import combined, datasets
 from capsulelib.data.files import digest
+from capsulelib.data.protocols import Dataset
 from capsulelib.experiment.cache import cached
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule, ramp
 from capsulelib.experiment.runner import Run
@@ -31,7 +32,7 @@ def features(run: Run, rows: pd.DataFrame) -> dict[str, Tensor]:
     dino = cache(lambda: Dino(real, s.device))
 
     def compute(i: int) -> dict[str, np.ndarray]:
-        frame = combined.pixels(rows.iloc[[i]], DinoHead.SIDE)
+        frame = datasets.pixels(rows["image"].iloc[[i]], DinoHead.SIDE)
         return {name: array[0] for name, array in detectors.patches(dino(), frame).items()}
 
     found: dict[str, Tensor] = {}
@@ -69,7 +70,7 @@ def outline_loss(maps: Tensor, outlines: Tensor, labels: Tensor) -> Tensor:
     return (terms[0] + terms[1]).sum(1).mean() / 2
 
 
-def maps(run: Run, data: combined.Dataset, inputs: dict[str, Tensor]) -> Tensor:
+def maps(run: Run, data: Dataset, inputs: dict[str, Tensor]) -> Tensor:
     """Probabilities (rows, OUTPUTS, GRID, GRID) for the training rows, from their `features`."""
     s, rows = run.settings, data.part("training")
     key = digest(f"{rows[['frame', 'label']].to_json()} {s.budget} {s.seed}", rows["image"])
@@ -87,9 +88,9 @@ def maps(run: Run, data: combined.Dataset, inputs: dict[str, Tensor]) -> Tensor:
     return probabilities * (labels(rows) != 0)[..., None, None]
 
 
-def _train(run: Run, data: combined.Dataset, inputs: dict[str, Tensor], path: Path) -> DinoHead:
+def _train(run: Run, data: Dataset, inputs: dict[str, Tensor], path: Path) -> DinoHead:
     s, rows = run.settings, data.part("training")
-    outlines, known = _outlines(rows, data.boxes, 48), labels(rows)
+    outlines, known = _outlines(rows, 48), labels(rows)
     weights, schedule = torch.tensor(combined.sampling_weights(rows)), SCHEDULES[s.budget]
     torch.manual_seed(s.seed)
     head = DinoHead().to(s.device)
@@ -111,12 +112,12 @@ def _train(run: Run, data: combined.Dataset, inputs: dict[str, Tensor], path: Pa
     return head
 
 
-def _outlines(rows: pd.DataFrame, boxes: pd.DataFrame, side: int) -> Tensor:
+def _outlines(rows: pd.DataFrame, side: int) -> Tensor:
     """(rows, side, side) in 0..1: the mask, or an ellipse in each box. Zero where there is none."""
     found, line = torch.from_numpy(combined.masks(rows, side)) / 255, torch.linspace(0, 2, side)
-    boxed = rows[rows["anomaly"]].reset_index().merge(boxes[["frame", *combined.SIDES]])
-    for i, left, top, right, bottom in boxed[["index", *combined.SIDES]].itertuples(index=False):
-        x = (line - left - right) / max(right - left, 0.04)
-        y = (line - top - bottom) / max(bottom - top, 0.04)
-        found[i] = found[i].maximum(torch.hypot(x, y[:, None]) < 1)
+    for i, boxes in rows.loc[rows["anomaly"], "boxes"].items():
+        for left, top, right, bottom in boxes:
+            x = (line - left - right) / max(right - left, 0.04)
+            y = (line - top - bottom) / max(bottom - top, 0.04)
+            found[i] = found[i].maximum(torch.hypot(x, y[:, None]) < 1)
     return found

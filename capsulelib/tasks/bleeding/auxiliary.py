@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter
 
-from capsulelib.data import depth_benchmark, kvasir, seeai
+from capsulelib.data import kvasir, seeai
 from capsulelib.data.paths import has_files
 from capsulelib.data.splits import thin
 
@@ -25,7 +25,7 @@ def find(data_dir: Path, only: pd.DataFrame | None = None) -> pd.DataFrame:
     parts = []
     if has_files(root := data_dir / "kvasir-capsule"):
         rows = kvasir.read(root)
-        benchmark = depth_benchmark.listed()["frame"]
+        benchmark = kvasir.depth_benchmark()["frame"]
         rows = rows[~rows["video"].isin(BLEEDING_VIDEOS) & ~rows["frame"].isin(benchmark)]
         rows = rows.assign(source="kvasir-capsule/" + rows["video"])
         boxes = kvasir.boxes(root).query("label == 'angiectasia'").drop_duplicates("frame")

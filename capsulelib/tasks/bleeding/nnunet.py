@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.models.losses import CERTAIN
+from capsulelib.models.networks import Network
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.tasks.bleeding.batches import SIZE
 
@@ -37,7 +38,7 @@ DESCRIPTION = {
 }
 
 
-class NnUNet(nn.Module):
+class NnUNet(Network):
     def __init__(self, plans: dict[str, Any], side: int = SIZE) -> None:
         from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 

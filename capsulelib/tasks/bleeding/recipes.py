@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import nn
 
 from capsulelib import engine
 from capsulelib.data.splits import FOLDS
@@ -19,7 +18,8 @@ from capsulelib.experiment.learner import Learner, Schedule
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Recipe, Run
 from capsulelib.models.nca.config import ENCAPSULATE, ENCAPSULATE_320, MULTISCALE, Config
-from capsulelib.tasks.bleeding import automata, metrics, models, nnunet, scoring, unets, unlearned
+from capsulelib.models.networks import Network
+from capsulelib.tasks.bleeding import automata, metrics, models, nnunet, scoring, unets
 from capsulelib.tasks.bleeding.batches import SIZE, Batches, PaperBatches
 
 FILES = tuple(f"fold{fold}.safetensors" for fold in range(FOLDS))
@@ -84,7 +84,7 @@ def _train(make: Make, run: Run, path: Path) -> None:
         learner, draw = learner.slowed(tuning.RATE), partial(batches.distil, start=start)
     curve = learner.fit(draw, _validator(batches, run.settings.device), schedule, path, seed)
     if start and schedule.distil:
-        models.shift_logits(learner.model, LOGIT_OFFSET)
+        learner.model.shift_logits(LOGIT_OFFSET)
     run.save(learner.model, path, asdict(schedule) | {"fold": fold, "validation": curve})
 
 
@@ -115,12 +115,12 @@ def _side(run: Run) -> int:
     return config.size if (config := run.recipe.settings.config) else SIZE
 
 
-def _validator(batches: AnyBatches, device: str) -> Callable[[nn.Module], float]:
+def _validator(batches: AnyBatches, device: str) -> Callable[[Network], float]:
     """Dice less half the false alarms, on the validation frames."""
     frames, masks = batches.plain(batches.validation)
 
-    def validate(model: nn.Module) -> float:
-        found = models.predict(model, frames, device) > 0
+    def validate(model: Network) -> float:
+        found = model.predict(frames, device) > 0
         rows = pd.DataFrame(map(metrics.compare, found, masks == 1, np.isnan(masks)))
         means = metrics.by_source(rows.assign(source=batches.validation["source"].values))
         dice, _, false_alarms = means.mean().fillna(0)
@@ -138,16 +138,16 @@ def _apart(run: Run) -> bool:
     return run.data.name != "wcebleedgen" and (baseline or bool(run.shipped(FILES[0])))
 
 
-def _scores(run: Run, five: list[nn.Module], facts: dict[str, Any]) -> Result:
-    predictors = [partial(models.predict, model, device=run.settings.device) for model in five]
-    side = models.side(five[0])
+def _scores(run: Run, five: list[Network], facts: dict[str, Any]) -> Result:
+    predictors = [partial(model.predict, device=run.settings.device) for model in five]
+    side = five[0].side
     table = scoring.score(predictors, run.data.table, side, _apart(run))
     return Result(table, facts | {"side": side})
 
 
 def _score(run: Run) -> Result:
     five, records = zip(*(models.load(run.weights(file)) for file in run.files), strict=True)
-    facts: dict[str, Any] = records[0] | models.size(five[0])
+    facts: dict[str, Any] = records[0] | five[0].size()
     facts["validation"] = [record["validation"] for record in records]
     if isinstance(five[0], unets.UNet):
         facts["pretrained"] = [model.frozen for model in five]
@@ -155,13 +155,13 @@ def _score(run: Run) -> Result:
     return _scores(run, list(five), facts)
 
 
-def unlearned_model(run: Run, fold: int | None) -> nn.Module:
+def unlearned_model(run: Run, fold: int | None) -> Network:
     """Model `fold` of one of the two rows that learn nothing."""
     if run.name == "colour-rule":
-        return unlearned.ColourRule()
+        return models.ColourRule()
     batches = Batches(run.data, fold)
     frames, masks = batches.plain(batches.training)
-    return unlearned.NearestFrame(frames, masks == 1)
+    return models.NearestFrame(frames, masks == 1)
 
 
 def _score_unlearned(run: Run) -> Result:

@@ -1,6 +1,6 @@
 """Segment bleeding in a user's frames, on the int8 engine. Free of torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from capsulelib import engine
 from capsulelib.data import view
+from capsulelib.data.frames import Frame
 from capsulelib.data.images import png
 from capsulelib.data.view import View
 from capsulelib.errors import CapsuleError
+from capsulelib.models import registry
 from capsulelib.models.nca.config import NEVER, Stop
 from capsulelib.pipeline import folder
-from capsulelib.pipeline.analysis import Analysis, Output
+from capsulelib.pipeline.analysis import Analysis, Row
 
 
 class Segmentation(NamedTuple):
@@ -30,8 +32,7 @@ class Segmenter(Analysis):
     A pixel whose logit is over `threshold` is blood.
     """
 
-    COLUMNS, TIMED = ("bleeding_fraction", "steps"), False
-    threshold = 0.0
+    columns, folders = ("frame", "bleeding_fraction", "steps", "error"), {"masks": ".png"}
 
     def __init__(
         self,
@@ -40,9 +41,8 @@ class Segmenter(Analysis):
         seed: int = 0,
         threshold: float = 0.0,
     ):
-        self.threshold = threshold
-        self.model = engine.load(weights or "joint", "bleeding")
-        self.stop, self.seed = stop, seed
+        self.model = engine.load(weights or registry.AUTOMATON, "bleeding")
+        self.stop, self.seed, self.threshold = stop, seed, threshold
 
     def __call__(self, image: ArrayLike | View) -> Segmentation:
         """One frame of any size: RGB, RGBA or grey, in 8 or 16 bits."""
@@ -50,27 +50,28 @@ class Segmenter(Analysis):
 
     def many(self, images: Sequence[ArrayLike | View]) -> list[Segmentation]:
         """Several frames, on all cores."""
-        if not len(images):
-            return []
-        frames = [view.of(image) for image in images]
-        small = np.stack([frame.shrink(self.model.size) for frame in frames])
-        run = engine.run(self.model, small, self.seed, self.stop)
-        masks = map(self._mask, run.logits, frames)
-        return [
-            Segmentation(mask, np.count_nonzero(mask) / mask.size, int(steps))
-            for mask, steps in zip(masks, run.steps, strict=True)
-        ]
+        frames, found = [view.of(image) for image in images], []
+        for frame, (logits, steps) in zip(frames, self.logits(frames), strict=True):
+            mask = np.zeros(frame.image.shape[:2], bool)
+            if logits.max() > self.threshold:  # seldom, and enlarging costs as much as the model
+                mask = frame.enlarge(logits) > self.threshold
+            found.append(Segmentation(mask, np.count_nonzero(mask) / mask.size, int(steps)))
+        return found
+
+    def logits(self, frames: list[View]) -> Iterable[tuple[np.ndarray, int]]:
+        """Each frame's small map, and the steps that it took."""
+        run = engine.run(self.model, view.squares(frames, self.model.size), self.seed, self.stop)
+        return zip(run.logits, run.steps, strict=True)
 
     def alarm_logit(self, image: ArrayLike | View) -> float:
         """The lowest threshold at which at most 1% of the frame is blood."""
-        frame = view.of(image)
-        logits = engine.run(self.model, [frame.shrink(self.model.size)], self.seed).logits
-        return float(engine.alarm_logits(frame.enlarge(logits[0])[None])[0])
+        ((logits, _),) = self.logits([frame := view.of(image)])
+        return float(engine.alarm_logits(frame.enlarge(logits)[None])[0])
 
-    def _mask(self, logits: np.ndarray, frame: View) -> np.ndarray:
-        if logits.max() <= self.threshold:  # most frames, and enlarging costs as much as the model
-            return np.zeros(frame.image.shape[:2], bool)
-        return frame.enlarge(logits) > self.threshold
+    def rows(self, frames: list[Frame]) -> Iterator[Row]:
+        for mask, fraction, steps in self.many([frame.image for frame in frames]):
+            picture = png(mask * np.uint8(255))
+            yield {"bleeding_fraction": f"{fraction:.6f}", "steps": steps, "masks": picture}
 
     def identity(self) -> list[str]:
         return [self.model.fingerprint]
@@ -79,13 +80,6 @@ class Segmenter(Analysis):
         if not np.isfinite(self.threshold):
             raise CapsuleError(f"The threshold is a finite logit, not {self.threshold}.")
         return {"seed": self.seed, "threshold": float(self.threshold), "stop": asdict(self.stop)}
-
-    def folders(self) -> dict[str, str]:
-        return {"masks": ".png"}
-
-    def outputs(self, images: list[np.ndarray]) -> Iterator[Output]:
-        for mask, fraction, steps in self.many(images):
-            yield Output([f"{fraction:.6f}", steps], [png(mask * np.uint8(255))])
 
 
 def segment_files(

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from torch import nn
 
 from capsulelib.data import view
 from capsulelib.data.legend import Label
@@ -12,6 +11,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
+from capsulelib.models.networks import Network
 from capsulelib.tasks.bleeding import auxiliary, examples, models, recipes, shipped, tables
 from capsulelib.tasks.bleeding.batches import Dataset
 from capsulelib.tasks.bleeding.examples import Example
@@ -66,7 +66,7 @@ class Study(Runner):
             raise CapsuleError(f"{self.data().name} has {len(files)} fold(s), and no fold {fold}.")
         return self.run(name).weights(recipes.ALL if fold is None else recipes.FILES[fold])
 
-    def model(self, name: str, fold: int | None) -> nn.Module:
+    def model(self, name: str, fold: int | None) -> Network:
         if not (run := self.run(name)).recipe.train:
             return recipes.unlearned_model(run, fold)
         return models.load(self.path(name, fold))[0]
@@ -80,5 +80,4 @@ class Study(Runner):
     def mask(self, name: str, example: Example) -> np.ndarray:
         """The mask from the model that did not train on the example's fold."""
         model = self.model(name, example.fold)
-        logits = models.predict(model, view.shrink(example.image, models.side(model))[None])[0]
-        return view.enlarge(logits, example.image) > 0
+        return view.at_frame_size(model.predict, model.side)(example.image) > 0

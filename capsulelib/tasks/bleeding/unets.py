@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule, adam
 from capsulelib.models.losses import plain_dice_bce, tversky_bce
 from capsulelib.models.nca.model import encode
+from capsulelib.models.networks import Network
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.models.pretrained import standardise
 from capsulelib.tasks.bleeding.batches import SIZE
@@ -31,7 +32,7 @@ SCHEDULES = {
 }
 
 
-class UNet(nn.Module):
+class UNet(Network):
     """The U-Net of segmentation-models-pytorch. A pretrained encoder stays frozen."""
 
     def __init__(
@@ -60,7 +61,7 @@ class UNet(nn.Module):
             return self.net(standardise(frames, self.mean, self.std))[:, 0].float()
 
 
-class TinyUNet(nn.Module):
+class TinyUNet(Network):
     """Four scales and log colour, as the multi-scale automaton has, in as many weights."""
 
     def __init__(self, widths: tuple[int, ...] = (8, 16, 24, 28), side: int = SIZE) -> None:

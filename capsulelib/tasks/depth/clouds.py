@@ -8,21 +8,14 @@ import numpy as np
 from capsulelib.data import view
 from capsulelib.data.ply import encode
 from capsulelib.data.view import FIELD_OF_VIEW
-from capsulelib.errors import CapsuleError
 
 NEAREST_MM = 5.0  # assumed: a depth map has no scale
 
 
-def check(field_of_view: float) -> None:
-    if not 1 <= field_of_view <= 179:
-        raise CapsuleError(f"A pinhole's field of view is 1 to 179 degrees, not {field_of_view}.")
-
-
 def intrinsics(image: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> tuple[float, ...]:
     """Focal length, and the centre's x and y. The angle spans the picture's width, less bars."""
-    check(field_of_view)
     y, x = (np.arange(n)[part] for n, part in zip(image.shape, view.window(image), strict=False))
-    return len(x) / 2 / np.tan(np.radians(field_of_view / 2)), x.mean(), y.mean()
+    return view.focal_length(len(x), field_of_view), x.mean(), y.mean()
 
 
 def cloud(image: np.ndarray, depth: np.ndarray, field_of_view: float = FIELD_OF_VIEW) -> Any:

@@ -12,6 +12,7 @@ from capsulelib import engine
 from capsulelib.data import simcol3d, view
 from capsulelib.data.images import read_image
 from capsulelib.data.paths import has_files
+from capsulelib.data.view import at_frame_size
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
 from capsulelib.tasks.depth import maps, metrics, scenes
@@ -29,10 +30,6 @@ class Case(NamedTuple):
     image: np.ndarray
     depth: np.ndarray
     blood: np.ndarray | None = None
-
-
-def at_frame_size(model: Teacher, side: int) -> Predictor:
-    return lambda image: view.enlarge(model(view.shrink(image, side)[None])[0], image)
 
 
 def predictors(students: Mapping[str, Path], teacher: Teacher | None) -> dict[str, Predictor]:

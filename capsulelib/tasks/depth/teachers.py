@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from capsulelib.errors import CapsuleError
 from capsulelib.models import pretrained
+from capsulelib.models.networks import Network
 from capsulelib.models.precision import half_precision, quick_on_cpu
 from capsulelib.models.pretrained import Dino, Unavailable
 
@@ -46,7 +47,7 @@ class DepthAnything:
         return 1 / answer.clip(min=1e-3) if metric else answer
 
 
-class DepthHead(nn.Module):
+class DepthHead(Network):
     """From DINOv2's patches, which know the scene, and the frame, which has the edges."""
 
     def __init__(self, widths: tuple[int, ...] = (64, 32, 16)) -> None:

@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from capsulelib.data import combined
+from capsulelib.data import combined, datasets
 from capsulelib.data.files import ASSETS
-from capsulelib.experiment import augment, cameras
+from capsulelib.data.protocols import Dataset
+from capsulelib.experiment import augment
 from capsulelib.experiment.cache import cached
 from capsulelib.experiment.runner import Run
 from capsulelib.models import networks
@@ -76,11 +77,13 @@ def disparities(patches: Tensor, rgb: Tensor) -> np.ndarray:
     return np.stack(found).astype(np.float16)
 
 
-def labelled(run: Run, data: combined.Dataset) -> dict[str, np.ndarray]:
+def labelled(run: Run, data: Dataset) -> dict[str, np.ndarray]:
     """Each training row's uint8 RGB, mask and anomaly map; its disparity; and that's roughness."""
     rows = data.part("training")
     inputs = teacher.features(run, rows)
-    rgb = torch.from_numpy(combined.pixels(rows, STORED) * octagon(STORED)).permute(0, 3, 1, 2)
+    rgb = torch.from_numpy(datasets.pixels(rows["image"], STORED) * octagon(STORED)).permute(
+        0, 3, 1, 2
+    )
     masks = torch.from_numpy(combined.masks(rows, STORED))[:, None]
     anomaly = F.interpolate(teacher.maps(run, data, inputs)[:, [ANOMALY]], STORED, mode="bilinear")
     depth = disparities(inputs["patches"], rgb)
@@ -108,7 +111,7 @@ def pools(rows: pd.DataFrame, rgb: Tensor, mix: Mix) -> dict[str, Tensor]:
 
 
 def batches(
-    run: Run, data: combined.Dataset, mix: Mix, without: pd.Series | None = None
+    run: Run, data: Dataset, mix: Mix, without: pd.Series | None = None
 ) -> Callable[[int], list[Tensor]]:
     """Draws frames and disparities; and for the real ones, which come first, three more targets.
 
@@ -143,10 +146,10 @@ def batches(
         batch = torch.cat([layers[chosen] / 255, near.nan_to_num() * lit, lit], 1)
         batch = augment.move(batch, SIZE, least_view=0.7)
         rgb, some = batch[:, :3], torch.rand(len(batch)) < tinted
-        rgb[some] = cameras.tint(rgb[some])
+        rgb[some] = augment.tint(rgb[some])
         if mix.stained:
             batch[-mix.stained :, :4] = augment.stain(batch[-mix.stained :, :4])
-        rgb = cameras.lens(cameras.jitter(rgb))
+        rgb = augment.lens(augment.jitter(rgb))
         masks = batch[:, 3] * (rgb[:, 0] > 0.04)
         near = batch[:, 5] * (batch[:, 6] > 0.99) * (rgb[:, 0] > 0.07)
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from capsulelib.experiment import alarms
+from capsulelib.tasks.anomaly import metrics as detection
 from capsulelib.tasks.bleeding.metrics import ALARM_AREA
 
 
@@ -13,8 +13,9 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
     found = {}
     for name, each in {"joint": rows, "colour rule": rule}.items():
         dice = each.groupby(["set", "source"])["dice"].mean().groupby("set").mean()
-        found[name] = alarms.summarise(each).drop(columns="auroc").assign(dice=dice)
-    found["joint"]["anomaly_auroc"] = alarms.summarise(table.assign(score=table["triage"]))["auroc"]
+        found[name] = detection.summarise(each).drop(columns="auroc").assign(dice=dice)
+    lesions = detection.summarise(table.assign(score=table["triage"]))
+    found["joint"]["anomaly_auroc"] = lesions["auroc"]
     return pd.concat(found).swaplevel().sort_index()
 
 

@@ -12,13 +12,15 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from capsulelib import engine
-from capsulelib.data import combined
+from capsulelib.data import combined, datasets
+from capsulelib.data.protocols import Dataset
 from capsulelib.engine import policy
-from capsulelib.experiment import alarms, automata, tuning
+from capsulelib.experiment import automata, tuning
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.experiment.runner import Run
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import MULTISCALE, NEVER, OUTPUT, Level
+from capsulelib.tasks.anomaly import metrics
 from capsulelib.tasks.depth import losses
 from capsulelib.tasks.joint.batches import Mix, batches
 
@@ -107,7 +109,7 @@ def fit(run: Run, path: Path) -> None:
     held, pixels = _held_out(run.data)
 
     def validate(model: Any) -> float:
-        return alarms.mean_auroc(held, policy.scores(_rounded(model), pixels, NEVER))
+        return metrics.mean_auroc(held, policy.scores(_rounded(model), pixels, NEVER))
 
     torch.manual_seed(s.seed)
     student = run.tuned(learner(schedule, s.device), FILE)
@@ -119,7 +121,7 @@ def fit(run: Run, path: Path) -> None:
 def refit(run: Run, path: Path) -> None:
     """Go on from the first fit, on every source."""
     s, schedule, first = run.settings, SCHEDULES[run.settings.budget], run.of("joint").weights(FILE)
-    draw = batches(run, run.data.for_refit(), MIX)
+    draw = batches(run, combined.for_refit(run.data), MIX)
     torch.manual_seed(s.seed)
     student = learner(schedule, s.device).slowed(SETTINGS.refit_rate)
     tuning.load_into(student.model, first)
@@ -135,19 +137,15 @@ def set_thresholds(
     model: Any, held: pd.DataFrame, pixels: np.ndarray, least: float = -np.inf
 ) -> dict[str, Any]:
     """Move both alarms to a logit of 0, and find how low a coarse level must be to end a run."""
-    # A rule has no output bias, so its least used unit becomes one.
-    rule = model.rules[-1]
-    unit = (rule.update.weight[MAPS].norm(dim=0) * rule.hidden.weight.norm(dim=1)).argmin()
-    rule.hidden.weight[unit], rule.hidden.bias[unit], rule.update.weight[:, unit] = 0, 1, 0
-
+    model.shift_logits([0, 0, 0])  # it costs a unit, so the thresholds are measured without that
     rounded = _rounded(model)
     blood = engine.alarm_logits(engine.run(rounded, pixels).logits)
     anomaly = highest(torch.tensor(engine.run(rounded.as_task("triage"), pixels).logits), SCORED)
     shifts = [
-        max(alarms.threshold(held, blood), least),
+        max(metrics.threshold(held, blood), least),
         float(np.quantile(anomaly.numpy()[~held["anomaly"]], 1 - SETTINGS.anomaly_alarms)),
     ]
-    rule.update.weight[OUTPUT : OUTPUT + 2, unit] = -torch.tensor(shifts) / CONFIG.gain
+    model.shift_logits([-shifts[0], -shifts[1], 0])
 
     true = ((blood > shifts[0]) | (anomaly.numpy() > shifts[1])) & held["anomaly"].to_numpy()
     below = healthy_below(model, pixels[true] if true.any() else pixels)
@@ -167,10 +165,10 @@ def _left_out(rows: pd.DataFrame) -> pd.Series:
     return (rows["set"] == combined.LEFT_OUT) & ~rows["anomaly"] & (rows["part"] == "training")
 
 
-def _held_out(data: combined.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+def _held_out(data: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
     """The frames that set the thresholds."""
     rows = data.frames[(data.frames["part"] == "validation") | _left_out(data.frames)]
-    return rows, combined.pixels(rows, CONFIG.size)
+    return rows, datasets.pixels(rows["image"], CONFIG.size)
 
 
 def _rounded(model: Any) -> engine.Model:

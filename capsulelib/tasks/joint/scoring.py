@@ -8,9 +8,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from capsulelib import engine
-from capsulelib.data import change, combined, kvasir, view
+from capsulelib.data import change, combined, datasets, kvasir, view
 from capsulelib.data.images import read_image
-from capsulelib.data.masks import read_mask
 from capsulelib.data.paths import has_files
 from capsulelib.engine import policy
 from capsulelib.errors import CapsuleError
@@ -18,9 +17,8 @@ from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run
 from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import NEVER
-from capsulelib.tasks.bleeding import models
 from capsulelib.tasks.bleeding.metrics import compare
-from capsulelib.tasks.bleeding.unlearned import ColourRule
+from capsulelib.tasks.bleeding.models import ColourRule
 from capsulelib.tasks.depth import scoring
 from capsulelib.tasks.depth.recipes import TEST_SCENES
 from capsulelib.tasks.joint.recipe import FILE
@@ -28,11 +26,11 @@ from capsulelib.tasks.joint.recipe import FILE
 
 def frames(run: Run) -> Result:
     """Each test frame's `triage` score; and its blood `score` and `dice`, beside the rule's."""
-    data = run.data.for_refit() if run.name.endswith("refit") else run.data
+    data = combined.for_refit(run.data) if run.name.endswith("refit") else run.data
     model, parts = engine.load(path := run.weights(FILE)), []
     for _, rows in tqdm(data.part("test").groupby("source"), "Scoring", delay=5, leave=False):
-        pixels = combined.pixels(rows, model.size)
-        ours, rule = engine.run(model, pixels).logits, models.predict(ColourRule(), pixels)
+        pixels = datasets.pixels(rows["image"], model.size)
+        ours, rule = engine.run(model, pixels).logits, ColourRule().predict(pixels)
         found = rows[combined.DESCRIPTION].assign(
             triage=policy.scores(model, pixels),
             score=engine.alarm_logits(ours),
@@ -49,7 +47,7 @@ def _dice(row: Any, logits: np.ndarray) -> float:
     """At the frame's own size. NaN without a true mask."""
     if not row.mask:
         return np.nan
-    return compare(view.enlarge(logits, read_image(row.image)) > 0, read_mask(row.mask))["dice"]
+    return compare(view.enlarge(logits, read_image(row.image)) > 0, *datasets.truth(row))["dice"]
 
 
 def depth(run: Run) -> Result:
@@ -58,7 +56,7 @@ def depth(run: Run) -> Result:
     found: dict[str, scoring.Predictor] = dict(scoring.BASELINES)
     for name in run.recipe.needs:
         model = engine.load(run.of(name).weights(FILE), "depth")
-        found[name] = scoring.at_frame_size(engine.predictor(model), model.size)
+        found[name] = view.at_frame_size(engine.predictor(model), model.size)
     tubes = scoring.phantom_cases(range(TEST_SCENES[s.budget]))
     table = scoring.score(found, chain(tubes, scoring.simcol3d_cases(s.data_dir)))
     return Result(table.assign(float_correlation=np.nan), {})
@@ -77,9 +75,8 @@ def recordings(run: Run) -> Result:
     rows = kvasir.read(root / "kvasir-capsule", root / "recordings")
     rows = rows[rows["video"].isin(combined.RESERVED)]
     model = engine.load(run.of("joint-refit").weights(FILE))
-    pixels = combined.pixels(rows, model.size)
-    table = rows[["frame", "number", "label"]].assign(
-        source=rows["video"],
+    pixels = datasets.pixels(rows["image"], model.size)
+    table = rows[["frame", "number", "label", "source"]].assign(
         lesion=kvasir.lesions(rows),
         triage=policy.scores(model, pixels),
         full=policy.scores(model, pixels, NEVER),

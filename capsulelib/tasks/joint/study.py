@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from capsulelib.data import combined
+from capsulelib.data.protocols import Dataset
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Recipe, Run, Runner
 from capsulelib.models.registry import MODELS
@@ -23,7 +24,7 @@ class Study(Runner):
         "recordings": Recipe(scoring.recordings, needs=("joint-refit",)),
     }
 
-    def load(self, stored: str, only: pd.DataFrame | None) -> combined.Dataset:
+    def load(self, stored: str, only: pd.DataFrame | None) -> Dataset:
         s = self.settings
         return combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
 

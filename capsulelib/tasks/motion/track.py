@@ -13,14 +13,15 @@ import pandas as pd
 from tqdm import tqdm
 
 from capsulelib.data import ply
-from capsulelib.data.frames import Recording, batches
-from capsulelib.data.view import FIELD_OF_VIEW
-from capsulelib.pipeline.analysis import Analysis
+from capsulelib.data.frames import Frame, Recording, batches
+from capsulelib.data.view import FIELD_OF_VIEW, focal_length
+from capsulelib.pipeline.analysis import Analysis, Row
 from capsulelib.pipeline.outputs import Folder
 from capsulelib.tasks.motion import fusion, poses, tracker, views
 from capsulelib.tasks.motion.poses import Step
 
 TURNS, SHIFTS = ["pitch_degrees", "yaw_degrees", "roll_degrees"], ["sideways", "down", "advance"]
+MOTION = ("tracked", "roll_degrees", "advance", "change", *TURNS[:2], *SHIFTS[:2], "wall")
 HEADER = """\
 # capsule track, format 1. Lengths are in units of the first frame's distance to the wall.
 # timestamp tx ty tz qx qy qz qw
@@ -31,14 +32,15 @@ HEADER = """\
 class Tracking(Analysis):
     """`weights` are a depth automaton's."""
 
-    COLUMNS = ("tracked", "roll_degrees", "advance", "change", *TURNS[:2], *SHIFTS[:2], "wall")
-    OVERLAP = 2  # a step takes its scale from the one before
+    columns = ("frame", "seconds", *MOTION, "error")
+    side = 3 * views.SIDE
+    overlap = 2  # a step takes its scale from the one before
     weights: str | Path | None = None
     ply: bool = False
     field_of_view: float = FIELD_OF_VIEW
 
     def __post_init__(self) -> None:
-        views.check(self.field_of_view)
+        focal_length(1, self.field_of_view)  # a bad angle is refused before a folder is made
 
     @cached_property
     def depth(self) -> tracker.Automaton:
@@ -50,19 +52,16 @@ class Tracking(Analysis):
     def options(self) -> dict[str, Any]:
         return {"field_of_view": self.field_of_view, "method": "flow and corners"}
 
-    def side(self) -> int:
-        return 3 * views.SIDE
-
-    @property
-    def FILES(self) -> tuple[str, ...]:  # type: ignore[override]
+    @cached_property
+    def files(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("paths", "clouds") if self.ply else ("paths",)
 
-    def cells(self, images: list[np.ndarray]) -> list[list[object]]:
-        rows: list[dict[str, Any]] = [{"tracked": 0}]
+    def rows(self, frames: list[Frame]) -> Iterator[Row]:
+        yield {"tracked": 0}
+        images = [frame.image for frame in frames]
         for step, change in tracker.track(images, self.depth, self.field_of_view):
             numbers = {"change": change} | (_numbers(step) if step else {})
-            rows.append({k: f"{v:z.5f}" for k, v in numbers.items()} | {"tracked": int(bool(step))})
-        return [[row.get(name, "") for name in self.COLUMNS] for row in rows]
+            yield {k: f"{v:z.5f}" for k, v in numbers.items()} | {"tracked": int(bool(step))}
 
     def finish(self, recording: Recording, folder: Folder) -> None:
         found = list(stretches(read(folder.path)))
@@ -83,7 +82,7 @@ class Tracking(Analysis):
     def _lifted(
         self, recording: Recording, wanted: set[int]
     ) -> Iterator[tuple[views.View, np.ndarray]]:
-        frames = recording.frames(wanted.__contains__, self.side())
+        frames = recording.frames(wanted.__contains__, self.side)
         for batch in batches(tqdm(frames, "Fusing", len(wanted), leave=False, disable=None)):
             for _, run in groupby((f.image for f in batch if f.image is not None), np.shape):
                 seen = views.of(list(run), self.field_of_view)

@@ -13,10 +13,9 @@ from capsulelib import engine
 from capsulelib.data import change
 from capsulelib.data.pixels import as_rgb
 from capsulelib.data.view import FIELD_OF_VIEW
+from capsulelib.models import registry
 from capsulelib.tasks.motion import matching, poses, views
 from capsulelib.tasks.motion.poses import Step
-
-DEPTH = "multiscale-depth"
 
 
 class Motion(NamedTuple):
@@ -34,7 +33,7 @@ class Automaton:
 
     @classmethod
     def load(cls, weights: str | Path | None = None) -> "Automaton":
-        return cls(engine.load(weights or DEPTH, "depth"))
+        return cls(engine.load(weights or registry.TRACKER, "depth"))
 
     def __call__(self, squares: Sequence[np.ndarray]) -> np.ndarray:
         small = [views.resized(square, self.model.size) for square in squares]

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from capsulelib.data import surround, view
-from capsulelib.errors import CapsuleError
 
 SIDE = 128  # pixels
 RIM = 5  # pixels beside the black surround, whose edge never moves
@@ -32,20 +31,14 @@ def of(images: Sequence[np.ndarray], field_of_view: float = view.FIELD_OF_VIEW) 
 
     The angle spans the picture's width. Of a picture that is not square, the middle is used.
     """
-    check(field_of_view)
     usual = np.mean(images[:: -(-len(images) // 8)], axis=0, dtype=np.float32).astype(np.uint8)
     rows, columns = view.window(usual)
     side = min(rows.stop - rows.start, width := columns.stop - columns.start)
     top, left = ((part.start + part.stop - side) // 2 for part in (rows, columns))
     crop = np.s_[top : top + side, left : left + side]
-    focal = SIDE * width / side / 2 / np.tan(np.radians(field_of_view / 2))
+    focal = view.focal_length(SIDE * width / side, field_of_view)
     lens = resized(view.inside(usual)[crop].astype(np.uint8)) > 0
     return [_view(resized(image[crop]) * lens[..., None], float(focal)) for image in images]
-
-
-def check(field_of_view: float) -> None:
-    if not 1 <= field_of_view <= 179:
-        raise CapsuleError(f"A pinhole's field of view is 1 to 179 degrees, not {field_of_view}.")
 
 
 def resized(picture: np.ndarray, side: int = SIDE) -> np.ndarray:

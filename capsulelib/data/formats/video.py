@@ -12,9 +12,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from capsulelib.data import dicom
+from capsulelib.data.formats import dicom
+from capsulelib.data.formats.timeline import Timeline
 from capsulelib.data.pixels import Page, check_size, unread, upright
-from capsulelib.data.timeline import Timeline
 from capsulelib.errors import CapsuleError
 
 MP4 = "mov,mp4,m4a,3gp,3g2,mj2"  # FFmpeg's name

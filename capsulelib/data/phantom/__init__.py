@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from capsulelib.data import tissue
-from capsulelib.data.tube import Squeezed, Tube, trace_ellipsoid
-from capsulelib.data.view import FIELD_OF_VIEW
+from capsulelib.data.phantom import tissue
+from capsulelib.data.phantom.tube import Squeezed, Tube, trace_ellipsoid
+from capsulelib.data.view import focal_length
 from capsulelib.errors import CapsuleError
 
 CATEGORIES = ("healthy", "blood", "bubbles", "complex_folds", "debris", "foreign_body", "lesion")
@@ -27,7 +27,7 @@ class View(NamedTuple):
 
 def intrinsics(size: int = 224) -> np.ndarray:
     """The 3 x 3 camera matrix, with pixel centres at whole numbers, as in Open3D."""
-    focal, centre = size / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2)), (size - 1) / 2
+    focal, centre = focal_length(size), (size - 1) / 2
     return np.array([[focal, 0, centre], [0, focal, centre], [0, 0, 1]])
 
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from capsulelib.data.pixels import Page, as_rgb, check_jpeg, check_size
-from capsulelib.errors import CapsuleError
+from capsulelib.errors import CapsuleError, reading
 
 MAGIC = b"DICM"  # after 128 bytes
 
@@ -46,13 +46,10 @@ def unwrap(path: Path, target: Path) -> None:
     """Copy the video stream in `path` to `target`."""
     from pydicom import encaps
 
-    with open(path, "rb") as file, open(target, "wb") as copy:
-        try:
-            _header(file)
-            encaps.parse_basic_offsets(file)
-            copy.writelines(encaps.generate_fragments(file))
-        except Exception as error:
-            raise CapsuleError(f"Cannot take the video out of {path}: {error}.") from error
+    with open(target, "wb") as copy, reading(path), open(path, "rb") as file:
+        _header(file)
+        encaps.parse_basic_offsets(file)
+        copy.writelines(encaps.generate_fragments(file))
 
 
 def pages(path: Path) -> Generator[Page, None, None]:

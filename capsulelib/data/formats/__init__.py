@@ -1,0 +1,1 @@
+"""The files that Pillow alone cannot read. Each module gives a file's pages."""
