@@ -64,25 +64,23 @@ def search(one: View, other: View) -> np.ndarray:
     disc, matrices, sources = _candidates()
     first, second = (views.resized(v.texture, THUMB) - np.float32(128) for v in (one, other))
     templates = _sampled(first, sources)
-    padded = np.pad(second, SHIFT + RADIUS - THUMB // 2)
-    places = sliding_window_view(padded, disc.shape)[:, :, disc].reshape(-1, disc.sum())
-    correlation = _unit(templates) @ _unit(places).T  # (turns x zooms, shifts)
+    windows = sliding_window_view(np.pad(second, SHIFT + RADIUS - THUMB // 2), disc.shape)
+    places = windows.transpose(2, 3, 0, 1)[disc].reshape(disc.sum(), -1).T  # (shifts, pixels)
+    correlation = templates @ places.T / _lengths(templates)[:, None] / _lengths(places)
     best, y, x = np.unravel_index(correlation.argmax(), (len(matrices), *[2 * SHIFT + 1] * 2))
     centre, shift = np.full(2, (SIDE - 1) / 2), (np.array([x, y]) - SHIFT) * SIDE / THUMB
     return np.c_[matrices[best], centre + shift - matrices[best] @ centre]
 
 
 def corners(one: View, other: View) -> Matches:
-    """ORB's corners (Rublee et al.), paired with Lowe's ratio test."""
-    orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
-    (first, a), (second, b) = (
-        orb.detectAndCompute(v.texture, v.clear.view(np.uint8)) for v in (one, other)
+    """ORB's corners, each with the one whose bits are nearest, if that passes Lowe's ratio test."""
+    if min(len(one.corners), len(other.corners)) < 2:
+        return Matches(one.corners[:0], other.corners[:0], FEWEST, one.focal)
+    distances, nearest = cv2.batchDistance(
+        one.descriptors, other.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
     )
-    enough = min(len(first), len(second)) > 1
-    nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(a, b, 2) if enough else []
-    kept = [m for m, rival in nearest if m.distance < 0.8 * rival.distance]
-    pairs = np.reshape([(first[m.queryIdx].pt, second[m.trainIdx].pt) for m in kept], (-1, 2, 2))
-    return Matches(pairs[:, 0], pairs[:, 1], FEWEST, one.focal)
+    matches = Matches(one.corners, other.corners[nearest[:, 0]], FEWEST, one.focal)
+    return matches.only(distances[:, 0] < 0.8 * distances[:, 1])
 
 
 def _sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -111,5 +109,5 @@ def _candidates() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return disc, matrices, sources.astype(np.float32)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + 1e-6)[:, None]
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows) + 1e-6)

@@ -166,4 +166,4 @@ def _project(
     u, v = moved[:, 0] * near, moved[:, 1] * near
     (x, y, z), d = turned.T * near, disparity * near
     slopes = [[-u * y, z + u * x, -y, d, 0 * d, -u * d], [-z - v * y, v * x, x, 0 * d, d, -v * d]]
-    return np.c_[u, v], np.array(slopes).transpose(2, 0, 1)
+    return np.column_stack([u, v]), np.array(slopes).transpose(2, 0, 1)

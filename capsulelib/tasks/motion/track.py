@@ -57,6 +57,7 @@ class Tracking(Analysis):
         return ("paths", "clouds") if self.ply else ("paths",)
 
     def rows(self, frames: list[Frame]) -> Iterator[Row]:
+        cv2.setNumThreads(1)  # the pipeline gives each core its own batch
         yield {"tracked": 0}
         images = [frame.image for frame in frames]
         for step, change in tracker.track(images, self.depth, self.field_of_view):

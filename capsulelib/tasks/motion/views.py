@@ -24,6 +24,8 @@ class View(NamedTuple):
     inside: np.ndarray  # bool (SIDE, SIDE)
     clear: np.ndarray  # inside, and not beside glare: where points are worth following
     focal: float  # in pixels of the square
+    corners: np.ndarray  # (n, 2): ORB's (Rublee et al.), as x and y
+    descriptors: np.ndarray  # uint8 (n, 32)
 
 
 def of(images: Sequence[np.ndarray], field_of_view: float = view.FIELD_OF_VIEW) -> list[View]:
@@ -69,7 +71,7 @@ def at(values: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def rays(points: np.ndarray, focal: float) -> np.ndarray:
     """From (n, 2) pixels to (n, 3) directions with z = 1. x is right, y down and z ahead."""
-    return np.c_[(points - (SIDE - 1) / 2) / focal, np.ones(len(points))]
+    return np.column_stack([(points - (SIDE - 1) / 2) / focal, np.ones(len(points))])
 
 
 def _view(square: np.ndarray, focal: float) -> View:
@@ -86,7 +88,10 @@ def _view(square: np.ndarray, focal: float) -> View:
     # Highlights and the rims of bubbles travel with the lamp or the dome, and not with the wall.
     glare = cv2.morphologyEx(square[..., 1], cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8)) > GLARE
     clear = inside & (cv2.dilate(glare.astype(np.uint8), rim) == 0)
-    return View(square, texture, inside, clear, focal)
+    orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
+    found, descriptors = orb.detectAndCompute(texture, clear.view(np.uint8))
+    corners = np.reshape(cv2.KeyPoint.convert(found), (-1, 2)).astype(float)
+    return View(square, texture, inside, clear, focal, corners, descriptors)
 
 
 def _smooth(values: np.ndarray) -> np.ndarray:
