@@ -327,7 +327,7 @@ def filmed(square, degrees, zoom):
 
 def real_stills():
     root = settings.data_dir / "kvasir-capsule"
-    videos = kvasir.read(root).rename(columns={"video": "source"}).assign(label="Kvasir-Capsule")
+    videos = kvasir.read(root).assign(label="Kvasir-Capsule")
     unseen = (videos["split"] == 1) & ~videos["source"].isin(kvasir.split_0_videos(root))
     videos = videos[unseen if part == "test" else videos["source"].isin(kvasir.VALIDATION)]
     blocks = seeai.read(settings.data_dir / "see-ai").assign(label="SEE-AI")
@@ -389,7 +389,7 @@ def consecutive_frames():
     folder = settings.data_dir / "recordings" if part == "test" else None
     rows = kvasir.read(settings.data_dir / "kvasir-capsule", folder)
     rows = rows if folder else rows[rows["video"].isin(kvasir.VALIDATION)]
-    return "Kvasir-Capsule", rows.rename(columns={"video": "source"})
+    return "Kvasir-Capsule", rows
 
 
 def disagreement(name, steps, direct):

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import asdict, dataclass, is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -24,6 +24,7 @@ from capsulelib.experiment import overlap, ranks, results, tuning
 from capsulelib.experiment.learner import Learner
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.settings import Settings
+from capsulelib.models import registry
 
 MOST_HASHED = 100_000  # files. A larger set is known by their sizes: Galar's bytes would take hours
 
@@ -87,7 +88,9 @@ class Runner:
         return run.recipe.files
 
     def shipped_start(self, run: "Run", file: str) -> Path | None:
-        """What `start="shipped"` means for the model of `file`."""
+        """What `start="shipped"` means for the model of `file`. For a default, it is the refit."""
+        if run.name in (registry.AUTOMATON, registry.DETECTOR):
+            return registry.MODELS[run.name].with_name(file)
         return run.among_assets(file)
 
     def summary(self, name: str, result: Result) -> str:
@@ -122,7 +125,6 @@ class Run:
     study: Any  # the Runner
     name: str
     stored: str = ""
-    dependency: bool = False  # of another recipe, which alone starts from a user's weights
 
     @property
     def recipe(self) -> Recipe:
@@ -142,8 +144,7 @@ class Run:
 
     def of(self, name: str) -> "Run":
         """Another recipe's run on the same data."""
-        dependency = self.dependency or (bool(self.recipe.train) and name != self.name)
-        return replace(self.study.run(name, self.stored), dependency=dependency)
+        return self.study.run(name, self.stored)
 
     @cached_property
     def data_digest(self) -> str:
@@ -162,21 +163,18 @@ class Run:
 
     @cached_property
     def starts(self) -> list[str]:
-        """The checksums of all weights that this run may start from."""
-        if not self.study.start or (self.recipe.needs and not self.recipe.train):
-            return []
+        """The checksums of all weights that this run, or one that it needs, may start from."""
+        if not (given := self.study.start) or self.recipe.needs:
+            return [each for name in self.recipe.needs for each in self.of(name).starts]
         if self.settings.mode != "train" or not self.recipe.starts:
             raise CapsuleError(f"--from is for training, and {self.name} is not trained so here.")
-        given = Path(self.study.start)
-        whole = self.study.start != tuning.SHIPPED and given.is_dir() and not self.dependency
-        held = sorted(given.glob("*.safetensors")) if whole else []
+        held = [] if given == tuning.SHIPPED else sorted(Path(given).glob("*.safetensors"))
         return sha256(held or map(self.start, self.recipe.starts))
 
     def start(self, file: str) -> Path:
         """The weights that the model of `file` is fine-tuned from."""
         given = self.study.start
-        own = given != tuning.SHIPPED and not self.dependency
-        found = tuning.find(Path(given), file, self.recipe.starts) if own else None
+        found = given != tuning.SHIPPED and tuning.find(Path(given), file, self.recipe.starts)
         if not (found := found or self.study.shipped_start(self, file)):
             raise CapsuleError(f"No weights of {self.name} ship. Give --from a file of your own.")
         return found

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Thread
@@ -46,7 +46,8 @@ def run(
     if out in found and not scheduler:
         return {out: folder.run(found[out], out, analysis, overwrite=overwrite)}
     analysis.identity()  # bad weights fail here, and once
-    bare = replace(analysis)  # without the models that it has loaded
+    # One that loads its models late is sent without them.
+    bare = replace(analysis) if is_dataclass(type(analysis)) else analysis
     jobs = [(recording, path.absolute(), bare, overwrite) for path, recording in found.items()]
     outcomes = _on_dask(jobs, scheduler) if scheduler else _here(jobs, workers or cores())
     return dict(zip(found, tqdm(outcomes, total=len(jobs), disable=None), strict=True))

@@ -4,8 +4,12 @@ import pandas as pd
 import pytest
 import torch
 
+from capsulelib.book import chapter
+from capsulelib.data.files import ASSETS, sha256
+from capsulelib.models.registry import MODELS
 from capsulelib.tasks.anomaly.metrics import threshold
 from capsulelib.tasks.joint import batches, metrics, recipe
+from capsulelib.tasks.joint.study import Study
 
 WALL, BLOOD = (torch.tensor(rgb)[:, None, None] / 255 for rgb in ((190, 120, 80), (150, 35, 20)))
 
@@ -38,3 +42,12 @@ def test_a_lesion_is_kept_by_any_of_its_frames():
     found = metrics.sending(table)
     assert found.loc["the default firmware"].tolist() == pytest.approx([2, 0.5, 1 / 3])
     assert found.loc["one frame in 3"].tolist() == pytest.approx([2, 0.5, 1 / 3])
+
+
+def test_a_refit_goes_on_from_a_first_fit_that_began_with_the_users_weights(tmp_path):
+    study = Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), "phantom")
+    mine = ASSETS / "joint/joint/joint.safetensors"
+    for study.start, expected in ((mine, mine), ("shipped", MODELS["joint"])):
+        refit = study.run("joint-refit")
+        assert refit.of("joint").start(recipe.FILE) == expected
+        assert refit.record()["started_from"] == sha256([expected])

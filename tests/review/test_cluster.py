@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from distributed import Client
 
-from capsulelib.pipeline import folder
+from capsulelib.pipeline import cluster, folder
+from capsulelib.tasks.bleeding.segment import Segmenter
 
 # Short pieces; and a worker that stalls after its first one, so that the kill always comes midway.
 PRELOAD = """
@@ -128,3 +129,10 @@ def test_no_more_workers_start_than_the_job_has_cores(capsule, tmp_path, monkeyp
     monkeypatch.setattr("capsulelib.pipeline.cluster.ProcessPoolExecutor", refuse)
     with pytest.raises(KeyError, match="^2$"):
         capsule("score", "a.mp4", "b.mp4", "c.mp4", "--out", tmp_path / "out")
+
+
+def test_any_analysis_takes_several_recordings(scenes, write_video, tmp_path):
+    videos = [write_video(tmp_path / f"{name}.avi", [scenes["blood"]]) for name in "ab"]
+    outcomes = cluster.run(videos, tmp_path / "out", Segmenter("multiscale"), workers=2)
+    assert list(outcomes.values()) == [(1, 0), (1, 0)]
+    assert len(list(tmp_path.glob("out/*/masks/*.png"))) == 2

@@ -192,5 +192,5 @@ def summary(result: Result) -> str:
 
 RECIPES = {
     "mobilenet": Recipe(_score, fit, (FILE,), starts=(FILE,), settings=[SETTINGS, SCHEDULES]),
-    "mobilenet-refit": Recipe(_score, refit, (FILE,), ("mobilenet",), (FILE,)),
+    "mobilenet-refit": Recipe(_score, refit, (FILE,), needs=("mobilenet",)),
 }

@@ -11,7 +11,6 @@ from capsulelib.errors import CapsuleError
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.runner import Run, Runner
 from capsulelib.experiment.settings import Settings
-from capsulelib.models.registry import MODELS
 from capsulelib.tasks.anomaly import ensemble_recipe, mobilenet, tables
 
 
@@ -56,11 +55,6 @@ class Study(Runner):
             return super().run(model, "all")
         public = self.mode != "stored" and self.dataset in catalogue.PUBLIC["classes"]
         return super().run(model, stored or (self.dataset if public else "kvasir-capsule"))
-
-    def shipped_start(self, run: Run, file: str) -> Path | None:
-        if file == mobilenet.FILE:
-            return MODELS["mobilenet"].with_name(file)
-        return super().shipped_start(run, file)
 
     def summary(self, name: str, result: Result) -> str:
         if name in mobilenet.RECIPES:

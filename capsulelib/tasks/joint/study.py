@@ -1,14 +1,11 @@
 """The joint task, as its chapter and `capsule train-joint` use it."""
 
-from pathlib import Path
-
 import pandas as pd
 
 from capsulelib.data import combined
 from capsulelib.data.protocols import Dataset
 from capsulelib.experiment.results import Result
-from capsulelib.experiment.runner import Recipe, Run, Runner
-from capsulelib.models.registry import MODELS
+from capsulelib.experiment.runner import Recipe, Runner
 from capsulelib.tasks.depth import metrics as depth_metrics
 from capsulelib.tasks.joint import metrics, recipe, scoring
 
@@ -19,7 +16,7 @@ class Study(Runner):
     TASK, COMMAND = "joint", "train-joint"
     RECIPES = {
         "joint": Recipe(scoring.frames, recipe.fit, FILES, starts=FILES, settings=SETTINGS),
-        "joint-refit": Recipe(scoring.frames, recipe.refit, FILES, ("joint",), FILES),
+        "joint-refit": Recipe(scoring.frames, recipe.refit, FILES, needs=("joint",)),
         "depth": Recipe(scoring.depth, needs=("joint", "joint-refit")),
         "recordings": Recipe(scoring.recordings, needs=("joint-refit",)),
     }
@@ -27,9 +24,6 @@ class Study(Runner):
     def load(self, stored: str, only: pd.DataFrame | None) -> Dataset:
         s = self.settings
         return combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
-
-    def shipped_start(self, run: Run, file: str) -> Path:
-        return MODELS["joint"]
 
     def summary(self, name: str, result: Result) -> str:
         summaries = {"depth": depth_metrics.summarise, "recordings": metrics.sending}

@@ -79,7 +79,7 @@ def corners(one: View, other: View) -> Matches:
     distances, nearest = cv2.batchDistance(
         one.descriptors, other.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
     )
-    matches = Matches(one.corners, other.corners[nearest[:, 0]], FEWEST, one.focal)
+    matches = Matches(one.corners, other.corners[nearest[:, 0].astype(int)], FEWEST, one.focal)
     return matches.only(distances[:, 0] < 0.8 * distances[:, 1])
 
 
