@@ -504,7 +504,7 @@ def skip():
     layouts = np.stack([change.layout(view.shrink(read_image(path))) for path in frames["image"]])
     begins = ~(frames.groupby("source")["number"].diff() <= 5)
     return data, frames[["frame", "source", "label"]].assign(
-        lesion=kvasir.lesions(frames.rename(columns={"source": "video"})),
+        lesion=kvasir.lesions(frames),
         repeat=change.repeats(layouts, begins.cumsum().to_numpy()),
     )
 

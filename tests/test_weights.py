@@ -16,6 +16,7 @@ from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
 from capsulelib.models.registry import MODELS
 from capsulelib.tasks.anomaly import ensemble
+from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.bleeding.unets import TinyUNet
 
 FILES = {"bleeding": MODELS["multiscale"], "depth": MODELS["multiscale-depth"]}
@@ -63,3 +64,10 @@ def test_a_damaged_skops_file(share, tmp_path):
     path.write_bytes(data)
     with pytest.raises(CapsuleError, match="judges.skops"):
         ensemble.load(path.parent)
+
+
+@pytest.mark.parametrize("metadata", [None, {"format": "pt"}])
+def test_another_programs_weights_are_called_so(tmp_path, metadata):
+    save_file({"a": np.zeros(1)}, path := tmp_path / "model.safetensors", metadata)
+    with pytest.raises(CapsuleError, match="another program"):
+        Detector(path)

@@ -64,13 +64,11 @@ def load(
     """
     if name == "auto":
         name = "all" if all(has_files(data_dir / each) for each in SETS) else "phantom"
-    if name not in ("all", *SETS[:2]):
-        own = protocols.load(name, "classes", data_dir, out_dir, only, split, normal=normal)
-        rows = own.table.assign(set=own.name)
-        # A set of masks shows blood. A class that is not among CLASSES is only an anomaly.
-        label = pd.Series("blood", rows.index) if "mask" in rows else rows["label"]
-        label = label.where(rows["anomaly"], "normal")
-        return Dataset(own.name, _complete(rows.assign(label=label)))
+    names = ("all", *SETS[:2], "phantom")
+    if name not in names and not Path(name).expanduser().exists():
+        raise CapsuleError(f"{name} is no file or folder, nor one of {', '.join(names)}.")
+    if name not in names[:-1]:
+        return _own(protocols.load(name, "classes", data_dir, out_dir, only, split, normal=normal))
     if normal:
         raise CapsuleError(f"--normal is for your own class folders, and not for {name}.")
     readers = zip(SETS, (_seeai, _kvasir, _wcebleedgen), strict=True)
@@ -113,6 +111,15 @@ def sampling_weights(rows: pd.DataFrame) -> np.ndarray:
     return (weights * rows["set"].map(SHARES).fillna(1)).to_numpy()
 
 
+def _own(data: Dataset) -> Dataset:
+    """A user's frames, or the phantom's. A class that is not among CLASSES is only an anomaly."""
+    rows = data.table.assign(set=data.name)
+    if "legend" in rows and rows["legend"].iloc[0].ignored:
+        raise CapsuleError(f"{data.name} has ignored pixels, which these models cannot leave out.")
+    label = rows["label"].replace("lesion", "blood") if data.name == "phantom" else rows["label"]
+    return Dataset(data.name, _complete(rows.assign(label=label.where(rows["anomaly"], "normal"))))
+
+
 def _few(rows: pd.DataFrame) -> pd.Series:
     """True for all stills, and for PER_LESION frames of each video's class."""
     few = thin(rows.assign(source=rows["source"] + rows["label"]), PER_LESION).index
@@ -128,10 +135,11 @@ def _complete(rows: pd.DataFrame) -> pd.DataFrame:
     rows["anomaly"] = rows["label"] != "normal"
     for name in CLASSES:
         rows[name] = [float(name in each) for each in labels]
-    # SEE-AI counts ulcers among its erosions, and a set of masks names no class but blood.
+    # SEE-AI counts ulcers among its erosions, and a mask says nothing of other classes.
     rows.loc[(rows["set"] == "see-ai") & (rows["erosion"] > 0), "ulcer"] = np.nan
     rows.loc[rows["ulcer"] > 0, "erosion"] = np.nan
-    rows.loc[rows["mask"] != "", list(CLASSES[1:])] = np.nan
+    masked = (rows["mask"] != "") & rows["anomaly"]
+    rows.loc[masked, list(CLASSES)] = rows.loc[masked, list(CLASSES)].replace(0, np.nan)
     return rows.reset_index(drop=True)
 
 

@@ -40,8 +40,8 @@ def checked(header: Any, newest: int, format: str | None = None) -> dict[str, An
     """A stored file's fields, unless it is of another format or of a later release."""
     if not isinstance(header, dict) or (format and header.get("format") != format):
         raise ValueError(f'its field "format" is not "{format}"' if format else "it has no fields")
-    if not str(version := header["format_version"]).isdecimal():
-        raise ValueError('its "format_version" is no whole number')
+    if not str(version := header["format_version"]).isdecimal() or not int(version):
+        raise ValueError('its "format_version" is no whole number from 1 up')
     if int(version) > newest:
         raise ValueError(f"it has a newer format than {newest}: update capsulelib")
     return header

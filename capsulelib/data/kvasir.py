@@ -79,8 +79,8 @@ def split_0_videos(root: Path) -> set[str]:
 
 def lesions(frames: pd.DataFrame) -> pd.Series:
     """The lesion that each row of `read` shows, counted from 1, or 0 for none."""
-    found = frames[frames["label"].isin(FINDINGS)].sort_values(["video", "label", "number"])
-    begins = ~(found.groupby(["video", "label"])["number"].diff() <= APART)
+    found = frames[frames["label"].isin(FINDINGS)].sort_values(["source", "label", "number"])
+    begins = ~(found.groupby(["source", "label"])["number"].diff() <= APART)
     return begins.cumsum().reindex(frames.index, fill_value=0)
 
 

@@ -18,7 +18,9 @@ def read(folder: Path) -> dict[str, Any]:
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:
-    with reading(f"{path.name} of {path.parent}, so that is not a project of `capsule`"):
+    if not path.is_file():
+        raise CapsuleError(f"{path.parent} is not a project from `capsule`: it has no {path.name}.")
+    with reading(f"the project's list of files, {path}"):
         manifest = read_json(path, VERSION)
         return {key: manifest[key] for key in keys} | {"files": dict(manifest["files"])}
 

@@ -39,9 +39,10 @@ def kind(path: Path) -> str:
     """What weights hold: "NCA" for an automaton, a network's class, "onnx", or "folder"."""
     if path.is_dir():
         return "folder"
-    if known := {".nca": "NCA", ".onnx": "onnx"}.get(path.suffix.lower()):
-        return known
+    if (suffix := path.suffix.lower()) != ".safetensors":
+        return "onnx" if suffix == ".onnx" else "NCA"  # a blob
     with reading(f"weights from {path}"), safe_open(path, "np") as file:
         metadata = file.metadata() or {}
-        name = "NCA" if metadata["format"] == "capsulelib.nca" else metadata["kind"]
-    return "PatchClassifier" if name == "Spotter" else name  # its name in version 1
+        if not metadata.get("format", "").startswith("capsulelib."):
+            raise ValueError("another program wrote them")
+    return metadata.get("kind", "NCA").replace("Spotter", "PatchClassifier")  # as in version 1

@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import partial
 from itertools import chain, count, islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -47,8 +47,11 @@ def run(
     A frame that cannot be read gets a row with its `error`. Another run in `out` is refused,
     or with `overwrite` replaced.
     """
+    if not {"frame", "error"} <= set(analysis.columns):
+        raise CapsuleError("An analysis needs the columns frame and error.")
     recording = input if isinstance(input, Recording) else Recording.of(input, not progress)
     bar = partial(tqdm, total=recording.count(), unit="frame", disable=None if progress else True)
+    threads = 1 if analysis.sequential else threads
     this_run = {
         "input": recording.digest(),
         "weights": analysis.identity(),
@@ -56,65 +59,76 @@ def run(
         "columns": analysis.columns,
     }
     names = [TABLE, *analysis.folders, *analysis.files]
-    with outputs.claim(Path(out), this_run, names, [recording.path], overwrite) as folder:
-        if folder.edited(TABLE):
+    with outputs.claim(Path(out), this_run, names, [recording.path], overwrite) as output:
+        if output.edited(TABLE):
             raise CapsuleError(
-                f"{folder.path / TABLE} was edited after it was written. "
+                f"{output.path / TABLE} was edited after it was written. "
                 "Move it away, or pass --overwrite, and the frames are analysed again."
             )
-        if not _is_done(folder, TABLE, analysis):
-            _write_table(recording, folder, analysis, 1 if analysis.sequential else threads, bar)
-        folder.remove(name for name in folder.files if name.startswith(f"{PIECES}/"))
-        analysis.finish(recording, folder)
-        failed = [bool(row["error"]) for row in _saved(folder, TABLE, analysis)]
+        if not _is_done(output, TABLE, analysis):
+            done = list(takewhile(lambda x: _is_done(output, x, analysis), map(_piece, count())))
+            frames = _read(recording, analysis, output, done)
+            with closing(flat_map(partial(_analyse, analysis), frames, threads)) as rows:
+                counted = bar(rows, recording.path.name, initial=len(done) * PIECE)
+                _write(counted, analysis, output, done)
+        output.remove(name for name in output.files if name.startswith(f"{PIECES}/"))
+        analysis.finish(recording, output)
+        failed = [bool(row["error"]) for row in _saved(output, TABLE, analysis)]
     return Summary(len(failed), sum(failed))
 
 
-def _write_table(
-    recording: Recording, folder: Folder, analysis: Analysis, threads: int | None, bar: Any
-) -> None:
-    """Analyse the frames after the last whole piece. A row is saved after its frame's files."""
-    piece = f"{PIECES}/{{:08d}}.csv".format
-    pieces = list(takewhile(lambda name: _is_done(folder, name, analysis), map(piece, count())))
-    start, rows = len(pieces) * PIECE, []
-    frames = recording.frames(lambda i: i >= start - analysis.overlap, analysis.side)
-    before = list(islice(frames, min(start, analysis.overlap)))
+def _read(
+    recording: Recording, analysis: Analysis, output: Folder, done: list[str]
+) -> Iterator[Batch]:
+    """The frames after the pieces that are `done`.
+
+    No batch spans two pieces, so a resumed run has the batches of an unbroken one.
+    """
+    start, overlap = len(done) * PIECE, analysis.overlap
+    frames = recording.frames(lambda number: number >= start - overlap, analysis.side)
+    before = list(islice(frames, min(start, overlap)))
     if analysis.folders:
-        saved = chain.from_iterable(_saved(folder, name, analysis) for name in pieces)
+        saved = (row for name in done for row in _saved(output, name, analysis))
         frames = _without_clashes(frames, saved)
-    parts = _batches(before, frames, analysis.overlap)
-    with closing(flat_map(partial(_analysed, analysis), parts, threads)) as analysed:
-        for row in bar(analysed, recording.path.name, initial=start):
-            for key, name in _files(row, analysis).items():
-                folder.write(name, row.pop(key))
-            rows.append(row)
-            if len(rows) == PIECE:
-                pieces.append(piece(len(pieces)))
-                folder.write(pieces[-1], _csv(rows, analysis))
-                rows = []
-    header = _csv([{name: name for name in analysis.columns}], analysis)
-    earlier = ((folder.path / name).read_bytes() for name in pieces)
-    folder.write(TABLE, b"".join([header, *earlier, _csv(rows, analysis)]))
-
-
-def _batches(before: list[Frame], frames: Iterator[Frame], overlap: int) -> Iterator[Batch]:
-    """No batch spans two pieces, so a resumed run has the batches of an unbroken one."""
     for first in frames:
         for batch in batches(chain([first], islice(frames, PIECE - 1))):
             yield before, batch
             before = (before + batch)[-overlap:] if overlap else []
 
 
-def _analysed(analysis: Analysis, batch: Batch) -> list[Row]:
+def _analyse(analysis: Analysis, batch: Batch) -> list[Row]:
+    """A row for each new frame. The analysis sees only those that could be read."""
     before, new = ([frame for frame in part if not frame.error] for part in batch)
     found = islice(analysis.rows(before + new) if new else (), len(before), None)
-    return [_described(frame) | ({} if frame.error else next(found)) for frame in batch[1]]
+    return [_described(x, analysis) | ({} if x.error else next(found)) for x in batch[1]]
 
 
-def _described(frame: Frame) -> Row:
-    # Rounded down: a player that seeks to a later time shows the next frame.
-    time = "" if frame.seconds is None else f"{(frame.seconds * 1000 + 1e-6) // 1 / 1000:.3f}"
-    return {"frame": as_text(frame.name), "seconds": time, "error": as_text(frame.error or "")}
+def _write(rows: Iterable[Row], analysis: Analysis, output: Folder, done: list[str]) -> None:
+    """Each frame's files, such as its mask, and after them its row."""
+    pieces, unsaved = list(done), []
+    for row in rows:
+        for folder, name in _files(row, analysis).items():
+            output.write(name, row.pop(folder))
+        unsaved.append(row)
+        if len(unsaved) == PIECE:
+            pieces.append(_piece(len(pieces)))
+            output.write(pieces[-1], _csv(unsaved, analysis))
+            unsaved = []
+    header = _csv([{name: name for name in analysis.columns}], analysis)
+    earlier = ((output.path / name).read_bytes() for name in pieces)
+    output.write(TABLE, b"".join([header, *earlier, _csv(unsaved, analysis)]))
+
+
+def _piece(number: int) -> str:
+    return f"{PIECES}/{number:08d}.csv"
+
+
+def _described(frame: Frame, analysis: Analysis) -> Row:
+    row = {"frame": as_text(frame.name), "error": as_text(frame.error or "")}
+    if frame.seconds is not None and "seconds" in analysis.columns:
+        # Rounded down: a player that seeks to a later time shows the next frame.
+        row["seconds"] = f"{(frame.seconds * 1000 + 1e-6) // 1 / 1000:.3f}"
+    return row
 
 
 def _files(row: Row, analysis: Analysis) -> dict[str, str]:
@@ -128,22 +142,22 @@ def _stem(frame: str) -> str:
 
 
 def _csv(rows: Iterable[Row], analysis: Analysis) -> bytes:
-    csv.DictWriter(text := io.StringIO(), analysis.columns, extrasaction="ignore").writerows(rows)
+    csv.DictWriter(text := io.StringIO(), analysis.columns).writerows(rows)
     return text.getvalue().encode(errors="replace")
 
 
-def _saved(folder: Folder, table: str, analysis: Analysis) -> Iterator[Row]:
+def _saved(output: Folder, table: str, analysis: Analysis) -> Iterator[Row]:
     """The rows of frames.csv, or of a piece of it."""
-    with open(folder.path / table, newline="", encoding="utf-8", errors="replace") as file:
+    with open(output.path / table, newline="", encoding="utf-8", errors="replace") as file:
         yield from islice(csv.DictReader(file, analysis.columns), table == TABLE, None)
 
 
-def _is_done(folder: Folder, table: str, analysis: Analysis) -> bool:
+def _is_done(output: Folder, table: str, analysis: Analysis) -> bool:
     """Whether the table is there, with every file of its frames."""
-    if analysis.sequential or not (folder.path / table).exists():
+    if analysis.sequential or not (output.path / table).exists():
         return False
-    rows = _saved(folder, table, analysis) if analysis.folders else ()
-    return all((folder.path / x).exists() for row in rows for x in _files(row, analysis).values())
+    rows = _saved(output, table, analysis) if analysis.folders else ()
+    return all((output.path / x).exists() for row in rows for x in _files(row, analysis).values())
 
 
 def _without_clashes(frames: Iterable[Frame], saved: Iterable[Row]) -> Iterator[Frame]:

@@ -1,11 +1,15 @@
 """No model learns from a source that tests it."""
 
+import numpy as np
 import pytest
 from PIL import Image
 
+from capsulelib.book import chapter
 from capsulelib.data import combined
 from capsulelib.data.files import sha256
 from capsulelib.errors import CapsuleError
+from capsulelib.tasks.anomaly import teacher
+from capsulelib.tasks.joint.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +60,38 @@ def test_a_users_class_folders(tmp_path):
     assert (table.groupby("source")["part"].nunique() == 1).all()
 
 
-def test_a_users_label_files_give_masks_of_blood_and_keep_their_test(tmp_path):
+@pytest.fixture
+def labelled(tmp_path):
     for patient in ("b1", "b2", "b3", "b4", "b5"):  # b4 is also a reserved public source
         (folder := tmp_path / "mine" / patient).mkdir(parents=True)
         for name in "ab":
             Image.new("RGB", (16, 16), "tan").save(folder / f"{name}.png")
         (folder / "a.txt").write_text("0 0.25 0.25 0.45 0.45")
-    data = combined.load(str(tmp_path / "mine"), tmp_path, tmp_path)
-    assert data.table["label"].tolist() == ["blood", "normal"] * 5
+    return tmp_path / "mine"
+
+
+def test_a_users_label_files_give_masks_of_no_class_and_keep_their_test(labelled, tmp_path):
+    data = combined.load(str(labelled), tmp_path, tmp_path)
+    assert data.table["blood"].isna().tolist() == [True, False] * 5
     assert (combined.masks(data.table, 16) > 0).mean((1, 2)).tolist() == [0.25, 0] * 5
     assert combined.for_refit(data).part("test").equals(data.part("test"))
+
+
+def test_ignored_pixels_are_not_taken_for_healthy(labelled, tmp_path):
+    for path in labelled.glob("*/a.txt"):
+        path.unlink()
+        np.save(path.with_name("a_mask.npy"), np.pad(np.eye(14, dtype=int), 1, constant_values=-1))
+    with pytest.raises(CapsuleError, match="ignored pixels"):
+        combined.load(str(labelled), tmp_path, tmp_path)
+
+
+def test_the_teacher_learns_anew_from_edited_masks(labelled, tmp_path):
+    def maps():
+        study = Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), labelled)
+        run = study.run("joint")
+        return teacher.maps(run, run.data, teacher.features(run, run.data.part("training")))
+
+    before = maps()
+    for path in labelled.glob("*/a.txt"):
+        path.write_text("0 0.75 0.75 0.45 0.45")
+    assert not before.equal(maps())

@@ -48,7 +48,7 @@ def test_generating_again_leaves_nothing_of_the_earlier_options(models, tmp_path
 @pytest.mark.parametrize("text", ["[]", "{", json.dumps({"format_version": 2})])
 def test_a_foreign_or_newer_manifest_is_kept(models, tmp_path, text):
     (tmp_path / "capsule.json").write_text(text)
-    with pytest.raises(CapsuleError, match="not a project|newer format"):
+    with pytest.raises(CapsuleError, match="Cannot read the project.s list of files"):
         generate(tmp_path, models)
     assert contents(tmp_path) == {tmp_path / "capsule.json": text.encode()}
 

@@ -183,3 +183,12 @@ def test_memory_does_not_grow_with_the_recording(write_video, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    "columns, named", [(("frame", "brightness"), "error"), (("frame", "light", "error"), "bright")]
+)
+def test_columns_that_would_lose_cells_are_refused(recording, tmp_path, columns, named):
+    (analysis := Brightness()).columns = columns
+    with pytest.raises((CapsuleError, ValueError), match=named):
+        folder.run(recording, tmp_path, analysis)

@@ -111,7 +111,7 @@ class Scoring(Analysis):
         squares = view.squares(views, self.detector.backend.side)
         findings, more = self.detector.from_squares(views, squares), self.more(views, squares)
         for frame, found, others in zip(frames, findings, more, strict=True):
-            yield others | {
+            row = others | {
                 "anomaly_score": f"{found.score:.6f}",
                 "anomaly": int(found.anomaly),
                 "finding": found.name,
@@ -119,6 +119,7 @@ class Scoring(Analysis):
                 **{k: round(x * frame.scale) for k, x in zip(BOX, found.box or (), strict=False)},
                 "usable": int(found.usable),
             }
+            yield {name: row[name] for name in self.columns if name in row}
 
     def more(self, views: list[View], squares: np.ndarray) -> list[Row]:
         """Further cells, from what the detector saw."""

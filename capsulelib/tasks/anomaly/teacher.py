@@ -1,5 +1,6 @@
 """The teacher: heads on frozen DINOv2, which turn a frame's labels into maps of its lesions."""
 
+import zlib
 from functools import cache, partial
 from pathlib import Path
 
@@ -73,11 +74,13 @@ def outline_loss(maps: Tensor, outlines: Tensor, labels: Tensor) -> Tensor:
 def maps(run: Run, data: Dataset, inputs: dict[str, Tensor]) -> Tensor:
     """Probabilities (rows, OUTPUTS, GRID, GRID) for the training rows, from their `features`."""
     s, rows = run.settings, data.part("training")
-    key = digest(f"{rows[['frame', 'label']].to_json()} {s.budget} {s.seed}", rows["image"])
+    outlines = _outlines(rows, 48)
+    known = rows[["frame", "label"]].to_json(), zlib.crc32(outlines.numpy().tobytes())
+    key = digest(f"{known} {s.budget} {s.seed}", rows["image"])
     path = s.out_dir / "features" / f"maps-{key}.cache"
 
     def make() -> dict[str, np.ndarray]:
-        head = _train(run, data, inputs, path).requires_grad_(False)
+        head = _train(run, rows, inputs, outlines, path).requires_grad_(False)
         pairs = zip(inputs["patches"].split(64), inputs["colours"].split(64), strict=True)
         logits = torch.cat([head(*(x.to(s.device) for x in pair)).cpu() for pair in pairs])
         return {"logits": logits.half().numpy()}
@@ -88,9 +91,10 @@ def maps(run: Run, data: Dataset, inputs: dict[str, Tensor]) -> Tensor:
     return probabilities * (labels(rows) != 0)[..., None, None]
 
 
-def _train(run: Run, data: Dataset, inputs: dict[str, Tensor], path: Path) -> DinoHead:
-    s, rows = run.settings, data.part("training")
-    outlines, known = _outlines(rows, 48), labels(rows)
+def _train(
+    run: Run, rows: pd.DataFrame, inputs: dict[str, Tensor], outlines: Tensor, path: Path
+) -> DinoHead:
+    s, known = run.settings, labels(rows)
     weights, schedule = torch.tensor(combined.sampling_weights(rows)), SCHEDULES[s.budget]
     torch.manual_seed(s.seed)
     head = DinoHead().to(s.device)

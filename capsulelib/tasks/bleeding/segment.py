@@ -32,7 +32,8 @@ class Segmenter(Analysis):
     A pixel whose logit is over `threshold` is blood.
     """
 
-    columns, folders = ("frame", "bleeding_fraction", "steps", "error"), {"masks": ".png"}
+    columns = ("frame", "bleeding_fraction", "steps", "error")
+    folders = {"masks": ".png"}  # a row's "masks" becomes the file masks/<frame>.png
 
     def __init__(
         self,
@@ -43,6 +44,12 @@ class Segmenter(Analysis):
     ):
         self.model = engine.load(weights or registry.AUTOMATON, "bleeding")
         self.stop, self.seed, self.threshold = stop, seed, threshold
+
+    def rows(self, frames: list[Frame]) -> Iterator[Row]:
+        """What the pipeline writes for each frame."""
+        for mask, fraction, steps in self.many([frame.image for frame in frames]):
+            picture = png(mask * np.uint8(255))
+            yield {"bleeding_fraction": f"{fraction:.6f}", "steps": steps, "masks": picture}
 
     def __call__(self, image: ArrayLike | View) -> Segmentation:
         """One frame of any size: RGB, RGBA or grey, in 8 or 16 bits."""
@@ -67,11 +74,6 @@ class Segmenter(Analysis):
         """The lowest threshold at which at most 1% of the frame is blood."""
         ((logits, _),) = self.logits([frame := view.of(image)])
         return float(engine.alarm_logits(frame.enlarge(logits)[None])[0])
-
-    def rows(self, frames: list[Frame]) -> Iterator[Row]:
-        for mask, fraction, steps in self.many([frame.image for frame in frames]):
-            picture = png(mask * np.uint8(255))
-            yield {"bleeding_fraction": f"{fraction:.6f}", "steps": steps, "masks": picture}
 
     def identity(self) -> list[str]:
         return [self.model.fingerprint]

@@ -49,8 +49,10 @@ class _Files(Analysis):
         images = [frame.image for frame in frames]
         for image, depth in zip(images, self.estimator.many(images), strict=True):
             levels = np.rint(np.nan_to_num(depth) * (65535 / maps.FARTHEST)).astype(np.uint16)
-            cloud = "clouds" in self.folders and clouds.ply(image, depth, self.field_of_view)
-            yield {"depth": png(levels), "clouds": cloud}
+            row = {"depth": png(levels)}
+            if "clouds" in self.folders:
+                row["clouds"] = clouds.ply(image, depth, self.field_of_view)
+            yield row
 
     def identity(self) -> list[str]:
         return [self.estimator.model.fingerprint]

@@ -8,7 +8,7 @@ from capsulelib.tasks.bleeding.metrics import ALARM_AREA
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
     """By set: its bleeding frames against its normal ones; and the AUROC for any lesion."""
-    rows = table[table["label"].str.contains("blood") | ~table["anomaly"]]
+    rows = table[table["label"].str.contains("blood") | table["dice"].notna() | ~table["anomaly"]]
     rule = rows.assign(score=rows["rule_area"] - ALARM_AREA, dice=rows["rule_dice"])
     found = {}
     for name, each in {"joint": rows, "colour rule": rule}.items():
