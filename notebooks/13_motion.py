@@ -327,7 +327,7 @@ def filmed(square, degrees, zoom):
 
 def real_stills():
     root = settings.data_dir / "kvasir-capsule"
-    videos = kvasir.read(root).assign(label="Kvasir-Capsule")
+    videos = kvasir.read(root).rename(columns={"video": "source"}).assign(label="Kvasir-Capsule")
     unseen = (videos["split"] == 1) & ~videos["source"].isin(kvasir.split_0_videos(root))
     videos = videos[unseen if part == "test" else videos["source"].isin(kvasir.VALIDATION)]
     blocks = seeai.read(settings.data_dir / "see-ai").assign(label="SEE-AI")
@@ -389,7 +389,7 @@ def consecutive_frames():
     folder = settings.data_dir / "recordings" if part == "test" else None
     rows = kvasir.read(settings.data_dir / "kvasir-capsule", folder)
     rows = rows if folder else rows[rows["video"].isin(kvasir.VALIDATION)]
-    return "Kvasir-Capsule", rows
+    return "Kvasir-Capsule", rows.rename(columns={"video": "source"})
 
 
 def disagreement(name, steps, direct):
@@ -504,7 +504,7 @@ def skip():
     layouts = np.stack([change.layout(view.shrink(read_image(path))) for path in frames["image"]])
     begins = ~(frames.groupby("source")["number"].diff() <= 5)
     return data, frames[["frame", "source", "label"]].assign(
-        lesion=kvasir.lesions(frames),
+        lesion=kvasir.lesions(frames.rename(columns={"source": "video"})),
         repeat=change.repeats(layouts, begins.cumsum().to_numpy()),
     )
 

@@ -96,7 +96,8 @@ def make(*words, data, cwd=ROOT):
 
 def shipped_files():
     files = [*ROOT.glob("capsulelib/assets/**/*"), *ROOT.glob("notebooks/*.*")]
-    return {path: path.stat().st_mtime_ns for path in [*files, *ROOT.glob("book/**/*.*")]}
+    files += [path for path in ROOT.glob("book/**/*.*") if "__pycache__" not in path.parts]
+    return {path: path.stat().st_mtime_ns for path in files}
 
 
 def test_make_reproduce_builds_the_readers_book(tmp_path, request):

@@ -55,7 +55,7 @@ def _kvasir_classes(root: Path) -> pd.DataFrame:
 
     A test row stands for `weight` of the publisher's test frames.
     """
-    rows = kvasir.read(root)
+    rows = kvasir.read(root).rename(columns={"video": "source"})
     rows = rows[rows["label"].isin(KVASIR_NORMAL + KVASIR_ANOMALIES) & (rows["split"] >= 0)]
     rows = rows[(rows["split"] == 1) | ~rows["frame"].isin(kvasir.depth_benchmark()["frame"])]
     test, quarter = rows["split"] == 1, np.random.default_rng(0).random(len(rows)) < 0.25
@@ -78,7 +78,7 @@ def _galar_classes(root: Path) -> pd.DataFrame:
 
 def _kvasir_frames(root: Path) -> pd.DataFrame:
     """Every eighth source validates, and each video of the paper's depth benchmark is unseen."""
-    rows = kvasir.read(root.with_name("kvasir-capsule"))
+    rows = kvasir.read(root.with_name("kvasir-capsule")).rename(columns={"video": "source"})
     if root.name.endswith("+see-ai"):
         more = seeai.read(root.with_name("see-ai"))
         # These sort after the videos, and their order deals out the parts below.

@@ -158,7 +158,7 @@ def _seeai(root: Path) -> pd.DataFrame:
 
 def _kvasir(root: Path) -> pd.DataFrame:
     """A video that is in both official folds trains, on its frames of split_0."""
-    rows = kvasir.read(root)
+    rows = kvasir.read(root).rename(columns={"video": "source"})
     tested = ~rows["source"].isin(kvasir.split_0_videos(root))
     learned = (rows["split"] < 1) & ~rows["frame"].isin(kvasir.depth_benchmark()["frame"])
     part = np.select(

@@ -52,7 +52,7 @@ def labels(root: Path) -> pd.DataFrame:
 def read(root: Path, folder: Path | None = None) -> pd.DataFrame:
     """One row a frame that is in `folder`, by default `root`: the columns of `labels`, and `image`.
 
-    Its `source` is its video. Of a frame's two labels, a finding wins over a landmark.
+    Of a frame's two labels, a finding wins over a landmark.
     """
     table, folder = labels(root), folder or root
     landmark = table["label"].isin(NO_FINDING)
@@ -62,7 +62,7 @@ def read(root: Path, folder: Path | None = None) -> pd.DataFrame:
     table = table.dropna(subset="image")
     if table.empty:
         raise CapsuleError(f"There are no Kvasir-Capsule frames in {folder}. {HOW}")
-    return table.assign(source=table["video"]).sort_values(["video", "number"], ignore_index=True)
+    return table.sort_values(["video", "number"], ignore_index=True)
 
 
 def depth_benchmark() -> pd.DataFrame:
@@ -79,8 +79,8 @@ def split_0_videos(root: Path) -> set[str]:
 
 def lesions(frames: pd.DataFrame) -> pd.Series:
     """The lesion that each row of `read` shows, counted from 1, or 0 for none."""
-    found = frames[frames["label"].isin(FINDINGS)].sort_values(["source", "label", "number"])
-    begins = ~(found.groupby(["source", "label"])["number"].diff() <= APART)
+    found = frames[frames["label"].isin(FINDINGS)].sort_values(["video", "label", "number"])
+    begins = ~(found.groupby(["video", "label"])["number"].diff() <= APART)
     return begins.cumsum().reindex(frames.index, fill_value=0)
 
 

@@ -76,7 +76,8 @@ def recordings(run: Run) -> Result:
     rows = rows[rows["video"].isin(combined.RESERVED)]
     model = engine.load(run.of("joint-refit").weights(FILE))
     pixels = datasets.pixels(rows["image"], model.size)
-    table = rows[["frame", "number", "label", "source"]].assign(
+    table = rows[["frame", "number", "label"]].assign(
+        source=rows["video"],
         lesion=kvasir.lesions(rows),
         triage=policy.scores(model, pixels),
         full=policy.scores(model, pixels, NEVER),
