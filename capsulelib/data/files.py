@@ -33,7 +33,10 @@ def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
 
 def read_json(path: Path, newest: int, format: str | None = None) -> dict[str, Any]:
     """Call it within `errors.reading`, together with whatever picks its fields."""
-    return checked(json.loads(path.read_bytes()), newest, format)
+    content = checked(json.loads(path.read_bytes()), newest, format)
+    if isinstance(content["format_version"], str):  # as only a safetensors header must have it
+        raise ValueError('its "format_version" is text, and no whole number')
+    return content
 
 
 def checked(header: Any, newest: int, format: str | None = None) -> dict[str, Any]:

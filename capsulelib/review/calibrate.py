@@ -1,6 +1,6 @@
 """Fit every model's threshold to a camera, from its healthy frames alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,20 +40,15 @@ def calibrate(
     """
     conformal.needed(false_alarms)
     detector, segmenter = Detector(weights), Segmenter(bleeding_weights)
-    triage, is_new = (
-        engine.load(triage_weights or registry.AUTOMATON),
-        conformal.Neighbours().is_new,
-    )
-    rows, frames = [], 0
-    for recording in [Recording.of(input) for input in healthy]:
-        for name, image, *_ in recording.pictures():
-            frames += 1
-            if is_new(image):
-                frame, path = View(image), recording.path
-                name = str(path if name == path.name else path / name)
-                score, blood = round(detector(frame), 6), segmenter(frame).bleeding_fraction
-                sent = policy.scores(triage, [frame.shrink(triage.size)], NEVER)[0]
-                rows.append((name, score, blood, segmenter.alarm_logit(frame), sent))
+    triage = engine.load(triage_weights or registry.AUTOMATON)
+    rows, frames, is_new = [], 0, conformal.Neighbours().is_new
+    for name, image in _images(healthy):
+        frames += 1
+        if is_new(image):
+            frame = View(image)
+            score, blood = round(detector(frame), 6), segmenter(frame).bleeding_fraction
+            sent = policy.scores(triage, [frame.shrink(triage.size)], NEVER)[0]
+            rows.append((name, score, blood, segmenter.alarm_logit(frame), sent))
     scores = pd.DataFrame(rows, columns=["frame", "anomaly", "blood", "bleeding", "triage"])
     anomaly, bleeding, sending = (
         conformal.threshold(scores[role], false_alarms)
@@ -94,3 +89,13 @@ def check_healthy(scores: pd.DataFrame, force: bool = False) -> None:
         )
     if listed:
         note(f"{found} Check that these are healthy:{listed}")
+
+
+def _images(inputs: Sequence[str | Path]) -> Iterator[tuple[Path, np.ndarray]]:
+    recordings = [Recording.of(input) for input in inputs]
+    for recording in recordings:
+        recording.count()  # a video that cannot be opened is refused before the long work
+    for recording in recordings:
+        for frame in recording.pictures():
+            path = recording.path
+            yield path if frame.name == path.name else path / frame.name, frame.image

@@ -7,6 +7,7 @@ import transformers
 
 from capsulelib.book import chapter
 from capsulelib.data import kvasir, phantom, protocols
+from capsulelib.data.paths import find_images, stem
 from capsulelib.errors import CapsuleError
 from capsulelib.models import networks
 from capsulelib.models.nca.model import NCA
@@ -73,7 +74,9 @@ def test_no_video_of_the_benchmark_is_trained_on(real_data, tmp_path):
     frames = protocols.load("auto", "frames", real_data, tmp_path).frames
     assert (frames.groupby("source")["part"].nunique() == 1).all()
     assert set(frames.query("part == 'unseen'")["source"]) == set(kvasir.depth_benchmark()["video"])
-    assert len(kvasir.depth_benchmark()) == 25
+    folders = (real_data / name for name in ("kvasir-capsule", "depth-benchmark"))
+    present = {path.stem.lower() for folder in folders for path in find_images(folder)}
+    assert kvasir.depth_benchmark()["frame"].map(stem).isin(present).sum() == 25
 
 
 def test_masks_in_a_users_folder_are_not_taken_for_frames(tmp_path):

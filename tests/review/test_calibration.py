@@ -121,6 +121,7 @@ def test_mild_alarms_of_an_unlike_camera_pass_and_lesions_do_not(count):
         ({"anomaly": {"weights": ["a"]}}, "anomaly.threshold.* missing"),
         ({"anomaly": {"threshold": 0.5}}, "anomaly.weights"),
         ({"anomaly": 0.5}, 'field "anomaly"'),
+        ({"format_version": "1"}, "format_version"),
         ({"format_version": "one"}, "format_version"),
         ({"format_version": 2}, "newer format"),
         ({"format": "other"}, 'field "format"'),

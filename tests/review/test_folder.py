@@ -145,11 +145,13 @@ def test_the_decoder_scales_a_large_video_and_boxes_stay_in_its_pixels(write_vid
     class Watched(Scoring):
         def rows(self, frames):
             assert frames[0].image.shape == (224, 224, 3)
+            small.extend(self.detector.findings([frames[0].image])[0].box)
             return super().rows(frames)
 
-    image = phantom.render(1, size=672, category="blood").image
+    image, small = phantom.render(1, size=672, category="blood").image, []
     folder.run(write_video(tmp_path / "a.avi", [image]), tmp_path / "out", Watched())
     box = pd.read_csv(tmp_path / "out" / "frames.csv").loc[0, BOX].tolist()
+    assert box == [3 * edge for edge in small]
     (whole,) = Detector().findings([image])
     assert max(whole.box) > 300 and box == pytest.approx(whole.box, abs=672 / 20)
 
