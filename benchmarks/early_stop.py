@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from capsulelib import engine
-from capsulelib.data import paths, view
-from capsulelib.data.images import read_image
+from capsulelib.data import datasets, paths
 from capsulelib.device.emulate import emulate
 
 if __name__ == "__main__":
@@ -21,7 +20,7 @@ if __name__ == "__main__":
 
     model = engine.load(arguments.weights)
     files = filter(paths.is_image, paths.find_files(arguments.folder))
-    frames = np.stack([view.shrink(read_image(path), model.size) for path in files])
+    frames = datasets.pixels(files, model.size)
     steps, total = engine.run(model, frames, stop=model.stop).steps, 0
     print("steps  frames  instructions")
     for taken, first, count in zip(

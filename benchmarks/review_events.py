@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import kvasir
+from capsulelib.data import combined, kvasir
 from capsulelib.data.files import ASSETS
 from capsulelib.data.frames import Frame, batches
 from capsulelib.data.images import read_image
@@ -23,8 +23,7 @@ from capsulelib.review import events, scenes, table
 from capsulelib.review.analysis import Review
 
 # The only videos from which the shipped models have not learned.
-TEST = ["d369e4f163df4aba", "eb0203196e284797", "fe5d372e43f94f68"]
-TEST += ["b2134f4a6f864613", "bc84479c66fe4da6"]
+TEST = [source for source in combined.RESERVED if source != "b4"]  # that one is WCEBleedGen's
 
 
 def analyse(data: Path, video: str, review: Review) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,12 +87,11 @@ def review(a: Namespace) -> int:
     """find a recording's events, and write report.html, events.csv and frames.csv"""
     from capsulelib.review.analysis import Review
     from capsulelib.tasks.anomaly.detector import Scoring
-    from capsulelib.tasks.bleeding.segment import Segmenter
 
+    models = Review(a.weights, a.device, a.bleeding_weights, a.depth_weights)
     limit = _threshold(a.threshold, a.calibration, "anomaly", Scoring(a.weights, a.device).identity)
-    logit = _threshold(None, a.calibration, "bleeding", Segmenter(a.bleeding_weights).identity)
-    models = a.weights, a.device, a.bleeding_weights, a.depth_weights
-    return _several("Reviewed", a, Review(*models, threshold=limit, bleeding_threshold=logit))
+    logit = _threshold(None, a.calibration, "bleeding", lambda: models.segmenter.identity())
+    return _several("Reviewed", a, replace(models, threshold=limit, bleeding_threshold=logit))
 
 
 def track(a: Namespace) -> int:

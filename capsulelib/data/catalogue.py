@@ -1,6 +1,6 @@
 """Any data set by its name, as one table: a public set, the phantom, or a user's path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +34,7 @@ def read(
     `need`, `label`, `normal` and the columns are those of `datasets.read`.
     """
     readers = PUBLIC[need] if need else PUBLIC["masks"] | PUBLIC["classes"]
-    if name not in (names := [*readers, "phantom"]):
-        if not Path(name).expanduser().exists():
-            raise CapsuleError(f"{name} is no file or folder, nor one of {', '.join(names)}.")
+    if not is_named(name, [*readers, "phantom"]):
         return datasets.name(name), datasets.read(name, need, label, normal)
     if label not in (None, "") or normal:
         raise CapsuleError(f"--label and --normal are for a set of your own, not for {name}.")
@@ -48,6 +46,13 @@ def read(
     if need != "frames" and "anomaly" not in rows:
         rows["anomaly"] = rows["bleeding"] if "bleeding" in rows else rows["label"] != "normal"
     return name, rows
+
+
+def is_named(name: str, names: Sequence[str]) -> bool:
+    """Whether `name` is among `names`. Any other must be a user's file or folder."""
+    if name not in names and not Path(name).expanduser().exists():
+        raise CapsuleError(f"{name} is no file or folder, nor one of {', '.join(names)}.")
+    return name in names
 
 
 def _kvasir_classes(root: Path) -> pd.DataFrame:

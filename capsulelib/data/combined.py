@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.data import (
+    catalogue,
     datasets,
     kvasir,
     protocols,
@@ -64,10 +65,7 @@ def load(
     """
     if name == "auto":
         name = "all" if all(has_files(data_dir / each) for each in SETS) else "phantom"
-    names = ("all", *SETS[:2], "phantom")
-    if name not in names and not Path(name).expanduser().exists():
-        raise CapsuleError(f"{name} is no file or folder, nor one of {', '.join(names)}.")
-    if name not in names[:-1]:
+    if not catalogue.is_named(name, ("all", *SETS[:2], "phantom")) or name == "phantom":
         return _own(protocols.load(name, "classes", data_dir, out_dir, only, split, normal=normal))
     if normal:
         raise CapsuleError(f"--normal is for your own class folders, and not for {name}.")

@@ -6,10 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from tqdm import tqdm
 
-from capsulelib.data import view
-from capsulelib.data.images import read_image
+from capsulelib.data import datasets
 from capsulelib.data.pixels import upright
 from capsulelib.data.sources import UNKNOWN
 from capsulelib.errors import note, some
@@ -38,8 +36,7 @@ def report(rows: pd.DataFrame, sides: pd.Series) -> None:
 
 def duplicates(paths: Sequence[Path], sides: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of frames on different sides that look alike, even if resized, turned or mirrored."""
-    bar = tqdm(paths, "Looking for duplicates", delay=2, leave=False)
-    small = np.stack([view.shrink(read_image(path), SIDE) for path in bar], axis=2)
+    small = np.moveaxis(datasets.pixels(paths, SIDE), 0, 2)
     pairs: dict[int, int] = {}
     for side in np.unique(sides)[:-1]:
         here, there = np.flatnonzero(sides == side), np.flatnonzero(sides > side)

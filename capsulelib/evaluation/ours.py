@@ -78,9 +78,8 @@ def _model(path: Path, kind: str, threshold: float, device: str) -> Model:
 def _in_torch(path: Path | None, threshold: float, device: str) -> Model:
     from capsulelib.experiment.settings import check_device
     from capsulelib.tasks.bleeding import models
-    from capsulelib.tasks.bleeding.models import ColourRule
 
     check_device(device)
-    model = models.load(path)[0] if path else ColourRule()
+    model = models.load(path)[0] if path else models.ColourRule()
     logits = view.at_frame_size(partial(model.predict, device=device), model.side)
     return lambda images: [logits(image) > threshold for image in images]

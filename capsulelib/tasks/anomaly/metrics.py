@@ -10,6 +10,8 @@ from sklearn import metrics
 
 from capsulelib.experiment.intervals import interval, resampled
 
+FALSE_ALARMS = 0.05
+
 
 def figures(rows: pd.DataFrame, model: str) -> dict[str, float]:
     """Weighted to the publisher's prevalence. `_low` and `_high` bound 95% intervals."""
@@ -44,9 +46,6 @@ def correct_by_class(rows: pd.DataFrame, model: str) -> pd.DataFrame:
     return groups.agg(
         frames=("correct", "size"), correct=("correct", "mean"), anomaly=("anomaly", "first")
     )
-
-
-FALSE_ALARMS = 0.05
 
 
 def auroc(true: pd.Series, scores: pd.Series) -> float:

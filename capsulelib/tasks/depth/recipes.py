@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from capsulelib.data import view
-from capsulelib.data.images import read_image
+from capsulelib.data import datasets
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import augment
 from capsulelib.experiment.cache import cached
@@ -49,8 +48,8 @@ def labels(run: Run) -> tuple[pd.DataFrame, np.ndarray]:
     def label() -> dict[str, np.ndarray]:
         packed, paths, model = [], run.data.frames["image"], teacher(run)
         for first in tqdm(range(0, len(paths), 8), "Labelling", leave=False):
-            images = [view.shrink(read_image(path), teachers.SIDE) for path in paths[first:][:8]]
-            answers = model(np.stack(images))
+            images = datasets.pixels(paths[first:][:8], teachers.SIDE)
+            answers = model(images)
             packed += [scenes.pack(*pair, SIDE) for pair in zip(images, answers, strict=True)]
         return {"labels": np.stack(packed)}
 

@@ -81,9 +81,8 @@ def labelled(run: Run, data: Dataset) -> dict[str, np.ndarray]:
     """Each training row's uint8 RGB, mask and anomaly map; its disparity; and that's roughness."""
     rows = data.part("training")
     inputs = teacher.features(run, rows)
-    rgb = torch.from_numpy(datasets.pixels(rows["image"], STORED) * octagon(STORED)).permute(
-        0, 3, 1, 2
-    )
+    pixels = datasets.pixels(rows["image"], STORED) * octagon(STORED)
+    rgb = torch.from_numpy(pixels).permute(0, 3, 1, 2)
     masks = torch.from_numpy(combined.masks(rows, STORED))[:, None]
     anomaly = F.interpolate(teacher.maps(run, data, inputs)[:, [ANOMALY]], STORED, mode="bilinear")
     depth = disparities(inputs["patches"], rgb)

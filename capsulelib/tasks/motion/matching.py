@@ -1,6 +1,6 @@
 """Which points of one view are where in the next."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -73,14 +73,21 @@ def search(one: View, other: View) -> np.ndarray:
 
 
 def corners(one: View, other: View) -> Matches:
-    """ORB's corners, each with the one whose bits are nearest, if that passes Lowe's ratio test."""
-    if min(len(one.corners), len(other.corners)) < 2:
-        return Matches(one.corners[:0], other.corners[:0], FEWEST, one.focal)
-    distances, nearest = cv2.batchDistance(
-        one.descriptors, other.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
-    )
-    matches = Matches(one.corners, other.corners[nearest[:, 0].astype(int)], FEWEST, one.focal)
+    """ORB's corners (Rublee et al.), paired with Lowe's ratio test."""
+    (start, a), (end, b) = _orb(one), _orb(other)
+    if min(len(start), len(end)) < 2:
+        return Matches(start[:0], end[:0], FEWEST, one.focal)
+    distances, nearest = cv2.batchDistance(a, b, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2)
+    matches = Matches(start, end[nearest[:, 0].astype(int)], FEWEST, one.focal)
     return matches.only(distances[:, 0] < 0.8 * distances[:, 1])
+
+
+@lru_cache(64)  # a view is in two pairs, and several threads take turns
+def _orb(view: View) -> tuple[np.ndarray, np.ndarray]:
+    """The corners (n, 2), and their descriptors."""
+    orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
+    found, descriptors = orb.detectAndCompute(view.texture, view.clear.view(np.uint8))
+    return np.reshape(cv2.KeyPoint.convert(found), (-1, 2)).astype(float), descriptors
 
 
 def _sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A frame as the tracker sees it: a small square of texture, without the camera's own light."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -18,14 +18,13 @@ RANGE = 8  # no wall is more than this many times nearer or farther than the med
 Depth = Callable[[Sequence[np.ndarray]], np.ndarray]  # uint8 squares to disparity, of any size
 
 
-class View(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class View:
     square: np.ndarray  # uint8 (SIDE, SIDE, 3)
     texture: np.ndarray  # uint8 (SIDE, SIDE); 128 is flat
     inside: np.ndarray  # bool (SIDE, SIDE)
     clear: np.ndarray  # inside, and not beside glare: where points are worth following
     focal: float  # in pixels of the square
-    corners: np.ndarray  # (n, 2): ORB's (Rublee et al.), as x and y
-    descriptors: np.ndarray  # uint8 (n, 32)
 
 
 def of(images: Sequence[np.ndarray], field_of_view: float = view.FIELD_OF_VIEW) -> list[View]:
@@ -88,10 +87,7 @@ def _view(square: np.ndarray, focal: float) -> View:
     # Highlights and the rims of bubbles travel with the lamp or the dome, and not with the wall.
     glare = cv2.morphologyEx(square[..., 1], cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8)) > GLARE
     clear = inside & (cv2.dilate(glare.astype(np.uint8), rim) == 0)
-    orb = cv2.ORB.create(300, nlevels=3, edgeThreshold=10, patchSize=19, fastThreshold=7)
-    found, descriptors = orb.detectAndCompute(texture, clear.view(np.uint8))
-    corners = np.reshape(cv2.KeyPoint.convert(found), (-1, 2)).astype(float)
-    return View(square, texture, inside, clear, focal, corners, descriptors)
+    return View(square, texture, inside, clear, focal)
 
 
 def _smooth(values: np.ndarray) -> np.ndarray:
