@@ -238,7 +238,8 @@ chapter.source(recipe.healthy_below)
 
 # %% [markdown]
 # A run that stops has only a coarse depth. So if the frame is sent after all, the firmware takes the
-# remaining levels from where it stopped. Below, each frame has the count of its levels under
+# remaining levels from where it stopped. Below are the means over each of Kvasir-Capsule's three
+# recordings. A frame's instructions are those that its levels take on a synthetic frame under
 # [the emulator](07_firmware.ipynb). **Nothing has run on a board**, so the rates are estimates.
 
 # %% tags=["hide-input"]
