@@ -25,7 +25,6 @@ POLICY = {
     "before": "frames sent before an alarm; default: 1",
     "after": "frames sent after an alarm; default: 1",
     "heartbeat": "send at least every N-th frame; default: 100",
-    "same": "alarms whose views differ less may be thinned; default: 12, and 0 for never",
 }
 
 

@@ -103,6 +103,8 @@ def capture(board: Board, count: int, folder: Path) -> Path:
 def report(board: Board) -> str:
     """The self-check's verdict on each model, and its cycles a frame, as text."""
     lines = []
+    if board.settings.get("same"):
+        lines.append("This firmware drops some alarms as repeats. Generate and flash it again.")
     for index, model in enumerate(board.models):
         refused = f"REFUSED by the engine, with nca_status {model.status}"
         verdict = refused if model.status else VERDICTS[model.vector_kernels]

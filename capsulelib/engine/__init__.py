@@ -34,6 +34,7 @@ def load(path: str | Path, task: str | None = None) -> Model:
 
     A joint model gives the map of `task`. `path` may be the name of a shipped model.
     """
+    task = None if task is None else purpose.task_named(task)
     path = registry.find(path)
     with reading(f"a model from {path}"), path.open("rb") as file:
         is_blob = path.suffix.lower() != ".safetensors"

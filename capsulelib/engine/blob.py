@@ -84,6 +84,7 @@ class Model:
 
     def as_task(self, task: str) -> "Model":
         """A joint model whose runs give the map of `task`. Any other model stays as it is."""
+        task = purpose.task_named(task)
         return replace(self, task=task) if self.joint else self
 
     @cached_property

@@ -1,6 +1,6 @@
 """Which frames a capsule sends: the replay of firmware/app/triage.c. Free of torch."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsulelib import engine
-from capsulelib.data import change
 from capsulelib.engine.blob import ONE
 from capsulelib.errors import CapsuleError
 from capsulelib.models import registry
@@ -17,8 +16,6 @@ from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import Stop
 
 TOP_CELLS = 32
-SAME_SCORE = 2 * TOP_CELLS  # a repeat's score may be so much lower: two steps of int8 a cell
-MOST_REPEATS = 3  # alarms in a row that may be dropped
 REASONS = ("dropped", "alarm", "context", "heartbeat")
 
 
@@ -28,7 +25,6 @@ class Policy:
     before: int = 1  # frames of context that are sent with an alarm
     after: int = 1
     heartbeat: int = 100  # at least every N-th frame is sent; 0 for no such rule
-    same: int = change.SAME  # a smaller difference between two layouts is the same view
 
     def __post_init__(self) -> None:
         threshold, *counts = astuple(self)
@@ -70,43 +66,30 @@ def early_stop(triage: engine.Model, policy: Policy, bleeding_threshold: float =
     return replace(triage.stop, healthy_below=lowered)
 
 
-def decide(
-    scores: Iterable[int], policy: Policy, layouts: Sequence[np.ndarray] | None = None
-) -> Iterator[Decision]:
-    """The decision on each frame of a recording, from its score and its `change.layout`.
-
-    Within a run of alarms, one is dropped as a repeat if it has the view and the score of the last
-    one sent, but never more than MOST_REPEATS in a row. With no `layouts`, there are no repeats.
-    """
+def decide(scores: Iterable[int], policy: Policy) -> Iterator[Decision]:
+    """The decision on each frame of a recording, from its score. Every alarm is sent."""
     unsent = context = 0
-    kept = None  # the number and the score of the last alarm sent, while its run lasts
-    for number, score in enumerate(scores):
-        due, backlog = 0 < policy.heartbeat <= unsent + 1, 0
-        if score < policy.threshold:
-            reason = "context" if context else "heartbeat" if due else "dropped"
-            context, kept = max(context - 1, 0), None
-        elif (
-            kept
-            and layouts is not None
-            and unsent < MOST_REPEATS
-            and not due
-            and 0 <= kept[1] - score <= SAME_SCORE
-            and change.difference(layouts[number], layouts[kept[0]]) < policy.same
-        ):
-            reason = "dropped"
+    for score in scores:
+        backlog = 0
+        if score >= policy.threshold:
+            reason = "alarm"
+            backlog = min(unsent, policy.before)
+            context = policy.after
+        elif context:
+            reason = "context"
+            context -= 1
+        elif 0 < policy.heartbeat <= unsent + 1:
+            reason = "heartbeat"
         else:
-            reason, backlog = "alarm", 0 if kept else min(unsent, policy.before)
-            context, kept = policy.after, (number, score)
+            reason = "dropped"
         unsent = unsent + 1 if reason == "dropped" else 0
         yield Decision(int(score), reason, backlog)
 
 
-def sent(
-    scores: Iterable[int], policy: Policy, layouts: Sequence[np.ndarray] | None = None
-) -> np.ndarray:
+def sent(scores: Iterable[int], policy: Policy) -> np.ndarray:
     """Whether each frame is sent, at once or later."""
     found: list[bool] = []
-    for _, reason, backlog in decide(scores, policy, layouts):
+    for _, reason, backlog in decide(scores, policy):
         found[len(found) - backlog :] = [True] * backlog
         found.append(reason != "dropped")
     return np.array(found, bool)

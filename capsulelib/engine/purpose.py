@@ -14,6 +14,15 @@ SHAPES = {
     ((8, 8, 32), (16, 4, 32), (32, 3, 16), (64, 1, 16)): "depth",
     ((16, 4, 32), (32, 3, 32), (64, 1, 16)): "triage",
 }
+# A task as a user may name it. An automaton's anomaly map is the one that triage scores.
+TASKS = {"bleeding": "bleeding", "anomaly": "triage", "triage": "triage", "depth": "depth"}
+
+
+def task_named(word: str) -> str:
+    """The task that a user means by `word`."""
+    if word not in TASKS:
+        raise CapsuleError(f"A task is one of {', '.join(TASKS)}, not {word!r}.")
+    return TASKS[word]
 
 
 def of(levels: Iterable[Any], record: Mapping[str, Any]) -> str | None:

@@ -27,7 +27,6 @@ typedef struct {
     int32_t threshold;      /* a triage score from here up is an alarm */
     uint32_t before, after; /* frames of context that are sent with an alarm */
     uint32_t heartbeat;     /* at least every N-th frame is sent; 0 for no such rule */
-    uint32_t same;          /* a smaller difference between two layouts is the same view */
     int32_t healthy_below;  /* a joint model's early stop, as in nca_options */
 } app_policy;
 
@@ -60,12 +59,6 @@ void app_finish(const app_model *model, nca_run *run);
 
 /* The same from the state as it is, perhaps at a coarse level. */
 void app_read(const app_model *model, const nca_run *run);
-
-/* change.c */
-#define APP_LAYOUT 48
-
-void app_layout(uint8_t layout[APP_LAYOUT]); /* of app_frame: the colours of a 4 x 4 grid */
-uint32_t app_difference(const uint8_t one[APP_LAYOUT], const uint8_t other[APP_LAYOUT]);
 
 /* triage.c */
 typedef enum { APP_DROPPED, APP_ALARM, APP_CONTEXT, APP_HEARTBEAT } app_reason;

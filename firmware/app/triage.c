@@ -2,14 +2,8 @@
 #include "app.h"
 
 #define TOP_CELLS 32
-#define SAME_SCORE (2 * TOP_CELLS) /* a repeat's score may be so much lower */
-#define MOST_REPEATS 3             /* alarms in a row that may be dropped */
 
 static uint32_t unsent, context;
-static bool in_run;                    /* the frame before was an alarm, sent or not */
-static int32_t kept_score;             /* of the last alarm sent */
-static uint8_t layouts[2][APP_LAYOUT]; /* of that alarm and of this one, in turn */
-static bool turn;
 
 /* The sum of the map's highest cells, from a histogram. */
 static int32_t pool(void) {
@@ -23,13 +17,6 @@ static int32_t pool(void) {
     return sum;
 }
 
-/* Whether this alarm has the view and the score of the last one sent. */
-static bool repeats(int32_t score) {
-    app_layout(layouts[turn]);
-    return in_run && score <= kept_score && kept_score - score <= SAME_SCORE &&
-           app_difference(layouts[0], layouts[1]) < app_triage_policy->same;
-}
-
 static void decide(app_decision *decision) {
     const app_policy *policy = app_triage_policy;
     bool due = policy->heartbeat && unsent + 1 >= policy->heartbeat;
@@ -37,24 +24,15 @@ static void decide(app_decision *decision) {
     if (decision->score < policy->threshold) {
         decision->reason = context ? APP_CONTEXT : due ? APP_HEARTBEAT : APP_DROPPED;
         if (context) context--;
-        in_run = false;
-    } else if (repeats(decision->score) && unsent < MOST_REPEATS && !due) {
-        decision->reason = APP_DROPPED;
     } else {
         decision->reason = APP_ALARM;
-        if (!in_run) decision->backlog = unsent < policy->before ? unsent : policy->before;
+        decision->backlog = unsent < policy->before ? unsent : policy->before;
         context = policy->after;
-        in_run = true;
-        kept_score = decision->score;
-        turn = !turn;
     }
     unsent = decision->reason == APP_DROPPED ? unsent + 1 : 0;
 }
 
-void app_restart_triage(void) {
-    unsent = context = 0;
-    in_run = false;
-}
+void app_restart_triage(void) { unsent = context = 0; }
 
 nca_status app_triage(app_decision *decision, bool mask) {
     static const nca_options to_the_end;

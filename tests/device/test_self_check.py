@@ -100,7 +100,7 @@ def test_captured_frames_come_with_the_boards_log(capsule, faulty, models, tmp_p
 def test_alone_the_board_logs_each_frame(xtensa, models, tmp_path):
     frames = [(np.arange(768) + n).astype(np.uint8).reshape(16, 16, 3) for n in (1, 2, 3)]
     scores = policy.scores(models[1][1], frames)
-    rule = Policy(int(scores.max()), after=0, same=0)
+    rule = Policy(int(scores.max()), after=0)
     project = generate(tmp_path / "mine", models, policy=rule)
     wrapped = "board_cycles", "board_mhz", "board_capture"
     with virtual_board(with_faults(project, tmp_path, "CAMERA", *wrapped)) as port:

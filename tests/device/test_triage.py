@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from capsulelib import engine
-from capsulelib.data import change, phantom, view
+from capsulelib.data import phantom, view
 from capsulelib.device.board import connect
 from capsulelib.device.generate import generate
 from capsulelib.device.virtual import build_virtual, virtual_board
@@ -30,15 +30,14 @@ def test_the_board_and_the_replay_agree(xtensa, models, tmp_path):
     frames = (rng.random((60, 1, 1, 3)) * rng.integers(256, size=(60, 16, 16, 3))).astype(np.uint8)
     frames = frames.repeat(rng.choice([1, 1, 1, 7], len(frames)), axis=0)  # stalls, with noise
     frames ^= rng.integers(8, size=frames.shape, dtype=np.uint8)
-    scores, layouts = policy.scores(three[-1][1], frames), [*map(change.layout, frames)]
-    rule = Policy(int(np.sort(scores)[-60]), before=3, after=2, heartbeat=5, same=3)
-    expected = list(policy.decide(scores, rule, layouts))
-    for same in (0, 2, 4):  # so the board's difference is exact
-        assert list(policy.decide(scores, replace(rule, same=same), layouts)) != expected
+    scores = policy.scores(three[-1][1], frames)
+    rule = Policy(int(np.sort(scores)[-60]), before=3, after=2, heartbeat=5)
+    expected = list(policy.decide(scores, rule))
     assert {decision.reason for decision in expected} == set(policy.REASONS)
     assert len({decision.backlog for decision in expected}) > 2
     program = build_virtual(generate(tmp_path, three, policy=rule))
     with virtual_board(program) as port, connect(port) as board:
+        assert list(board.settings.values()) == [0, rule.threshold, 3, 2, 5, 0, 0]
         board.write(frames[scores.argmax()])
         board.triage()  # an earlier recording, which ends in an alarm
         for number, (frame, wanted) in enumerate(zip(frames, expected, strict=True)):
@@ -77,7 +76,7 @@ def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(
         engine.run(model, frames, stop=model.stop).steps == 2,
         policy.scores(model, frames),
     )
-    rule = Policy(int(np.sort(scores)[-5]), heartbeat=3, same=0)
+    rule = Policy(int(np.sort(scores)[-5]), heartbeat=3)
     expected = list(policy.decide(scores, rule))
     sent = [decision.reason != "dropped" for decision in expected]
     assert len(set(zip(stopped, sent, strict=True))) == 4
@@ -100,29 +99,24 @@ def test_a_joint_model_stops_early_and_goes_on_for_a_frame_that_is_sent(
 
 
 @pytest.mark.parametrize(
-    ("places", "scores", "expected"),
+    ("scores", "expected"),
     [
-        ("aaaaaaaaa", "999999999", "#...#...#"),  # a stall is thinned
-        ("aaaaaa", "666966", "#..##."),  # a lesion of one frame raises the score
-        ("aaaaaa", "999699", "#..##."),  # or lowers it
-        ("aaabaa", "999999", "#..##."),  # or changes the view
-        ("aaaaaaaaa", "990000099", "#.#...##."),  # a new run, and the context of both
+        ("999999999", "#########"),  # a stall before a saturated view
+        ("990000099", "###...###"),  # two runs, and the context of both
+        ("000000000", "....#...."),  # a heartbeat
     ],
 )
-def test_only_an_alarm_with_the_last_ones_view_and_score_is_dropped(places, scores, expected):
-    layouts = [np.full(48, ord(place)) for place in places]
-    found = policy.sent([100 * int(score) for score in scores], Policy(500), layouts)
+def test_which_frames_are_sent(scores, expected):
+    found = policy.sent(map(int, scores), Policy(5, heartbeat=5))
     assert "".join(".#"[int(x)] for x in found) == expected
 
 
-@given(st.lists(st.tuples(st.integers(-1, 3), st.integers(0, 1)), min_size=1, max_size=60))
-def test_each_dropped_alarm_closely_follows_a_sent_one_that_is_as_high(frames):
-    scores, layouts = [40 * score for score, _ in frames], [np.full(48, at) for _, at in frames]
-    sent = policy.sent(scores, Policy(0), layouts)
-    for number in np.flatnonzero(policy.sent(scores, Policy(0)) & ~sent):
-        last = np.flatnonzero(sent[:number])[-1]
-        assert number - last <= 3 and min(scores[last : number + 1]) >= 0
-        assert scores[last] >= scores[number] and frames[last][1] == frames[number][1]
+@given(st.lists(st.integers(-2, 2), min_size=1, max_size=60), *[st.integers(0, 4)] * 3)
+def test_every_alarm_is_sent_with_its_context(scores, before, after, heartbeat):
+    sent = policy.sent(scores, Policy(0, before, after, heartbeat))
+    reach = min(before, 1) if heartbeat else before  # a backlog ends at a frame that was sent
+    for number in np.flatnonzero(np.array(scores) >= 0):
+        assert sent[max(number - reach, 0) : number + after + 1].all()
 
 
 def cells(model, frame):
@@ -139,7 +133,7 @@ def test_an_option_changes_only_what_it_names(capsule, joint, tmp_path):
     joint.save(tmp_path / "a.nca")
     plain = changed()
     (line,) = changed("--threshold", 70) - plain
-    assert f"{{70, 1, 1, 100, 12, {joint.healthy_below}}}" in line
+    assert f"{{70, 1, 1, 100, {joint.healthy_below}}}" in line
     assert len(plain - changed("--threshold", 70)) == 1
 
 
@@ -193,9 +187,9 @@ def test_a_triage_model_of_ones_own_joins_the_default_one(xtensa, capsule, tmp_p
         "mine",
     ]
     small = [view.shrink(image) for image in images]
-    scores, layouts = policy.scores(engine.load(mine), small), [*map(change.layout, small)]
+    scores = policy.scores(engine.load(mine), small)
     rows = pd.read_csv(tmp_path / "out" / "frames.csv").iloc[:, 1:4].itertuples(index=False)
-    assert list(rows) == list(policy.decide(scores, Policy(40), layouts))
+    assert list(rows) == list(policy.decide(scores, Policy(40)))
     assert json.loads((tmp_path / "out/run.json").read_text())["options"]["threshold"] == 40
 
 

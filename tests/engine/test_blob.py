@@ -90,3 +90,20 @@ def test_the_largest_sum_passes_and_one_more_does_not(model, sign):
     over = fullest + sign * (np.arange(len(reach)) == 5)
     with pytest.raises(CapsuleError, match="overflow"):
         blob.parse(with_last_level(model, update=replace(update, bias=over)).blob)
+
+
+def test_a_joint_model_gives_the_map_of_the_task_that_is_named(default_model, tmp_path):
+    default_model.save(tmp_path / "joint.nca")
+    lanes = {"bleeding": 0, "anomaly": 1, "triage": 1, "depth": 2}
+    for task, lane in lanes.items():
+        assert engine.load(tmp_path / "joint.nca", task).lane == lane
+        assert default_model.as_task(task).lane == lane
+
+
+@pytest.mark.parametrize("task", ["anomoly", "Depth", "blood", ""])
+def test_an_unknown_task_is_refused(default_model, task):
+    for name in ("joint", "multiscale"):
+        with pytest.raises(CapsuleError, match="one of bleeding, anomaly, triage, depth"):
+            engine.load(name, task)
+    with pytest.raises(CapsuleError, match="one of bleeding"):
+        default_model.as_task(task)

@@ -15,8 +15,6 @@ def test_random_models(random_case, seed):
     graph = to_onnx(model, seed)
     onnx.checker.check_model(graph, full_check=True)
     maps = onnxruntime.InferenceSession(graph).run(None, {"frames": frames})
-    tasks = [model.task, "triage", "depth"] if model.joint else [model.task]
-    for logits, task in zip(maps, tasks, strict=True):
-        assert_array_equal(
-            logits, engine.run(model.as_task(task), frames, seed).logits, strict=True
-        )
+    each = [model, model.as_task("anomaly"), model.as_task("depth")] if model.joint else [model]
+    for logits, one in zip(maps, each, strict=True):
+        assert_array_equal(logits, engine.run(one, frames, seed).logits, strict=True)

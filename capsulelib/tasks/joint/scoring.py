@@ -8,7 +8,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from capsulelib import engine
-from capsulelib.data import change, combined, datasets, kvasir, view
+from capsulelib.data import combined, datasets, kvasir, view
 from capsulelib.data.images import read_image
 from capsulelib.data.paths import has_files
 from capsulelib.engine import policy
@@ -86,9 +86,7 @@ def recordings(run: Run) -> Result:
     # A gap in the frames at hand ends a clip, and with it any context.
     begins = np.flatnonzero(~(rows.groupby("video")["number"].diff() <= kvasir.APART))
     sent = [
-        policy.sent(
-            table["triage"].iloc[clip], policy.Policy(0), [*map(change.layout, pixels[clip])]
-        )
+        policy.sent(table["triage"].iloc[clip], policy.Policy(0))
         for clip in np.split(np.arange(len(rows)), begins[1:])
     ]
     return Result(table.assign(sent=np.concatenate(sent)), {}, rows.assign(part="test"))
