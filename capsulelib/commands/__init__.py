@@ -41,5 +41,5 @@ def report(did: str, frames: int, errors: int, out: Path) -> int:
     """Say what was done, and return the exit status."""
     print(f"{did} {frames - errors} of {frames} frames into {out}. Not for diagnosis.")
     if errors:
-        note(f"see the error column of {out / 'frames.csv'}")
+        note(f"See the error column of {out / 'frames.csv'}. To try them again, pass --overwrite.")
     return 1 if errors else 0

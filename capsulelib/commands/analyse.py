@@ -128,7 +128,7 @@ def _on_frames(subparsers: Any, run: Run, many: bool = False) -> Add:
     add = command(subparsers, run)
     add("input", metavar="INPUT", nargs="+" if many else None, help="an image, a folder or a video")
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--overwrite", action="store_true", help="replace an earlier run in DIR")
+    add("--overwrite", action="store_true", help="start anew, and replace the run in DIR")
     if many:
         add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that shares these paths")
         add("--workers", type=int, metavar="N", help="for several inputs here; default: one a core")
@@ -160,9 +160,10 @@ def _several(did: str, a: Namespace, analysis: Any) -> int:
     """A recording that fails does not stop the others."""
     from capsulelib.pipeline import cluster
 
-    outcomes, status = cluster.run(a.input, a.out, analysis, a.scheduler, a.workers, a.overwrite), 0
+    outcomes = cluster.run(a.input, a.out, analysis, a.scheduler, a.workers, a.overwrite)
+    status = 0
     for folder, outcome in outcomes.items():
         if isinstance(outcome, str):
             note(f"{folder.name}: {outcome}")
         status |= 1 if isinstance(outcome, str) else report(did, *outcome, folder)
-    return status
+    return 2 if all(isinstance(each, cluster.Refusal) for each in outcomes.values()) else status

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,6 +86,19 @@ class Recording:
         counts = [_count(path) for path in self.files.values()]
         return None if None in counts else sum(filter(None, counts))
 
+    def may_have(self, name: str) -> bool:
+        """Whether a frame may have this name, but for its extension. No video is decoded for it."""
+        file, _, page = name.rpartition("/")
+        path = self.files.get(file) if self.path.is_dir() else self.path
+        if path and page.isdecimal() and len(page) >= 6 and _count(path) != 1:
+            return True
+        return name in self._stems
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return set() if self.is_video else set(map(paths.stem, self.files))
+
+    @cached_property
     def digest(self) -> str:
         """A copy of the recording has the same digest, and an edited one another."""
         names = [""] if self.is_video else list(self.files)

@@ -10,7 +10,7 @@ from dataclasses import is_dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Thread
-from typing import Any
+from typing import Any, TypeGuard
 
 from tqdm import tqdm
 
@@ -18,11 +18,18 @@ from capsulelib.data.frames import Recording, recordings
 from capsulelib.data.paths import folded, name_of, stem
 from capsulelib.engine.native import cores
 from capsulelib.errors import CapsuleError
-from capsulelib.pipeline import folder
+from capsulelib.pipeline import folder, outputs
 from capsulelib.pipeline.analysis import Analysis
 
+RESUME = "The same command resumes, without --overwrite."
+
+
+class Refusal(str):
+    """Why a recording was not taken."""
+
+
 Outcome = folder.Summary | str  # or why the whole recording failed
-Job = tuple[Recording | Path, Path, Analysis, bool]  # the first arguments of `_one`
+Job = tuple[Recording | Path, Path, Analysis]  # the first arguments of `_one`
 
 
 def run(
@@ -37,20 +44,72 @@ def run(
 
     Each video in a folder of videos is an input. The workers of a `scheduler` need capsulelib,
     and these same paths. With none, `workers` processes start here, and the failure of a single
-    input is raised.
+    input is raised. A folder that is refused raises before any is changed.
     """
     if workers is not None and workers < 1:
         raise CapsuleError(f"workers is 1 or more, not {workers}.")
     out = Path(out)
     found = _folders([Path(os.path.abspath(input)) for input in inputs], out)
+    if out in found:
+        _check_alone(out, analysis)
     if out in found and not scheduler:
         return {out: folder.run(found[out], out, analysis, overwrite=overwrite)}
     analysis.identity()  # bad weights fail here, and once
+    _prepare(found, out, analysis, overwrite)
     # One that loads its models late is sent without them.
     bare = replace(analysis) if is_dataclass(type(analysis)) else analysis
-    jobs = [(recording, path.absolute(), bare, overwrite) for path, recording in found.items()]
+    jobs = [(recording, path.absolute(), bare) for path, recording in found.items()]
     outcomes = _on_dask(jobs, scheduler) if scheduler else _here(jobs, workers or cores())
     return dict(zip(found, tqdm(outcomes, total=len(jobs), disable=None), strict=True))
+
+
+def _check_alone(out: Path, analysis: Analysis) -> None:
+    """One recording's results do not go among the folders of several."""
+    if (out / outputs.RECORD).exists():
+        return
+    for record in out.glob(f"*/{outputs.RECORD}"):
+        earlier = None
+        with suppress(CapsuleError, OSError):  # it is another program's
+            earlier = outputs.Folder(record.parent).run
+        if earlier and earlier.get("columns") == list(analysis.columns):
+            raise CapsuleError(
+                f"{out} has a folder for each recording, such as {record.parent}: "
+                "choose a folder for this one too."
+            )
+
+
+def _prepare(
+    found: dict[Path, Recording | Path], out: Path, analysis: Analysis, overwrite: bool
+) -> None:
+    """Check every folder, and only then remove the runs that are replaced.
+
+    The workers never overwrite, so one can resume another's work.
+    """
+    readable = {path: each for path, each in found.items() if path.exists() and _opens(each)}
+    for path, recording in readable.items():
+        folder.check(recording, path, analysis, overwrite)
+    replaced = list(readable) if overwrite else []
+    if out not in found and outputs.Folder(out).run:
+        if not overwrite:
+            raise CapsuleError(
+                f"{out} holds the run of one recording: choose another folder, or pass --overwrite."
+            )
+        replaced += [out] * any(map(_opens, found.values()))
+    listed = (each for each in found.values() if isinstance(each, Recording))
+    inputs = [file for recording in listed for file in recording.files.values()]
+    for path in replaced:
+        outputs.Folder(path, inputs).check_removable()
+    for path in replaced:
+        outputs.clear(path)
+
+
+def _opens(recording: Recording | Path) -> TypeGuard[Recording]:
+    """One that does not open fails when its turn comes, and its earlier results stay."""
+    with suppress(CapsuleError, OSError):
+        if isinstance(recording, Recording):
+            recording.count()
+            return True
+    return False
 
 
 def _folders(inputs: list[Path], out: Path) -> dict[Path, Recording | Path]:
@@ -84,7 +143,7 @@ def _here(jobs: list[Job], workers: int) -> Iterator[Outcome]:
             try:
                 yield task.result()
             except BrokenExecutor:
-                yield "A worker died. The same command resumes."
+                yield f"A worker died. {RESUME}"
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -114,13 +173,13 @@ def _on_dask(jobs: list[Job], scheduler: str) -> Iterator[Outcome]:
             except KilledWorker:
                 yield "Every worker that took this recording died."
             except (CancelledError, OSError):
-                yield "The connection to the Dask scheduler was lost. The same command resumes."
+                yield f"The connection to the Dask scheduler was lost. {RESUME}"
 
 
-def _one(
-    input: Recording | Path, out: Path, analysis: Analysis, overwrite: bool, threads: int
-) -> Outcome:
+def _one(input: Recording | Path, out: Path, analysis: Analysis, threads: int) -> Outcome:
     try:
-        return folder.run(input, out, analysis, False, threads, overwrite)
-    except (CapsuleError, OSError) as error:
+        return folder.run(input, out, analysis, False, threads)
+    except CapsuleError as error:
+        return Refusal(error)
+    except OSError as error:
         return str(error)

@@ -5,12 +5,13 @@ The rows of frames.csv are saved in pieces, so that a killed run resumes to the 
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain, count, islice, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -44,22 +45,13 @@ def run(
 ) -> Summary:
     """Analyse an image, a folder or a video into `out`, and resume the same run if it is there.
 
-    A frame that cannot be read gets a row with its `error`. Another run in `out` is refused,
-    or with `overwrite` replaced.
+    A frame that cannot be read gets a row with its `error`. Another run in `out` is refused.
+    With `overwrite`, any run there is replaced.
     """
-    if not {"frame", "error"} <= set(analysis.columns):
-        raise CapsuleError("An analysis needs the columns frame and error.")
     recording = input if isinstance(input, Recording) else Recording.of(input, not progress)
     bar = partial(tqdm, total=recording.count(), unit="frame", disable=None if progress else True)
     threads = 1 if analysis.sequential else threads
-    this_run = {
-        "input": recording.digest(),
-        "weights": analysis.identity(),
-        "options": analysis.options(),
-        "columns": analysis.columns,
-    }
-    names = [TABLE, *analysis.folders, *analysis.files]
-    with outputs.claim(Path(out), this_run, names, [recording.path], overwrite) as output:
+    with outputs.claim(Path(out), **_plan(recording, analysis), overwrite=overwrite) as output:
         if output.edited(TABLE):
             raise CapsuleError(
                 f"{output.path / TABLE} was edited after it was written. "
@@ -75,6 +67,35 @@ def run(
         analysis.finish(recording, output)
         failed = [bool(row["error"]) for row in _saved(output, TABLE, analysis)]
     return Summary(len(failed), sum(failed))
+
+
+def check(recording: Recording, out: Path, analysis: Analysis, overwrite: bool) -> None:
+    """Raise if `run` would refuse the folder. It changes nothing."""
+    outputs.check(out, **_plan(recording, analysis), overwrite=overwrite)
+
+
+def _plan(recording: Recording, analysis: Analysis) -> dict[str, Any]:
+    """What the output folder is told of the run."""
+    if not {"frame", "error"} <= set(analysis.columns):
+        raise CapsuleError("An analysis needs the columns frame and error.")
+    return {
+        "run": {
+            "input": recording.digest,
+            "weights": analysis.identity(),
+            "options": analysis.options(),
+            "columns": analysis.columns,
+        },
+        "names": [TABLE, *analysis.folders, *analysis.files],
+        "inputs": [recording.path, *recording.files.values()],
+        "needs": partial(_needs, recording, analysis),
+    }
+
+
+def _needs(recording: Recording, analysis: Analysis, path: str) -> bool:
+    """Whether a frame's file, such as masks/a.png, may go to this path."""
+    folder, _, name = path.partition("/")
+    name, suffix = os.path.splitext(name)
+    return suffix == analysis.folders.get(folder, suffix) and recording.may_have(name)
 
 
 def _read(

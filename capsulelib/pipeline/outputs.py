@@ -1,13 +1,14 @@
 """The owner of an output folder, and the only code that deletes a file in one.
 
 run.json says which run the folder holds, and run.files lists each file that this run wrote, with
-its checksum. The same run resumes. Another is refused, unless it may overwrite.
+its checksum. The same run resumes, and another is refused. With `overwrite`, any run starts anew.
+Every refusal comes before the first change.
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -24,10 +25,14 @@ PATIENCE = 10  # seconds, for the lock of a worker that has just died
 
 
 class Folder:
-    """An output folder. It knows the run that it holds, and what that run wrote."""
+    """An output folder. It knows the run that it holds, and what that run wrote.
 
-    def __init__(self, path: Path) -> None:
+    `inputs` are the files and folders that the next run reads. It removes none of them.
+    """
+
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
         self.path = path
+        self.inputs = {os.path.realpath(input): input for input in inputs}
         self.run: dict[str, Any] | None = _record(path)
         # A name has several checksums if it was written again, and none if it came before them.
         self.files: dict[str, set[str]] = {}
@@ -62,6 +67,32 @@ class Folder:
         known = bool(self.files.get(name)) and (self.path / name).is_file()
         return known and not self.unchanged(name)
 
+    def foreign(self, name: str) -> list[str]:
+        """What lies in the folder `name`, and is neither a file of the run nor a folder of one."""
+        ours = {parent.as_posix() for file in self.files for parent in Path(file).parents}
+        ours.update(self.files)
+        found = (path.relative_to(self.path).as_posix() for path in (self.path / name).rglob("*"))
+        return [each for each in found if each not in ours]
+
+    def check_removable(self) -> None:
+        """Raise if the run's files, or their folders, hold an input."""
+        tops = {name.partition("/")[0] for name in self.files}
+        folders = [os.path.realpath(self.path / top) for top in tops]
+        files = {os.path.realpath(self.path / name) for name in self.files}
+        for place, input in self.inputs.items():
+            if place in files or any(_within(place, folder) for folder in folders):
+                raise CapsuleError(
+                    f"{input} is an input, and would be deleted with the run in {self.path}: "
+                    "choose another folder."
+                )
+
+    def clear(self) -> None:
+        """Remove the whole run."""
+        self.check_removable()
+        self.remove(self.files)
+        (self.path / FILES).unlink(missing_ok=True)
+        (self.path / RECORD).unlink(missing_ok=True)
+
     def remove(self, names: Iterable[str]) -> None:
         """Delete these files of the run. One that may hold a user's work moves to earlier-N/."""
         aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
@@ -89,32 +120,24 @@ def check(
     names: Iterable[str],
     inputs: Iterable[Path] = (),
     overwrite: bool = False,
+    needs: Callable[[str], bool] = lambda _: False,
 ) -> Folder:
     """Raise if `claim` would. It changes nothing."""
-    names, inputs = list(names), list(inputs)
+    names = list(names)
     if out.exists() and not out.is_dir():
         raise CapsuleError(f"{out} is a file: choose another folder.")
-    for path in (out / name for name in (*names, RECORD, FILES)):
-        pictures = path.suffix in ("", *IMAGE_SUFFIXES)  # the next run would take them for frames
-        for input in inputs:
-            if _within(input, path) or (pictures and _within(path, input)):
-                raise CapsuleError(f"{path} would mix with {input}: choose another folder.")
-    folder, wanted = Folder(out), _described(run, names)
-    earlier = folder.run or {}
-    tops = {name.partition("/")[0] for name in folder.files}
-    for name in set(names) - tops:
-        path = out / name
-        if path.is_file() or (any(path.glob("*")) and name not in earlier.get("outputs", ())):
-            raise CapsuleError(f"{path} is of another origin: choose another folder.")
-    if earlier and earlier != wanted and not overwrite:
-        keys = [key for key in wanted if earlier.get(key) != wanted[key]]
+    folder = Folder(out, inputs)
+    _check_apart(folder, names)
+    _check_free(folder, names, needs)
+    wanted = _described(run, names)
+    if folder.run and folder.run != wanted and not overwrite:
+        keys = [key for key in wanted if folder.run.get(key) != wanted[key]]
         raise CapsuleError(
             f"{out} holds another run, which differs in its {some(keys)}: "
             "choose another folder, or pass --overwrite."
         )
-    for input in inputs:
-        if earlier != wanted and any(_within(input, out / top) for top in tops):
-            raise CapsuleError(f"{input} is of the run in {out}: choose another folder.")
+    if overwrite or folder.run != wanted:
+        folder.check_removable()
     return folder
 
 
@@ -125,29 +148,68 @@ def claim(
     names: Iterable[str],
     inputs: Iterable[Path] = (),
     overwrite: bool = False,
+    needs: Callable[[str], bool] = lambda _: False,
 ) -> Iterator[Folder]:
     """Lock `out` for a `run`: its "input", "weights", "options" and whatever else decides it.
 
-    `names` are the files and folders that it writes there. They may not mix with its `inputs`.
+    `names` are the files and folders that it writes there, and `needs` tells whether it may write
+    at a path within those folders. `inputs` are all the files and folders that it reads. A run
+    that would replace, delete or move one of them is refused.
     """
-    names, inputs = list(names), list(inputs)
-    check(out, run, names, inputs, overwrite)  # before the lock, which is a file in `out`
+    names = list(names)
+    inputs = list(inputs)
+    check(out, run, names, inputs, overwrite, needs)  # before the lock, which is a file in `out`
     with locked(out / LOCK, PATIENCE):
-        folder, wanted = check(out, run, names, inputs, overwrite), _described(run, names)
-        if folder.run != wanted or (overwrite and not all(map(folder.unchanged, folder.files))):
-            folder.remove(folder.files)
+        folder = check(out, run, names, inputs, overwrite, needs)
+        wanted = _described(run, names)
+        if overwrite or folder.run != wanted:
+            folder.clear()
         pairs = [(name, each) for name, sums in folder.files.items() for each in sums or [""]]
         write_whole(out / FILES, (_line(*pair) for pair in pairs))
         write_whole(out / RECORD, json.dumps(wanted, indent=1).encode())
         yield folder
 
 
+def clear(out: Path) -> None:
+    """Remove the run in `out`, after `check` or `Folder.check_removable` has allowed that."""
+    with locked(out / LOCK, PATIENCE):
+        Folder(out).clear()
+
+
+def _check_apart(folder: Folder, names: list[str]) -> None:
+    """No result may replace an input, and no picture may go among the input's frames."""
+    for path in (folder.path / name for name in (*names, RECORD, FILES)):
+        target = os.path.realpath(path)
+        pictures = path.suffix in ("", *IMAGE_SUFFIXES)  # the next run would take them for frames
+        for place, input in folder.inputs.items():
+            if _within(place, target) or (pictures and _within(target, place)):
+                raise CapsuleError(f"{path} would mix with {input}: choose another folder.")
+
+
+def _check_free(folder: Folder, names: list[str], needs: Callable[[str], bool]) -> None:
+    """Nothing of another origin may stand where a result would go."""
+    ours = {name.partition("/")[0] for name in folder.files}
+    announced = (folder.run or {}).get("outputs", ())
+    for name in names:
+        path = folder.path / name
+        foreign = folder.foreign(name) if path.is_dir() else []
+        if name not in ours and (path.is_file() or (foreign and name not in announced)):
+            raise CapsuleError(f"{path} is of another origin: choose another folder.")
+        taken = [folder.path / each for each in foreign if needs(each)]
+        if taken:
+            raise CapsuleError(
+                f"A result would replace {some(taken)}, which is of another origin: "
+                "move it away, or choose another folder."
+            )
+
+
 def _described(run: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     return json.loads(json.dumps({"format_version": VERSION, **run, "outputs": sorted(names)}))
 
 
-def _within(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
+def _within(path: str, folder: str) -> bool:
+    """For real paths. pathlib is too slow for a hundred thousand inputs."""
+    return f"{path}{os.sep}".startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _record(out: Path) -> dict[str, Any] | None:

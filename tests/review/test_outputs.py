@@ -195,3 +195,65 @@ def test_masks_of_format_1_have_an_unknown_threshold_and_are_set_aside(capsule, 
     masks = contents(out / "masks")
     assert capsule("segment", frames, "--out", out, "--threshold", 1000) == 0
     assert contents(out / "earlier-1/masks") == masks != contents(out / "masks")
+
+
+@pytest.mark.parametrize("kind", ["image", "video"])
+def test_a_refused_overwrite_changes_nothing(capsule, frames, recording, out, capsys, kind):
+    other = shutil.copy(frames / "blood.png", out.parent / "other.png")
+    input, mask = (other, "other.png") if kind == "image" else (recording, "000059.png")
+    (out / "masks" / mask).write_bytes(b"mine")
+    before = contents(out)
+    assert capsule("segment", input, "--out", out, "--overwrite") == 2
+    assert mask in capsys.readouterr().err and contents(out) == before
+    assert capsule("segment", frames, "--out", out, "--overwrite") == 0  # it has no such frame
+    assert (out / "masks" / mask).read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_no_input_is_deleted_or_moved(capsule, out, tmp_path, edited):
+    if edited:
+        (out / "masks/blood.png").write_bytes(b"corrected")
+    (tmp_path / "linked").mkdir()
+    (link := tmp_path / "linked/a.png").symlink_to(out / "masks/blood.png")
+    before = contents(out)
+    for input in (out / "masks/blood.png", link):
+        with pytest.raises(CapsuleError, match="is an input"):
+            with outputs.claim(out, RUN, ["table.csv"], [tmp_path / "t.csv", input], True):
+                pass
+    for input in (link.parent, out):
+        assert capsule("score", input, "--out", out, "--overwrite") == 2
+    assert contents(out) == before
+
+
+def test_overwrite_tries_again_what_failed_in_the_same_run(capsule, frames, tmp_path, monkeypatch):
+    command = "segment", frames, "--out", tmp_path
+    with monkeypatch.context() as patch:
+        patch.setattr("capsulelib.data.images.as_rgb", None)  # as a decoder that is not installed
+        assert capsule(*command) == 1
+    assert capsule(*command) == 1
+    assert capsule(*command, "--overwrite") == 0 and len(contents(tmp_path / "masks")) == 2
+
+
+def test_one_recording_and_several_never_share_a_folder(capsule, frames, tmp_path):
+    one, other = sorted(frames.iterdir())
+    options = "--out", tmp_path, "--workers", 1
+    assert capsule("score", one, *options) == 0
+    before = contents(tmp_path)
+    assert capsule("score", one, other, *options) == 2 and contents(tmp_path) == before
+    assert capsule("score", one, other, *options, "--overwrite") == 0
+    before = contents(tmp_path)
+    assert {name.split("/")[0] for name in before} == {"blood", "healthy"}
+    assert capsule("score", one, *options, "--overwrite") == 2 and contents(tmp_path) == before
+
+
+def test_a_refusal_of_several_exits_with_2_and_changes_nothing(capsule, frames, tmp_path):
+    options = "--out", tmp_path, "--workers", 1
+    command = "score", *sorted(frames.iterdir()), *options
+    assert capsule(*command) == 0
+    assert capsule(*command, "--threshold", 0.4) == 2
+    shutil.rmtree(tmp_path / "healthy")
+    files.write_whole(tmp_path / "healthy/frames.csv", b"mine")
+    before = contents(tmp_path)
+    assert capsule(*command, "--threshold", 0.4, "--overwrite") == 2
+    assert capsule("score", "blood.mp4", "gone.mp4", *options, "--overwrite") == 2
+    assert contents(tmp_path) == before
