@@ -1,6 +1,7 @@
 """Galar (Le Floch et al.): 80 whole examinations, with a row of labels for each frame."""
 
 import os
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,7 @@ from capsulelib.errors import CapsuleError
 HOW = "Download its 562 GB from Figshare+ (item 25304616), and unpack Labels/ and 1/ to 80/ there."
 ANOMALIES = ["active bleeding", "blood", "angiectasia", "polyp", "ulcer", "erosion", "erythema"]
 NEEDED = ["frame", "small intestine", *ANOMALIES]
+FOLDER = re.compile(r"(?:recording_)?(\d+)", re.I)  # 3, 003 or recording_3
 OTHERS = [  # a table may lack any of these; "ced" is the German name of "ibd"
     *("ibd", "ced", "foreign body", "esophagitis", "varices", "hematin", "celiac", "cancer"),
     "lymphangioectasis",
@@ -27,8 +29,8 @@ def read(root: Path) -> pd.DataFrame:
     tables: dict[int, Path] = {}
     folders: dict[int, Path] = {}
     for place, children, files in os.walk(root, followlinks=True):
-        numbered = [name for name in children if name.isdecimal()]
-        folders |= {int(name): Path(place, name) for name in numbered}
+        numbered = {x[0]: int(x[1]) for x in map(FOLDER.fullmatch, children) if x}
+        folders |= {number: Path(place, name) for name, number in numbered.items()}
         children[:] = sorted(set(children) - set(numbered))  # those hold millions of files
         if Path(place).name.lower() == "labels":
             paths = (Path(place, name) for name in files if name.lower().endswith(".csv"))

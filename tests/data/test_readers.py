@@ -72,6 +72,17 @@ def test_kid2(tmp_path):
     assert masks == [None, "vascular2m.png", "vascular10m.png"]
 
 
+def test_galar_with_each_name_of_a_folder(tmp_path):
+    (tmp_path / "Labels").mkdir()
+    for number, name in ((1, "1"), (2, "002"), (3, "recording_3")):
+        touch(tmp_path, f"{name}/frame_000005.PNG")
+        text = ",".join(galar.NEEDED) + "\n5,1" + ",0" * len(galar.ANOMALIES)
+        (tmp_path / f"Labels/{number}.csv").write_text(text)
+    rows = galar.read(tmp_path)
+    assert list(rows["frame"]) == [f"{number}/frame_000005.PNG" for number in (1, 2, 3)]
+    assert rows["image"][2] == str(tmp_path / "recording_3/frame_000005.PNG")
+
+
 @pytest.mark.parametrize(
     "layout", ["{}/image02180.jpg", "Dataset/training/{}/SEE-AI/image02180.jpg"]
 )
