@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import folder, names, sources, split_file, view
+from capsulelib.data import folder, headings, names, sources, split_file, view
 from capsulelib.data.folder import NORMAL, Need
 from capsulelib.data.images import image_shape, read_image
 from capsulelib.data.legend import ASK, Key, Label, Legend, choose, is_lesion
 from capsulelib.data.masks import key_of, read_mask
 from capsulelib.data.paths import IMAGE_SUFFIXES, find_files, folded, name_of
-from capsulelib.data.tables import read_table, refuse
+from capsulelib.data.tables import refuse
 from capsulelib.errors import CapsuleError, note, reading, some
 
 TABLES, LABEL_FILES = (".csv", ".tsv"), (".json", ".xml")
@@ -88,7 +88,7 @@ def truth(row: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 def _table(path: Path) -> pd.DataFrame:
     """`frame`, with any of `mask`, `label`, `source` and `part`. Paths start at the table."""
-    listed = read_table(path, ["frame"], if_present=["mask", "label", "source", *split_file.PART])
+    listed = headings.read(path, ["mask", "label"])
     files = listed.filter(["frame", "mask"]).map(lambda cell: _file(path.parent, cell))
     for name, column in files.items():
         missing = column.map(lambda file: bool(file) and not os.path.isfile(file))
@@ -100,9 +100,9 @@ def _table(path: Path) -> pd.DataFrame:
     top = os.path.commonpath([os.path.abspath(path.parent), *rows["image"]])
     rows["frame"] = [name_of(image.relative_to(top)) for image in rows["image"]]
     rows = rows.assign(**{"source": sources.UNKNOWN, **split_file.parsed(listed, path)})
-    if "mask" in files and files["mask"].any():
+    if "mask" in files:
         rows["mask"] = files["mask"].astype(object).where(listed["mask"] != "", None)
-    if "label" in listed and listed["label"].any():
+    if "label" in listed:
         refuse(listed["label"] == "", path, "'label' is empty")
         rows["label"] = listed["label"].map(folded)
     return rows.reset_index(drop=True)

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
-from PIL import Image
 from tqdm import tqdm
 
-from capsulelib.data import labels, masks, names, sources
+from capsulelib.data import labels, lookalikes, masks, names, sources
 from capsulelib.data.images import image_shape, read_image
 from capsulelib.data.legend import Label, Legend
 from capsulelib.data.masks import Runs
@@ -61,7 +60,8 @@ def read(
                     f"There are no masks in {root}. {HOW} Class folders need normal/, or those "
                     f"of --normal. Its classes are: {some(sorted(classes), 20) or 'none'}."
                 )
-        kept = [path for path, name in images.items() if need == "frames" or names.folders(name)]
+        images = {path: x for path, x in images.items() if need == "frames" or names.folders(x)}
+        kept = list(lookalikes.without_folders_of_masks(images))
         _note_skipped(files, kept)
         return sources.describe(root, files, kept, classed)
 
@@ -118,9 +118,9 @@ def _painted(
     note(f"Paired {len(pairs):,} images with masks, such as {files[image]} with {files[mask]}.")
     if alone := [path for path in images if path not in pairs]:
         note(f"With no mask, and so taken as healthy: {some([files[path] for path in alone])}.")
-        signs = _signs_of_mask(image)  # drawn frames show some themselves
+        signs = lookalikes.signs_of_mask(read_image(image))  # drawn frames show some themselves
         for path in alone:
-            if _signs_of_mask(path) - signs:
+            if lookalikes.signs_of_mask(read_image(path)) - signs:
                 raise CapsuleError(f"{path} looks like a mask, but is not named as one. {HOW}")
     _note_skipped(files, [*images, *pairs.values()])
     rows = sources.describe(root, files, list(images))
@@ -179,17 +179,6 @@ def _paired(root: Path, files: Files, images: Files, painted: Files) -> dict[Pat
             for image in (x for x in bare[names.bare(name[: suffix.start()])] if x not in pairs):
                 raise CapsuleError(f"{path} may annotate {image.name}. Save a PNG mask. {HOW}")
     return pairs
-
-
-def _signs_of_mask(path: Path) -> set[str]:
-    """What a picture has in common with a mask, and with no photograph but a dark one."""
-    pixels = read_image(path)
-    # A mask with soft edges has many levels, and the brightest is white.
-    counts = sorted(Image.fromarray(pixels).getcolors(256 if pixels.max() > 224 else 8) or [])
-    if len(counts) < 2 or sum(n for n, _ in counts[-3:]) < 0.8 * pixels[..., 0].size:
-        return set()
-    signs = {"flat colours": pixels.max() > 32, "flat on black": pixels.min() == 0}
-    return {sign for sign, shown in signs.items() if shown}
 
 
 def _note_skipped(files: Files, used: Collection[Path]) -> None:

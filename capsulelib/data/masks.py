@@ -127,6 +127,8 @@ def read_as_saved(path: str | Path, faded: bool = False) -> Runs:
     image = _open(Path(path))
     if isinstance(image, np.ndarray):
         return Runs.of(image)
+    if (image.format, image.mode) == ("PPM", "I"):  # Pillow gives these 16 bits as 32
+        return Runs.of(np.asarray(image).astype(np.uint16))
     if image.mode[0] in "IF" or image.mode in ("1", "L") and not image.has_transparency_data:
         return Runs.of(np.asarray(image.convert("L") if image.mode == "1" else image))
     runs = Runs.of(np.asarray(image.convert("RGBA")).view("<u4")[..., 0])

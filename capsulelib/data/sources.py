@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from capsulelib.data import names
+from capsulelib.data import headings, names
 from capsulelib.data.names import Files
 from capsulelib.data.paths import folded
-from capsulelib.data.tables import read_table
+from capsulelib.data.tables import refuse
 from capsulelib.errors import CapsuleError, note, some
 
 UNKNOWN = "all"  # the source of frames that nothing tells apart
@@ -21,7 +21,7 @@ GROUPS = re.compile(r"groups(\.csv)?\.(csv|tsv|txt|xls[xmb]?|ods|numbers)", re.I
 
 
 def describe(root: Path, files: Files, images: list[Path], classes: bool = False) -> pd.DataFrame:
-    """`frame`, `image`, `source`, and `part` if folders split the frames.
+    """`frame`, `image`, `source`, and `part` if folders or groups.csv split the frames.
 
     With `classes`, a frame's first folder is its `label`, and no part of its source.
     """
@@ -29,21 +29,19 @@ def describe(root: Path, files: Files, images: list[Path], classes: bool = False
     rows, folders = pd.DataFrame({"frame": frames, "image": images}), [*map(names.folders, frames)]
     if classes:
         rows["label"] = [folded(each.pop(0)) if each else "" for each in folders]
+    parts = _parts(root, frames)
     groups = _groups(root, files)
-    rows["source"] = unified(_listed(groups, frames) if groups else _outermost(folders))
-    parts = [next(filter(None, map(names.part_of, x.split("/")[:-1])), None) for x in frames]
-    if "training" not in parts or len(set(parts) - {None}) < 2:
-        if "test" in parts and len(set(parts)) > 1:
-            raise CapsuleError(f"{root} has a test folder. Put the others into train/. {TABLE}")
-        return rows
-    if None in parts:
-        stray = frames[parts.index(None)]
-        raise CapsuleError(f"{root} is split into folders, but {stray} is in none. {TABLE}")
-    return rows.assign(part=with_test(pd.Series(parts)))
+    listed = _listed(groups, frames, parts) if groups else pd.DataFrame()
+    rows["source"] = unified(list(listed["source"]) if groups else _outermost(folders))
+    if "part" in listed:
+        parts = list(listed["part"])
+    return rows.assign(part=tested(pd.Series(parts), groups or root)) if parts else rows
 
 
-def with_test(parts: pd.Series) -> pd.Series:
+def tested(parts: pd.Series, where: Path) -> pd.Series:
     """With no test part, the validation part is what the user holds out."""
+    if set(parts).isdisjoint(["test", "validation"]):
+        raise CapsuleError(f"{where} puts no frame into the test.")
     return parts if "test" in set(parts) else parts.replace("validation", "test")
 
 
@@ -57,6 +55,19 @@ def unified(sources: list[str]) -> list[str]:
     if joined := [f"{other!r} as {one!r}" for other, one in spelling.items() if other != one]:
         note(f"Sources that differ only in spelling are one: read {some(joined)}.")
     return [spelling[source] for source in sources]
+
+
+def _parts(root: Path, frames: list[str]) -> list[str]:
+    """Each frame's part, by its folders. It is empty if they do not split the frames."""
+    parts = [next(filter(None, map(names.part_of, x.split("/")[:-1])), "") for x in frames]
+    if "training" not in parts or len(set(parts) - {""}) < 2:
+        if "test" in parts and len(set(parts)) > 1:
+            raise CapsuleError(f"{root} has a test folder. Put the others into train/. {TABLE}")
+        return []
+    if "" in parts:
+        stray = frames[parts.index("")]
+        raise CapsuleError(f"{root} is split into folders, but {stray} is in none. {TABLE}")
+    return parts
 
 
 def _outermost(folders: list[list[str]]) -> list[str]:
@@ -80,12 +91,19 @@ def _groups(root: Path, files: Files) -> Path | None:
     return tables.get("groups.csv")
 
 
-def _listed(path: Path, frames: list[str]) -> list[str]:
-    table = read_table(path, ["frame", "source"])
+def _listed(path: Path, frames: list[str], parts: list[str]) -> pd.DataFrame:
+    """Each frame's row of groups.csv. It may not contradict the `parts` of the folders."""
+    table = headings.read(path, ["mask", "label"], ["source"] if parts else ["source", "part"])
+    if "source" not in table:
+        raise CapsuleError(f"{path} needs the patients, in a column 'source' beside 'frame'.")
+    table = table.drop(columns=["mask", "label"], errors="ignore")
     table = table[~table.map(folded).duplicated()]
     rows = names.match(given := list(table["frame"]), frames, path, lines := list(table.index))
     if missing := [frame for i, frame in enumerate(frames) if i not in rows]:
         unused = names.unused(given, rows).items()
         hints = (f" Line {lines[i]}, {name}, fits no frame, or several." for i, name in unused)
         raise CapsuleError(f"{path} has no row for {some(missing, 3)}.{next(hints, '')}")
-    return list(table["source"].iloc[[rows[i] for i in range(len(frames))]])
+    table = table.iloc[[rows[i] for i in range(len(frames))]]
+    if parts and "part" in table:
+        refuse(table["part"] != parts, path, "is in the folder of another part", table["frame"])
+    return table

@@ -4,15 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from capsulelib.data import names, sources
+from capsulelib.data import headings, names, sources
 from capsulelib.data.files import as_text, write_whole
 from capsulelib.data.splits import FOLDS, assign_parts
-from capsulelib.data.tables import integers, read_table, refuse
+from capsulelib.data.tables import integers, refuse
 from capsulelib.errors import CapsuleError, note, some
 
 COLUMNS = ["source", "part", "fold"]
-PART = ["part", "split", "test"]  # its headings. The last holds flags
-FLAGS = dict.fromkeys(("1", "true", "yes"), "test") | dict.fromkeys(("0", "false", "no"), "train")
 
 
 def write(rows: pd.DataFrame, path: Path) -> None:
@@ -24,7 +22,8 @@ def write(rows: pd.DataFrame, path: Path) -> None:
 def apply(rows: pd.DataFrame, path: str | Path) -> pd.DataFrame:
     """The rows that the file lists, with its `source`, `part` and `fold` in place of theirs."""
     path = Path(path)
-    table = read_table(path, ["frame"], if_present=["source", "fold", *PART]).drop_duplicates()
+    table = headings.read(path, ["fold", "mask", "label"])  # it may be the set's own table too
+    table = table.drop(columns=["mask", "label"], errors="ignore").drop_duplicates()
     if (listed := parsed(table, path)).filter(["part", "fold"]).empty:
         raise CapsuleError(f"{path} needs a column 'part' or 'fold' beside 'frame'.")
     owners = names.match(list(table["frame"]), list(rows["frame"]), path, list(table.index))
@@ -57,19 +56,12 @@ def parts(rows: pd.DataFrame, path: str | Path, kind: str | None = None) -> pd.D
 
 
 def parsed(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Those of COLUMNS that `table` fills. Folds count from 0, and -1 is none: it trains."""
-    table, found = table.loc[:, (table != "").any()], pd.DataFrame(index=table.index)
+    """Those of COLUMNS that a table of `headings.read` has. Folds count from 0; -1 only trains."""
+    found = pd.DataFrame(index=table.index)
     if "source" in table:
-        refuse(table["source"] == "", path, "'source' is empty")
-        found["source"] = sources.unified(list(table["source"].str.removeprefix("./")))
-    if heading := next((name for name in PART if name in table), None):
-        words, flags = table[heading], FLAGS if heading == "test" else {}
-        part = words.map(lambda word: names.part_of(flags.get(word.lower(), word)))
-        allowed = "0 or 1" if flags else "training, validation or test"
-        refuse(part.isna(), path, f"is not {allowed}", words)
-        found["part"] = part if "fold" in table else sources.with_test(part)
-        if "fold" not in table and "test" not in set(found["part"]):
-            raise CapsuleError(f"{path} puts no frame into the test.")
+        found["source"] = sources.unified(list(table["source"]))
+    if "part" in table:
+        found["part"] = table["part"] if "fold" in table else sources.tested(table["part"], path)
     if "fold" in table:
         numbers = integers(table["fold"], path)
         found["fold"], folds = pd.factorize(numbers.where(numbers >= 0), sort=True)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -14,16 +14,26 @@ INVISIBLE = re.compile(r"[\0\u200b\ufeff]")  # it would make one name two
 
 
 def read_table(
-    path: Path, columns: Sequence[str], optional: Sequence[str] = (), if_present: Sequence[str] = ()
+    path: Path,
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    if_present: Sequence[str] = (),
+    synonyms: Mapping[str, str] = {},
+    others: bool = False,
 ) -> pd.DataFrame:
     """The named columns as text, indexed by line number. All but `columns` may have gaps.
 
     The header is the first line that names `columns` and `optional`. It shows the separator.
+    Where it lacks a name, one of `synonyms` stands in. With `others`, every heading gets a column.
     """
     needed = [*columns, *optional]
     try:
         lines = INVISIBLE.sub("", path.read_text("utf-8")).replace("\xa0", " ").split("\n")
-        tried = ((i, sign, _header(line, sign)) for i, line in enumerate(lines) for sign in ",;\t|")
+        tried = (
+            (i, sign, _header(line, sign, synonyms))
+            for i, line in enumerate(lines)
+            for sign in ",;\t|"
+        )
         top, separator, header = next(each for each in tried if set(needed) <= set(each[2]))
         cells = pd.read_csv(
             io.StringIO("\n".join(lines[top:])),
@@ -49,9 +59,12 @@ def read_table(
         table.loc[:, len(header) :],
     )
     refuse((beyond != "").any(axis=1), path, "it has more cells than the header")
-    table = table[[*needed, *(name for name in if_present if name in table)]]
-    if (twice := table.columns.duplicated()).any():
-        raise CapsuleError(f"{path} has two columns named '{table.columns[twice][0]}'.")
+    named = [*needed, *(name for name in if_present if name in header)]
+    for name in named:
+        if header.count(name) > 1:
+            raise CapsuleError(f"{path} has two columns named '{name}'.")
+    kept = [name for name in dict.fromkeys(header) if name] if others else named
+    table = table.loc[:, ~table.columns.duplicated()][kept]
     for column in columns:
         refuse(table[column] == "", path, f"'{column}' is empty")
     return table
@@ -71,6 +84,7 @@ def integers(column: pd.Series, path: Path) -> pd.Series:
     return values
 
 
-def _header(line: str, separator: str) -> list[str]:
+def _header(line: str, separator: str, synonyms: Mapping[str, str]) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return ["_".join(cell.lower().split()) for cell in cells]
+    names = ["_".join(cell.lower().split()) for cell in cells]
+    return [name if synonyms.get(name) in names else synonyms.get(name, name) for name in names]

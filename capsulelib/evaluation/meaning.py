@@ -45,7 +45,8 @@ class Meaning(NamedTuple):
             return values > self.threshold
         white = 1 if floats else _white(values)
         if ((values < 0) & (values != CLEAR) | (values > white)).any():
-            fix = f"For logits, give --threshold {self.row}=0." if floats else "Save greys."
+            logits = f"For logits, give --threshold {self.row}=0."
+            fix = logits if floats else "Save unsigned greys of 8 or 16 bits, or floats."
             raise CapsuleError(f"The values of {self.row} do not lie from 0 to {white}. {fix}")
         return values > self._probability() * white
 

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import labels, names
-from capsulelib.data.masks import Runs, read_as_saved, words
+from capsulelib.data import headings, labels, names
+from capsulelib.data.masks import COLOUR, Runs, read_as_saved, words
 from capsulelib.data.tables import read_table, refuse
 from capsulelib.errors import CapsuleError, note, some
 from capsulelib.evaluation.meaning import Meaning
 from capsulelib.evaluation.scoring import MASKS, SCORES, Frame, Row
 
 MOST_RUNS = 4096  # a picture with more is read again, so that memory does not grow with noise
+MOST_LABELS = 256
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 def scores(file: str | Path, frames: pd.DataFrame, meaning: Meaning) -> Row:
-    table = read_table(path := Path(file), ["frame", "score"]).drop_duplicates()
+    path = Path(file)
+    table = read_table(path, ["frame", "score"], synonyms=headings.FRAME).drop_duplicates()
     text = table["score"].str.replace("\N{MINUS SIGN}", "-")
     if not text.str.contains(".", regex=False).any():
         text = text.str.replace(",", ".")  # a spreadsheet's decimal comma
@@ -118,11 +120,17 @@ def _painted(files: list[Path], meaning: Meaning) -> Callable[[int], np.ndarray]
         if meaning.are_probabilities((runs := read_as_saved(file)).labels):
             note(f"The masks of {meaning.row} are cut at the threshold.")
             return lambda i: (each := read_as_saved(files[i])).spread(meaning.cut(each.labels))
-        found.update(map(int, np.unique(runs.labels)))
-        palette.update(runs.palette)
-        kept.append(runs if len(runs.labels) <= MOST_RUNS else None)
-        if len(found) > 256:
-            raise CapsuleError(f"{file} has too many colours for a mask. Save masks as grey PNG.")
+        if len(found) <= MOST_LABELS:  # beyond that, a later file may still show probabilities
+            found.update(map(int, np.unique(runs.labels)))
+            palette.update(runs.palette)
+            kept.append(runs if len(runs.labels) <= MOST_RUNS else None)
+    if len(found) > MOST_LABELS:
+        row = meaning.row
+        greys = "Save masks and probabilities as grey PNG. " if max(found) >= COLOUR else ""
+        raise CapsuleError(
+            f"The pictures of {row} have over {MOST_LABELS} labels, too many for masks. {greys}"
+            f"Cut probabilities at a share of white, such as --threshold {row}={meaning.level}."
+        )
     marked = meaning.of_labels(found, palette)
     note(f"In the masks of {meaning.row}, {words(marked) or 'no label'} marks the lesion.")
     return lambda i: (kept[i] or read_as_saved(files[i])).where(marked)

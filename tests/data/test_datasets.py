@@ -155,7 +155,8 @@ def test_the_explicit_table_takes_any_layout(tmp_path):
         ("frame,label\na.png,0\nb.png,1", "those of --normal.*classes are: 0, 1"),
         ("frame,mask,label\na.png,m.png,ulcer\nb.png,,ulcer", "b.png .* with no mask"),
         ("frame,mask,part\na.png,m.png,train\nb.png,,tset", "line 3: 'tset' is not training"),
-        ("frame,masks\na.png,m.png", "has no masks or classes"),
+        ("frame,masks\na.png,m.png", "these are not read: masks"),
+        ("frame,source\na.png,p1", "has no masks or classes"),
     ],
 )
 def test_a_faulty_table(text, cause, tmp_path):

@@ -179,6 +179,23 @@ def test_each_picture_is_cut_at_its_own_depth(tmp_path):
     assert list(evaluate(write(tmp_path / "set", files), {"m": row}).frames["dice"]) == [1, 1]
 
 
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".pgm"])
+def test_probabilities_of_16_bits_may_begin_with_a_healthy_frame(suffix, tmp_path):
+    files = {f"images/{x}.png": NOISE for x in "ab"} | {"masks/b.png": LESION}
+    faint = np.arange(LESION.size, dtype=np.uint16).reshape(LESION.shape)
+    sure = faint + LESION * np.uint16(40_000)
+    root = write(tmp_path / "set", files)
+    row = write(tmp_path / "m", {f"a{suffix}": faint, f"b{suffix}": sure})
+    frames = evaluate(root, {"m": row}).frames
+    assert list(frames["area"]) == [0, LESION.mean()] and frames["dice"][1] == 1
+
+    write(row, {f"b{suffix}": faint + LESION * np.uint16(4000)})
+    with pytest.raises(CapsuleError, match="--threshold m=0.5") as refusal:
+        evaluate(root, {"m": row})
+    assert "grey PNG" not in str(refusal.value)
+    assert evaluate(root, {"m": row}, thresholds={"m": 0.05}).table["dice"]["m"] == 1
+
+
 def test_a_function_answers_as_a_file_does(dice):
     answers = [LESION > 0, 2 * LESION + BUBBLE, LESION, LESION * 1.0, LESION * 0.4]
     assert [dice("classes", lambda _, x=x: x) for x in answers] == [1, 1, 0, 1, 0]
