@@ -68,6 +68,16 @@ def name(path: str | Path) -> str:
     return name_of(path.stem if path.is_file() else path.name)
 
 
+def files(path: Path) -> list[Path]:
+    """The frames and masks that a table names, or all the files of a folder. Links may lead out."""
+    if path.is_dir():
+        return find_files(path)
+    if path.suffix.lower() not in TABLES:
+        return []
+    with folder.quietly(True):
+        return list(filter(None, _table(path).filter(["image", "mask"]).to_numpy().ravel()))
+
+
 def pixels(paths: Iterable[Path], side: int) -> np.ndarray:
     """What a model sees of these files: uint8 (n, side, side, 3)."""
     bar = tqdm(paths, "Reading frames", delay=5, leave=False)

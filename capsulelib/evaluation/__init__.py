@@ -41,14 +41,14 @@ def evaluate(
     """
     data = paths.data_dir(data_dir)
     with TemporaryDirectory() as rendered:
-        name, frames = catalogue.read(str(dataset), None, data, Path(rendered), label, normal)
-        frames = sets.tested(frames, name, split, part)
+        name, whole = catalogue.read(str(dataset), None, data, Path(rendered), label, normal)
+        frames = sets.tested(whole, name, split, part)
         models, predicted = models or {"shipped": "shipped"}, predicted or {}
         opened = rows.open_all(models, name, frames, device, "", thresholds or {}, predicted)
         if out:
             options = {"label": label, "normal": normal, "part": part, "predicted": predicted}
             folder = report.Report(Path(out), name, frames, opened, options, overwrite)
-            folder.check([each for each in (dataset, split) if each])
+            folder.check(sets.inputs(dataset, whole, split))
         scored = scoring.score(opened, frames)
         table = summary.table(scored).assign(trained_on=scoring.trained_on(opened, frames, data))
         if frames["source"].nunique() < 2:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from capsulelib.data.files import as_text, digest, sha256
-from capsulelib.data.paths import name_of
+from capsulelib.data.paths import find_files, name_of
 from capsulelib.evaluation import summary
 from capsulelib.evaluation.scoring import SCORES, Row
 from capsulelib.pipeline import outputs
@@ -31,14 +31,15 @@ class Report:
     ) -> None:
         self.out, self.frames, self.rows, self.overwrite = out, frames, rows, overwrite
         self.names = FILES + ["curves.png"] * any(row.kind == SCORES for row in rows.values())
-        self.inputs = [row.origin for row in rows.values() if isinstance(row.origin, Path)]
+        origins = [row.origin for row in rows.values() if isinstance(row.origin, Path)]
+        self.inputs = origins + [file for x in origins if x.is_dir() for file in find_files(x)]
         records = {name: _record(row) for name, row in rows.items()}
         self.record: dict[str, Any] = {"data": data, "options": options, "rows": records}
         self.run = {"input": digest("\n".join(frames["frame"]), []), **self.record}
 
-    def check(self, inputs: Iterable[str | Path]) -> None:
-        """Refuse, before the long work, a folder that is another run's whatever the results."""
-        self.inputs += [path for each in inputs if (path := Path(each).expanduser()).exists()]
+    def check(self, inputs: Iterable[Path]) -> None:
+        """Refuse, before the long work, a folder that holds an input or is another run's."""
+        self.inputs += inputs
         earlier = outputs.check(self.out, self.run, self.names, self.inputs, True).run or {}
         run = self.run | {"results": earlier.get("results")}
         outputs.check(self.out, run, self.names, self.inputs, self.overwrite)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import catalogue, combined, paths, protocols, split_file, splits
+from capsulelib.data import catalogue, combined, datasets, paths, protocols, split_file, splits
 from capsulelib.data.legend import Label
 from capsulelib.errors import CapsuleError, note
 
@@ -31,6 +31,15 @@ def tested(
         rows = rows[chosen]
     weighted = "weight" in rows and part == "test"
     return rows.assign(weight=rows["weight"] if weighted else 1.0).reset_index(drop=True)
+
+
+def inputs(dataset: str | Path, rows: pd.DataFrame, split: str | Path | None) -> list[Path]:
+    """The user's files and folders that make up the set, whether they are scored or not."""
+    found = [Path(split)] if split else []
+    path = Path(dataset).expanduser()
+    if path.exists():
+        found += [path, *(datasets.files(path) or rows["image"])]
+    return found
 
 
 def our_split(

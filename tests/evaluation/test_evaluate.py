@@ -18,12 +18,13 @@ from torchmetrics.functional import classification
 
 from capsulelib.book import chapter
 from capsulelib.data import folder, wcebleedgen
-from capsulelib.data.images import read_image
+from capsulelib.data.images import png, read_image
 from capsulelib.data.masks import read_mask
 from capsulelib.errors import CapsuleError
 from capsulelib.evaluation import beside, evaluate
 from capsulelib.experiment import results
 from capsulelib.models import registry
+from capsulelib.pipeline import outputs
 from capsulelib.tasks.anomaly import study as anomaly
 from capsulelib.tasks.anomaly import tables as anomaly_tables
 from capsulelib.tasks.anomaly.detector import Detector
@@ -156,8 +157,37 @@ def test_another_run_is_refused_and_no_work_is_lost(hospital, predicted, capsule
     assert run("--part", "all") == 2 and "differs in its options" in capsys.readouterr().err
     Image.new("L", (48, 48)).save(predicted / "scene_000/0000.png")
     assert run() == 2 and (out / "table.csv").read_text() == first
+    Image.new("L", (9, 9)).save(last := predicted / "scene_005/0003.png")  # found only in scoring
+    assert run("--overwrite") == 2 and (out / "table.csv").read_text() == first
+    Image.new("L", (48, 48)).save(last)
     assert run("--overwrite") == 0 and (out / "table.csv").read_text() != first
     assert [(out / x).read_text() for x in ("earlier-2/table.tex", "curves.png")] == ["mine"] * 2
+
+
+@pytest.mark.parametrize("use", ["table", "training row", "linked truth", "linked prediction"])
+def test_overwrite_deletes_no_input(use, hospital, capsule, tmp_path, capsys):
+    root = shutil.copytree(hospital / "scene_000", tmp_path / "set")
+    out = tmp_path / "out"
+    with outputs.claim(out, {"input": "frames"}, ["masks"]) as earlier:
+        earlier.write("masks/0000.png", png(np.zeros((48, 48), np.uint8)))  # a healthy frame's
+    predicted = shutil.copytree(root / "masks", tmp_path / "predicted")
+    dataset = root
+    if use.startswith("linked"):
+        link = (root / "masks" if use == "linked truth" else predicted) / "0000.png"
+        link.unlink()
+        link.symlink_to(out / "masks/0000.png")
+    else:
+        dataset = tmp_path / "set.csv"
+        dataset.write_text(
+            "frame,mask,part\nset/images/0001.png,set/masks/0001.png,test\n"
+            f"set/images/0000.png,out/masks/0000.png,{'test' if use == 'table' else 'train'}"
+        )
+    before = {path: path.is_file() and path.read_bytes() for path in out.rglob("*")}
+
+    status = capsule("evaluate", dataset, "--masks", f"m={predicted}", "--out", out, "--overwrite")
+
+    assert status == 2 and "0000.png is an input" in capsys.readouterr().err
+    assert before == {path: path.is_file() and path.read_bytes() for path in out.rglob("*")}
 
 
 def test_the_worst_frames_show_no_border(hospital, tmp_path):
