@@ -1,5 +1,7 @@
 """The live page gives the commands' answer or refuses, in Chromium and with no network."""
 
+import io
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +13,7 @@ from capsulelib import engine
 from capsulelib.data import phantom, surround, view
 from capsulelib.data.images import png, read_image
 from capsulelib.engine import policy
+from capsulelib.errors import CapsuleError
 from capsulelib.figures import clouds
 from capsulelib.figures.colours import overlay
 from capsulelib.models.nca.config import NEVER, Stop
@@ -185,6 +188,53 @@ def test_what_a_browser_would_misread_is_refused_and_leaves_no_mask(page, tmp_pa
         assert page.input_value("#file") == ""  # so choosing it again is a change
 
 
+def jpeg(image=BLOOD[:75, 50:141], mode="RGB", **options):
+    Image.fromarray(image).convert(mode).save(file := io.BytesIO(), "JPEG", **options)
+    return file.getvalue()
+
+
+def verdict(page, path, content):
+    """Whether the commands read the file, and whether the page does."""
+    path.write_bytes(content)
+    page.set_input_files("#file", path)
+    refused = page.get_by_role("status").filter(has_text=f"{path.name}: it is damaged")
+    refused.or_(page.locator("#name").filter(has_text=path.name)).wait_for()
+    try:
+        read_image(path)
+    except CapsuleError:
+        return False, not refused.count()
+    return True, not refused.count()
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_corrupt_jpeg_is_refused_and_every_sound_one_is_read(progressive, page, tmp_path):
+    kinds = [
+        {},
+        {"subsampling": "4:2:2", "quality": 98},
+        {"restart_marker_blocks": 2},
+        {"mode": "L"},
+    ]
+    for number, options in enumerate(kinds):
+        whole = jpeg(progressive=progressive, **options)
+        middle = (whole.rindex(b"\xff\xda") + len(whole)) // 2
+        files = {
+            "whole": (whole, True),
+            "padded": (whole[:-2] + bytes(20) + whole[-2:] + b"a trailer", True),
+            "ended early": (whole[:middle] + whole[-2:], False),
+            "overlong": (whole[:-2] + b"\x55" * 40 + whole[-2:], False),
+            "false marker": (whole[:middle] + b"\xff\xd5\xff\xd5" + whole[middle:], False),
+        }
+        for name, (content, sound) in files.items():
+            path = tmp_path / f"{name} {number}.jpg"
+            assert verdict(page, path, content) == (sound, sound), path.name
+
+
+def test_a_frame_of_motion_jpeg_is_checked_with_the_standard_tables(page, tmp_path):
+    bare = re.sub(rb"\xff\xc4.*?(?=\xff\xda)", b"", jpeg(), count=1, flags=re.S)
+    assert verdict(page, tmp_path / "bare.jpg", bare) == (True, True)
+    assert verdict(page, tmp_path / "holed.jpg", bare[:-200] + bare[-2:]) == (False, False)
+
+
 def test_the_exercises_work(page):
     page.click("#reset")
     page.click("#step")
@@ -220,6 +270,20 @@ def test_the_cloud_viewer_shows_its_frame_and_resets(browser_page):
     assert (pixels(browser_page, "canvas") != first).any()
     browser_page.get_by_role("button", name="Reset").click()
     np.testing.assert_array_equal(pixels(browser_page, "canvas"), first)
+
+
+def test_the_cloud_viewers_list_and_picture_agree_after_back(browser_page, tmp_path):
+    points = np.random.default_rng(0).random((200, 3))
+    cloud, frames = SimpleNamespace(points=points, colors=points), {"a": BLOOD, "b": BARRED}
+    (tmp_path / "viewer.html").write_text(clouds.viewer({"a": cloud, "b": cloud}, "", frames))
+    (tmp_path / "next.html").write_text("The next page")
+    browser_page.goto((tmp_path / "viewer.html").as_uri())
+    browser_page.press("select", "ArrowDown")
+    assert browser_page.input_value("select") == "b"
+    browser_page.goto((tmp_path / "next.html").as_uri())
+    browser_page.go_back()
+    width = browser_page.evaluate("document.images[0].naturalWidth")
+    assert width == frames[browser_page.input_value("select")].shape[1]
 
 
 def test_the_command_says_when_its_stop_threshold_has_no_effect(capsule, tmp_path, capsys):

@@ -4,12 +4,15 @@ As a Sphinx extension, it writes live/index.html into the built book.
 """
 
 import base64
+import io
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from capsulelib import engine
 from capsulelib.data import phantom
@@ -54,6 +57,7 @@ def page() -> str:
         "models": {name: _described(name) for name in MODELS},
         "patience": [NEVER.min_steps, NEVER.cooldown],
         "topCells": policy.TOP_CELLS,
+        "plainJpeg": _text(_plain_jpeg()),
         "frames": [
             [category.replace("_", " "), _text(png(phantom.render(seed, 0, 128, category).image))]
             for seed, category in enumerate(FRAMES, 1)
@@ -61,7 +65,7 @@ def page() -> str:
     }
     html, *scripts = (
         Path(__file__).with_name(name).read_text("utf-8")
-        for name in ("live.html", "decode.js", "surround.js", "view.js", "live.js")
+        for name in ("live.html", "decode.js", "jpeg.js", "surround.js", "view.js", "live.js")
     )
     return html.replace("$script", "\n".join(scripts)).replace("$data", json.dumps(data))
 
@@ -89,6 +93,13 @@ def setup(sphinx: Any) -> dict[str, bool]:
 
     sphinx.connect("builder-inited", write)
     return {"parallel_read_safe": True}
+
+
+def _plain_jpeg() -> bytes:
+    """One pixel, saved with the standard's Huffman tables."""
+    buffer = io.BytesIO()
+    Image.new("RGB", (1, 1)).save(buffer, "JPEG")
+    return buffer.getvalue()
 
 
 def _text(content: bytes) -> str:

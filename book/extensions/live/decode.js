@@ -12,13 +12,15 @@ async function countPixels(blob) {
   return image.naturalWidth * image.naturalHeight;
 }
 
-async function decode(blob) {
+// `plainJpeg` is a file with the standard's Huffman tables.
+async function decode(blob, plainJpeg) {
   const head = new Uint8Array(await blob.slice(0, 25).arrayBuffer());
   const format = { 0x8950: "PNG", 0xffd8: "JPEG" }[head[0] << 8 | head[1]];
   if (!format) throw new Error("it is neither a PNG nor a JPEG");
   if (format === "PNG" && head[24] === 16) throw new Error(`it has over 8 bits a colour, ${ELSEWHERE}`);
   if (await countPixels(blob) > MAX_PIXELS) throw new Error("it is over 4096 × 4096 pixels");
   const picture = await createImageBitmap(blob, { colorSpaceConversion: "none" }).catch(damaged);
+  if (format === "JPEG") checkJpeg(new Uint8Array(await blob.arrayBuffer()), checkJpeg(plainJpeg));
   const context = new OffscreenCanvas(picture.width, picture.height).getContext("2d", { willReadFrequently: true });
   context.drawImage(picture, 0, 0);
   const image = context.getImageData(0, 0, picture.width, picture.height), rgba = image.data;

@@ -19,7 +19,7 @@ function say(message) {
 async function take(file, name) {
   const mine = say(`Reading ${name}…`);
   try {
-    const image = await decode(file);
+    const image = await decode(file, bytes(data.plainJpeg));
     if (mine !== latest) return;
     refuseSurround(image);
     const view = survey(image);
