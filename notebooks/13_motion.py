@@ -45,7 +45,7 @@ from capsulelib.data.images import read_image
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import results
 from capsulelib.figures import clouds, panels
-from capsulelib.tasks.motion import fusion, matching, poses, tracker, views
+from capsulelib.tasks.motion import adjustment, fusion, matching, poses, tracker, views
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 dataset, finding = chapter.text("dataset", dataset), chapter.findings(settings)
@@ -67,7 +67,7 @@ if dataset not in ("auto", "phantom") and not Path(dataset).expanduser().is_dir(
 # - ORB {cite:p}`orb` finds corners in both frames, and pairs those that look alike. It copes with a
 #   large step, but places a corner only to a pixel or so.
 # - {term}`Optical flow <optical flow>` is more exact, but follows only a small motion, and a capsule
-#   rolls freely. So we first try every turn on a thumbnail, and improve the best by dense flow
+#   rolls freely. So we first look for the turn on a thumbnail, and improve the best by dense flow
 #   {cite:p}`dis`. Then we follow a grid of points there and back:
 
 # %% tags=["remove-input"]
@@ -100,7 +100,8 @@ automaton = tracker.Automaton.load()
 before, after = views.nearness(seen[:2], automaton)  # disparity, where 1 is the frame's median
 
 rough = poses.ransac(flow.joined(corners), before, after)
-fine = poses.refine(flow.only(rough.agree[: len(flow.start)]), before, after)
+winners = flow.only(rough.agree[: len(flow.start)])
+(fine,) = poses.refine([poses.Pair(winners, before, after)])
 
 true_step = np.linalg.inv(flight[0].pose) @ flight[1].pose
 turns = {"rough": rough.step.pose, "refined": fine.step.pose, "true": true_step}
@@ -113,12 +114,16 @@ pd.DataFrame({k: poses.degrees(v) for k, v in turns.items()}, ["pitch", "yaw", "
 # errors in that direction count for less. The same step corrects the point's depth.
 
 # %% tags=["remove-input"]
-chapter.source(poses.refine, "for _ in range(ROUNDS)", "disparity = guess *")
+chapter.source(adjustment.adjust, "for _ in range(ROUNDS)", "disparity = guess *")
 
 # %% [markdown]
-# If too few points agree, **tracking is lost**, and there is no pose. One camera cannot tell
-# millimetres, so lengths are shares of the distance to the wall. Two steps have a frame in common,
-# and its corrected depth carries the scale from one to the next. `tracker.track` does all of this.
+# Corners are slow to find, and most pairs do not need them. So the tracker first refines the flow
+# alone, and holds the vote only if fewer than half of the points that it tried agree.
+#
+# If too few points agree even then, **tracking is lost**, and there is no pose. One camera cannot
+# tell millimetres, so lengths are shares of the distance to the wall. Two steps have a frame in
+# common, and its corrected depth carries the scale from one to the next. `tracker.track` does all of
+# this.
 #
 # We score a path by its *drift*: how far from the truth it ends, as a share of its length. It starts
 # at the true pose, only one scale is fitted, and a lost pair counts as no motion.
@@ -178,12 +183,13 @@ class Clip:
         self.near["constant"] = views.nearness(self.seen, None)
 
     def fits(self, i, j):
-        flow, corners = (f(self.seen[i], self.seen[j]) for f in (matching.flow, matching.corners))
+        seen = self.seen[i], self.seen[j]
+        flow, corners = matching.flow(*seen), matching.corners(*seen)
         near = {depth: (maps[i], maps[j]) for depth, maps in self.near.items()}
         return {
             ("ORB", "automaton"): poses.ransac(corners, *near["automaton"]),
-            ("flow", "automaton"): poses.refine(flow, *near["automaton"]),
-            **{("both", d): poses.estimate(flow, corners, *near[d], SPREADS[d]) for d in near},
+            ("flow", "automaton"): poses.refine([poses.Pair(flow, *near["automaton"])])[0],
+            **{("both", d): tracker.fits([flow], seen, near[d], SPREADS[d])[0] for d in near},
         }
 
     def steps(self, i, j):
@@ -297,7 +303,8 @@ finding(f"""
 **Both together drift least**: {ours[mean]:.1%} over all flights, against {alone[mean]:.1%} for the
 flow and {orb[mean]:.1%} for ORB. On the still wall at stride 1, the flow alone ({alone[dense]:.1%})
 loses to ORB ({orb[dense]:.1%}), and both together have {ours[dense]:.1%}. We had seen the halves'
-test figures when we designed the vote, and scored the vote itself on the test once.
+test figures when we designed the vote. We chose when to skip it on validation scenes, and have
+scored it on the test twice: without that rule, and with it.
 
 **The automaton's depth helps here**: every drift is lower than with a constant depth, and near that
 with the true one. The means are far above the medians, because a few flights go badly wrong. The
@@ -482,9 +489,9 @@ nearness = {
     "the automaton's": views.nearness(seen, automaton),
     "constant": views.nearness(seen, None),
 }
-fused, matches = {}, [list(map(f, seen, seen[1:])) for f in (matching.flow, matching.corners)]
+fused, flows = {}, list(map(matching.flow, seen, seen[1:]))
 for name, near in nearness.items():
-    found = poses.linked(list(map(poses.estimate, *matches, near, near[1:])))
+    found = poses.linked(tracker.fits(flows, seen, near))
     path = poses.path(found[: [*found, None].index(None)])
     fused[f"{name}: {len(path)} frames"] = [fusion.fuse(zip(seen, near, path, strict=False))]
 chapter.show_photos(clouds.projections(fused, [""], caption))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -158,11 +159,34 @@ def test_the_default_drifts_least_of_the_measured_methods():
 
 def test_corners_carry_a_pair_that_the_flow_loses(flight):
     seen = views.of([flight[0].image, flight[2].image])
-    flow, corners = matching.flow(*seen), matching.corners(*seen)
-    fit = poses.estimate(flow.only(slice(3)), corners, *views.nearness(seen, None))
+    (fit,) = tracker.fits([matching.flow(*seen).only(slice(3))], seen, views.nearness(seen, None))
     true = np.linalg.inv(flight[0].pose) @ flight[2].pose
     assert poses.degrees(fit.step.pose)[2] == pytest.approx(poses.degrees(true)[2], abs=1)
     assert fit.step.pose[2, 3] > 0.05
+
+
+def test_corners_are_sought_only_where_the_flow_is_in_doubt(flight, elsewhere, monkeypatch):
+    asked, corners = [], matching.corners
+    monkeypatch.setattr(matching, "corners", lambda *pair: asked.append(pair) or corners(*pair))
+    found = tracker.track([*(view.image for view in flight), elsewhere], tracker.Automaton.load())
+    assert [bool(step) for step, _ in found] == [True] * 7 + [False]
+    assert len(asked) == 1
+
+
+def test_a_pair_is_refined_among_others_as_it_is_alone(flight, monkeypatch):
+    seen = views.of([view.image for view in flight])
+    near = views.nearness(seen, tracker.Automaton.load())
+    flows = [matching.flow(*pair) for pair in pairwise(seen)]
+    flows[1], flows[2] = flows[1].only(slice(0, None, 3)), flows[2].only(slice(3))
+    pairs = list(map(poses.Pair, flows, near, near[1:]))
+    monkeypatch.setattr(poses, "TOGETHER", 4)
+    together = poses.refine(pairs)
+    assert [bool(fit) for fit in together] == [True, True, False, True, True, True, True]
+    for pair, fit in zip(pairs, together, strict=True):
+        if fit:
+            (alone,) = poses.refine([pair])
+            np.testing.assert_allclose(fit.step.pose, alone.step.pose, atol=1e-9)
+            np.testing.assert_allclose(fit.disparity, alone.disparity, atol=1e-9)
 
 
 def test_a_squeezed_wall_moves_and_its_texture_with_it():

@@ -12,9 +12,12 @@ from capsulelib.tasks.motion.views import SIDE, View
 
 THUMB, RADIUS, SHIFT = 32, 11, 8  # the search's picture, its disc, and how far that slides
 TURNS, ZOOMS = np.radians(np.arange(-180, 180, 10)), (0.84, 1, 1.19)
+SLIGHT = np.tile(np.abs(TURNS) < np.radians(25), len(ZOOMS))  # the candidates that are tried first
+ALIKE = 0.6  # if one of those has such a correlation, another is hardly ever better
 SPACING, WINDOW = 7, 11  # pixels: between followed points, and around each
 RETURN = 0.7  # pixels: how near to its start a point must come, when it is followed back
 FEWEST, LEAST = 12, 0.15  # points, and the share of those tried, that must agree on a motion
+PLENTY = 0.5  # if this share agrees, the corners would add nothing
 PIXELS = np.stack(np.meshgrid(*[np.arange(SIDE, dtype=np.float32)] * 2), -1)
 GRID = PIXELS[SPACING + 1 : -SPACING : SPACING, SPACING + 1 : -SPACING : SPACING].reshape(-1, 2)
 
@@ -24,12 +27,15 @@ class Matches(NamedTuple):
     end: np.ndarray  # of the later one
     needed: float  # so many must agree on a motion
     focal: float
+    plenty: float = np.inf  # and if so many do, no other matches are needed
 
     def only(self, chosen: np.ndarray) -> "Matches":
         return self._replace(start=self.start[chosen], end=self.end[chosen])
 
     def joined(self, more: "Matches") -> "Matches":
-        return self._replace(start=np.r_[self.start, more.start], end=np.r_[self.end, more.end])
+        return self._replace(
+            start=np.concatenate([self.start, more.start]), end=np.concatenate([self.end, more.end])
+        )
 
 
 def flow(one: View, other: View) -> Matches:
@@ -43,7 +49,8 @@ def flow(one: View, other: View) -> Matches:
     back, returned = _follow(undone, one.texture, there)
     end = _sampled(field, there[None])[0]
     good = found & returned & (np.hypot(*(back - start).T) < RETURN) & views.at(other.clear, end)
-    return Matches(start, end, max(FEWEST, LEAST * len(start)), one.focal).only(good)
+    needed, plenty = (max(FEWEST, share * len(start)) for share in (LEAST, PLENTY))
+    return Matches(start, end, needed, one.focal, plenty).only(good)
 
 
 def coarse(one: View, other: View) -> np.ndarray:
@@ -59,17 +66,23 @@ def coarse(one: View, other: View) -> np.ndarray:
 def search(one: View, other: View) -> np.ndarray:
     """The turn, zoom and shift, as a 2 x 3 matrix, that lay `one`'s middle best over `other`.
 
-    A capsule rolls freely, and flow follows only a few degrees. So every turn is tried.
+    A capsule rolls freely, and flow follows only a few degrees. So every turn is tried, unless a
+    slight one fits well.
     """
     disc, matrices, sources = _candidates()
     first, second = (views.resized(v.texture, THUMB) - np.float32(128) for v in (one, other))
-    templates = _sampled(first, sources)
     windows = sliding_window_view(np.pad(second, SHIFT + RADIUS - THUMB // 2), disc.shape)
     places = windows.transpose(2, 3, 0, 1)[disc].reshape(disc.sum(), -1).T  # (shifts, pixels)
-    correlation = templates @ places.T / _lengths(templates)[:, None] / _lengths(places)
-    best, y, x = np.unravel_index(correlation.argmax(), (len(matrices), *[2 * SHIFT + 1] * 2))
+    lengths = _lengths(places)
+    for tried in (SLIGHT, slice(None)):
+        templates = _sampled(first, sources[tried])
+        correlation = templates @ places.T / _lengths(templates)[:, None] / lengths
+        if correlation.max() > ALIKE:
+            break
+    best, y, x = np.unravel_index(correlation.argmax(), (len(templates), *[2 * SHIFT + 1] * 2))
+    matrix = matrices[tried][best]
     centre, shift = np.full(2, (SIDE - 1) / 2), (np.array([x, y]) - SHIFT) * SIDE / THUMB
-    return np.c_[matrices[best], centre + shift - matrices[best] @ centre]
+    return np.column_stack([matrix, centre + shift - matrix @ centre])
 
 
 def corners(one: View, other: View) -> Matches:

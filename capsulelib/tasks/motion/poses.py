@@ -10,12 +10,13 @@ import cv2
 import numpy as np
 
 from capsulelib.tasks.motion import views
+from capsulelib.tasks.motion.adjustment import Points, adjust
 from capsulelib.tasks.motion.matching import FEWEST, SPACING, Matches
 
 SPREAD = 0.3  # how far a guessed disparity may be off, as a share of itself
 NOISE = 0.1  # pixels: no match is taken to be more exact than this
 ROUGHLY, EXACTLY = 3.0, 1.0  # pixels from where a motion puts a point: for `ransac`, and `refine`
-ROUNDS = 8
+TOGETHER = 16  # pairs in one adjustment: more would not stay in the cache
 
 
 class Step(NamedTuple):
@@ -35,17 +36,10 @@ class Fit(NamedTuple):
     disparity: np.ndarray  # (2, n): theirs in both views, as their parallax corrects it
 
 
-def estimate(
-    flow: Matches, corners: Matches, before: np.ndarray, after: np.ndarray, spread: float = SPREAD
-) -> Fit | None:
-    """The motion that explains the matches, or None if too few agree on one.
-
-    `before` and `after` are the views' `nearness`. All matches vote on a rough motion. The flow is
-    the more exact, so its points among the winners refine that, if they are enough.
-    """
-    if not (rough := ransac(flow.joined(corners), before, after)):
-        return None
-    return refine(flow.only(rough.agree[: len(flow.start)]), before, after, spread) or rough
+class Pair(NamedTuple):
+    matches: Matches
+    before: np.ndarray  # the earlier view's `nearness`
+    after: np.ndarray
 
 
 def ransac(matches: Matches, before: np.ndarray, after: np.ndarray) -> Fit | None:
@@ -62,44 +56,27 @@ def ransac(matches: Matches, before: np.ndarray, after: np.ndarray) -> Fit | Non
         return None
     rotation, shift = cv2.Rodrigues(turn)[0], shift.ravel()
     both = np.stack([disparity, 1 / (points @ rotation[2] + shift[2]).clip(1e-3)])
-    return _fit(rotation, shift, matches, after, both, np.isin(np.arange(len(points)), inliers))
+    agree = np.zeros(len(points), bool)
+    agree[inliers.astype(int)] = True
+    return _fit(rotation, shift, matches, after, both, agree)
 
 
-def refine(
-    matches: Matches, before: np.ndarray, after: np.ndarray, spread: float = SPREAD
-) -> Fit | None:
-    """A bundle adjustment of two views, with a prior on each point's disparity.
-
-    A wrong disparity moves a point only along its epipolar line, so an error in that direction
-    counts for less.
-    """
-    if len(matches.start) < matches.needed:
-        return None
-    first, seen = (views.rays(points, matches.focal) for points in matches[:2])
-    guess, seen = views.at(before, matches.start).astype(float), seen[:, :2]
-    rotation, shift, disparity = _roll(first[:, :2], seen), np.zeros(3), guess
-    for _ in range(ROUNDS):  # of Gauss and Newton
-        turned = first @ rotation.T
-        place, slopes = _project(turned, disparity, shift)  # (n, 2), (n, 2, 6)
-        line = slopes[..., 3:] @ shift * (guess / disparity)[:, None]  # where a nearer point goes
-        error = seen - place + line * (disparity / guess - 1)[:, None]
-        noise = max(NOISE / matches.focal, np.median(np.hypot(*(seen - place).T)))
-        along = line / ((line * line).sum(1) + (noise / spread) ** 2)[:, None]
-        trust = np.eye(2) - along[:, :, None] * line[:, None]  # (n, 2, 2)
-        misfit = np.einsum("ni,nij,nj->n", error, trust, error) / noise**2
-        weighted = (trust @ slopes / (1 + misfit / 2)[:, None, None]).reshape(-1, 6).T  # Cauchy's
-        normal = weighted @ slopes.reshape(-1, 6) + 1e-6 * np.eye(6)
-        update = np.linalg.solve(normal, weighted @ error.ravel())
-        rotation, shift = cv2.Rodrigues(update[:3])[0] @ rotation, shift + update[3:]
-        disparity = guess * (1 + (along * (error - slopes @ update)).sum(1)).clip(0.1, 4)
-        if np.abs(update).max() < 2e-4:
-            break
-    moved = first @ rotation.T + disparity[:, None] * shift
-    ahead = moved[:, 2].clip(1e-3)
-    agree = np.hypot(*(seen - moved[:, :2] / ahead[:, None]).T) * matches.focal < EXACTLY
-    if agree.sum() < matches.needed:
-        return None
-    return _fit(rotation, shift, matches, after, np.stack([disparity, disparity / ahead]), agree)
+def refine(pairs: Sequence[Pair], spread: float = SPREAD) -> list[Fit | None]:
+    """The motion of each of one camera's pairs by `adjust`, or None if too few matches agree."""
+    fits: list[Fit | None] = [None] * len(pairs)
+    enough = [i for i, (matches, _, _) in enumerate(pairs) if len(matches.start) >= matches.needed]
+    for start in range(0, len(enough), TOGETHER):
+        numbers = enough[start : start + TOGETHER]
+        focal = pairs[numbers[0]].matches.focal
+        found = adjust(_points([pairs[i] for i in numbers]), NOISE / focal, spread)
+        for row, number in enumerate(numbers):
+            matches, _, after = pairs[number]
+            count = len(matches.start)
+            agree = found.distance[row, :count] * focal < EXACTLY
+            if agree.sum() >= matches.needed:
+                motion = found.rotation[row], found.shift[row]
+                fits[number] = _fit(*motion, matches, after, found.disparity[:, row, :count], agree)
+    return fits
 
 
 def linked(fits: Sequence[Fit | None]) -> list[Step | None]:
@@ -137,6 +114,19 @@ def degrees(pose: np.ndarray) -> np.ndarray:
     return np.degrees(cv2.Rodrigues(pose[:3, :3])[0].ravel())
 
 
+def _points(pairs: Sequence[Pair]) -> Points:
+    counts = np.array([len(pair.matches.start) for pair in pairs])
+    real = np.arange(counts.max()) < counts[:, None]
+    first, seen = np.ones((2, 3, *real.shape))
+    guess = np.ones(real.shape)
+    for row, (matches, before, _) in enumerate(pairs):
+        own = slice(counts[row])
+        first[:, row, own] = views.rays(matches.start, matches.focal).T
+        seen[:, row, own] = views.rays(matches.end, matches.focal).T
+        guess[row, own] = views.at(before, matches.start)
+    return Points(first, seen[:2], guess, real)
+
+
 def _fit(
     rotation: np.ndarray,
     shift: np.ndarray,
@@ -146,24 +136,6 @@ def _fit(
     agree: np.ndarray,
 ) -> Fit:
     pose = np.eye(4)
-    pose[:3] = rotation.T @ np.c_[np.eye(3), -shift]
+    pose[:3] = rotation.T @ np.column_stack([np.eye(3), -shift])
     wall = np.median((views.at(after, matches.end) / disparity[1])[agree])
     return Fit(Step(pose, float(wall)), agree, np.stack(matches[:2])[:, agree], disparity[:, agree])
-
-
-def _roll(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The rotation about the optical axis that best turns one set of points into the other."""
-    one, other = ((points - points.mean(0)) @ [1, 1j] for points in (start, end))
-    return cv2.Rodrigues(np.array([0, 0, np.angle(np.vdot(one, other))]))[0]
-
-
-def _project(
-    turned: np.ndarray, disparity: np.ndarray, shift: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where points appear, and how that changes with a small turn and with the shift."""
-    moved = turned + disparity[:, None] * shift
-    near = 1 / moved[:, 2].clip(0.1)
-    u, v = moved[:, 0] * near, moved[:, 1] * near
-    (x, y, z), d = turned.T * near, disparity * near
-    slopes = [[-u * y, z + u * x, -y, d, 0 * d, -u * d], [-z - v * y, v * x, x, 0 * d, d, -v * d]]
-    return np.column_stack([u, v]), np.array(slopes).transpose(2, 0, 1)

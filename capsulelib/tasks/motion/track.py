@@ -50,7 +50,7 @@ class Tracking(Analysis):
         return [self.depth.model.fingerprint]
 
     def options(self) -> dict[str, Any]:
-        return {"field_of_view": self.field_of_view, "method": "flow and corners"}
+        return {"field_of_view": self.field_of_view, "method": "flow, and corners if in doubt"}
 
     @cached_property
     def files(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -51,9 +51,34 @@ def track(
     for _, run in groupby(map(as_rgb, images), np.shape):
         seen = views.of(list(run), field_of_view)
         near = views.nearness(seen, depth)
-        flows, corners = (map(match, seen, seen[1:]) for match in (matching.flow, matching.corners))
-        fits = list(map(poses.estimate, flows, corners, near, near[1:]))
+        steps = poses.linked(fits(list(map(matching.flow, seen, seen[1:])), seen, near))
         layouts = np.stack([change.layout(each.square) for each in seen])
         changes = change.between(layouts[1:], layouts[:-1]).clip(max=1).tolist()
-        found += [Motion(None, 1.0), *map(Motion, poses.linked(fits), changes)]
+        found += [Motion(None, 1.0), *map(Motion, steps, changes)]
     return found[1:]
+
+
+def fits(
+    flows: Sequence[matching.Matches],
+    seen: Sequence[views.View],
+    near: Sequence[np.ndarray],
+    spread: float = poses.SPREAD,
+) -> list[poses.Fit | None]:
+    """The motion from each view to the next, or None if too few matches agree on one.
+
+    The flow alone settles it if plenty of its points agree. Otherwise its points and the corners,
+    which are slow to find, vote on a rough motion. The flow is the more exact, so its points among
+    the winners refine that, if they are enough.
+    """
+    strict = (flow._replace(needed=flow.plenty) for flow in flows)
+    found = poses.refine(list(map(poses.Pair, strict, near, near[1:])), spread)
+    winners = {}
+    for i in [i for i, fit in enumerate(found) if fit is None]:
+        flow, before, after = flows[i], near[i], near[i + 1]
+        rough = poses.ransac(flow.joined(matching.corners(seen[i], seen[i + 1])), before, after)
+        if rough:
+            found[i] = rough
+            winners[i] = poses.Pair(flow.only(rough.agree[: len(flow.start)]), before, after)
+    for i, fine in zip(winners, poses.refine(list(winners.values()), spread), strict=True):
+        found[i] = fine or found[i]
+    return found

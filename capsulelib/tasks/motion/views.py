@@ -33,16 +33,20 @@ def of(images: Sequence[np.ndarray], field_of_view: float = view.FIELD_OF_VIEW) 
     The angle spans the picture's width. Of a picture that is not square, the middle is used.
     """
     usual = np.mean(images[:: -(-len(images) // 8)], axis=0, dtype=np.float32).astype(np.uint8)
-    rows, columns = view.window(usual)
+    picture = view.of(usual)
+    rows, columns = picture.window
     side = min(rows.stop - rows.start, width := columns.stop - columns.start)
     top, left = ((part.start + part.stop - side) // 2 for part in (rows, columns))
     crop = np.s_[top : top + side, left : left + side]
     focal = view.focal_length(SIDE * width / side, field_of_view)
-    lens = resized(view.inside(usual)[crop].astype(np.uint8)) > 0
-    return [_view(resized(image[crop]) * lens[..., None], float(focal)) for image in images]
+    lens = resized(picture.inside[crop].astype(np.uint8))
+    squares = (cv2.copyTo(resized(image[crop]), lens) for image in images)  # black beyond the lens
+    return [_view(square, float(focal)) for square in squares]
 
 
 def resized(picture: np.ndarray, side: int = SIDE) -> np.ndarray:
+    if 2 * side < len(picture) < 4 * side:  # area averaging is quick only by a whole factor
+        picture = cv2.resize(picture, (2 * side, 2 * side), interpolation=cv2.INTER_LINEAR)
     way = cv2.INTER_AREA if len(picture) > side else cv2.INTER_LINEAR
     return cv2.resize(picture, (side, side), interpolation=way)
 
