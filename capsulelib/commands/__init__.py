@@ -1,7 +1,7 @@
 """Argument parsing. A command imports its work only when it runs, so that --help is quick."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,10 @@ def stops(add: Add) -> None:
     add("--healthy-below", type=float, metavar="LOGIT", help=coarse)
 
 
-def report(did: str, frames: int, errors: int, out: Path) -> int:
+def report(did: str, frames: int, errors: int, out: Path, remarks: Sequence[str] = ()) -> int:
     """Say what was done, and return the exit status."""
+    for remark in remarks:
+        print(remark)
     print(f"{did} {frames - errors} of {frames} frames into {out}. Not for diagnosis.")
     if errors:
         note(f"See the error column of {out / 'frames.csv'}. To try them again, pass --overwrite.")

@@ -46,11 +46,11 @@ def register(subparsers: Any) -> None:
     add("--weights", help=DETECTOR)
     add("--bleeding-weights", metavar="FILE", help="as --weights of `capsule segment`")
     add("--triage-weights", metavar="FILE", help="as --triage of `capsule firmware generate`")
-    add("--force", action="store_true", help="accept frames that look diseased, and are not")
+    add("--force", action="store_true", help="accept frames that look diseased; never blinds")
 
 
 def segment(a: Namespace) -> int:
-    """write a bleeding mask for each frame, and frames.csv"""
+    """write a bleeding mask for each frame, frames.csv and overview.jpg"""
     from capsulelib.models.nca.config import Stop
     from capsulelib.pipeline import folder
     from capsulelib.tasks.bleeding.segment import Segmenter
@@ -63,11 +63,12 @@ def segment(a: Namespace) -> int:
             "the earliest at which the rule can stop. Try --healthy-below."
         )
     segmenter.threshold = _threshold(a.threshold, a.calibration, "bleeding", segmenter.identity)
-    return report("Segmented", *folder.run(a.input, a.out, segmenter, overwrite=a.overwrite), a.out)
+    done = folder.run(a.input, a.out, segmenter, overwrite=a.overwrite)
+    return report("Segmented", *done, a.out, done.remarks)
 
 
 def depth(a: Namespace) -> int:
-    """write a depth map for each frame"""
+    """write a depth map for each frame, and overview.jpg"""
     from capsulelib.tasks.depth.estimate import DepthEstimator, depth_files
 
     estimator = DepthEstimator(a.weights, a.seed)
@@ -91,7 +92,8 @@ def review(a: Namespace) -> int:
     models = Review(a.weights, a.device, a.bleeding_weights, a.depth_weights)
     limit = _threshold(a.threshold, a.calibration, "anomaly", Scoring(a.weights, a.device).identity)
     logit = _threshold(None, a.calibration, "bleeding", lambda: models.segmenter.identity())
-    return _several("Reviewed", a, replace(models, threshold=limit, bleeding_threshold=logit))
+    models = replace(models, threshold=limit, bleeding_threshold=logit)
+    return _several("Reviewed", a, replace(models, calibrated=bool(a.calibration)))
 
 
 def track(a: Namespace) -> int:
@@ -107,6 +109,7 @@ def calibrate(a: Namespace) -> int:
     """fit the thresholds to your camera, from its healthy frames"""
     from capsulelib.pipeline import calibration, conformal
     from capsulelib.review.calibrate import calibrate
+    from capsulelib.tasks.anomaly.detector import logit
 
     calibration.check_replaceable(a.out)
     models = a.weights, a.bleeding_weights, a.triage_weights
@@ -117,8 +120,9 @@ def calibrate(a: Namespace) -> int:
         f"alike count as one. {100 * a.false_alarms:g}% false alarms need "
         f"{conformal.needed(a.false_alarms)}, and hold only for patients like these."
     )
-    for role in calibration.THRESHOLDS:
-        print(f"{role} threshold: {found[role]['threshold']:g}")
+    print(f"anomaly threshold: {logit(found['anomaly']['threshold']):+.2f} logits")
+    print(f"bleeding threshold: {found['bleeding']['threshold']:+.2f} logits")
+    print(f"triage threshold: {found['triage']['threshold']}")
     print(f"Wrote {a.out}. Pass it as --calibration.")
     return 0
 
@@ -165,5 +169,7 @@ def _several(did: str, a: Namespace, analysis: Any) -> int:
     for folder, outcome in outcomes.items():
         if isinstance(outcome, str):
             note(f"{folder.name}: {outcome}")
-        status |= 1 if isinstance(outcome, str) else report(did, *outcome, folder)
+            status = 1
+        else:
+            status |= report(did, *outcome, folder, outcome.remarks)
     return 2 if all(isinstance(each, cluster.Refusal) for each in outcomes.values()) else status

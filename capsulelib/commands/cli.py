@@ -18,12 +18,23 @@ EXTRAS = {
 }
 
 
+class _Version(argparse.Action):
+    """argparse's own action needs the version at every start, and to look it up takes a while."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"capsule {version('capsulelib')}")
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="capsule",
         description="Small neural networks for capsule endoscopy. "
         "Research software, not a medical device.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (analyse, data, train, evaluate, firmware, export, bench):
         module.register(subparsers)

@@ -1,7 +1,4 @@
-"""How much a view has changed, from a coarse layout of its colours.
-
-It is all in integers, and firmware/app/change.c computes the same.
-"""
+"""How much a view has changed, from a coarse layout of its colours."""
 
 import numpy as np
 

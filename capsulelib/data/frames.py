@@ -3,21 +3,28 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
-from capsulelib.data import images, paths
+from capsulelib.data import images, panels, paths
+from capsulelib.data.copies import Copies
 from capsulelib.data.files import digest
 from capsulelib.data.formats import dicom, video
 from capsulelib.data.paths import find_files, name_of
-from capsulelib.data.pixels import Page, unread
+from capsulelib.data.pixels import MAX_FRAMES, Page, check_count, unread
+from capsulelib.data.surround import lit
+from capsulelib.data.view import View
 from capsulelib.errors import CapsuleError, note, reading, some
 
 BATCH_FRAMES, BATCH_BYTES = 64, 2**26  # held in memory at a time, whichever comes first
+SURVEYED = 8  # frames at the start, which show how a recording is laid out
 ONE_PAGE = (".jpg", ".jpeg", ".bmp")  # these need not be opened to be counted
 VIDEO_SUFFIXES = set(
     ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .vob .webm .wmv".split()
@@ -32,6 +39,8 @@ class Frame(NamedTuple):
     error: str | None
     seconds: float | None = None  # from the start of a video
     scale: float = 1  # pixels of the source for each of `image`, if the decoder scaled it down
+    copy: bool = False  # of the frame before. It has no `image`
+    original: Any = None  # a video's frame at its full size, if that was asked for
 
 
 @dataclass(frozen=True)
@@ -56,19 +65,58 @@ class Recording:
         return self.path.is_file() and not _is_image(self.path)
 
     def frames(
-        self, wanted: Callable[[int], bool] = lambda _: True, side: int | None = None
+        self,
+        wanted: Callable[[int], bool] = lambda _: True,
+        side: int | None = None,
+        copies: Copies | None = None,
+        originals: bool = False,
     ) -> Iterator[Frame]:
         """The frames in order, one in memory at a time; only those whose number is `wanted`.
 
         The frames of a video, and the pages of a file, are 000000.png and up; in a folder, they
-        stand below their file's name. The decoder scales a video's shorter side down to `side`.
+        stand below their file's name. The decoder scales a video down, until the picture within
+        its borders has the shorter `side`. With `copies`, a copy is marked and not scaled.
+        With `originals`, a video's frames come at their full size too.
         """
-        number, in_folder = 0, self.path.is_dir()
+        side = side and round(side * self._margin) if self.is_video else side
+        for number, (name, page, path, file) in enumerate(self._pages(side)):
+            if wanted(number):
+                yield _frame(name, page, path, file, copies, originals)
+
+    def _pages(self, side: int | None) -> Iterator[tuple[str, Page, Path, str]]:
+        in_folder = self.path.is_dir()
         for file, path in self.files.items():
             for name, page in _pages(file, path, f"{file}/" if in_folder else "", side):
-                if wanted(number):
-                    yield _frame(name, page, path, file)
-                number += 1
+                yield name, page, path, file
+
+    def _first_images(self) -> Iterator[np.ndarray]:
+        for _, page, path, _ in islice(self._pages(None), SURVEYED):
+            with suppress(CapsuleError), reading(path):  # it gets its error when its turn comes
+                yield page.decode()
+
+    @cached_property
+    def _margin(self) -> float:
+        """How many times longer a frame's shorter side is than its picture's."""
+        images = [image for image in self._first_images() if lit(image).any()]  # it may fade in
+        margins = [min(x.shape[:2]) / min(View(x).picture.shape[:2]) for x in images]
+        margin = min(margins, default=1)  # a dark frame's picture seems too small
+        return margin if margin > 1.05 else 1
+
+    def check(self) -> None:
+        """Raise for a recording that is refused as a whole."""
+        count = self.count()
+        if self.path.is_file():
+            check_count(count or 0, self.path)
+        faults: list[CapsuleError | None] = []
+        for image in self._first_images():
+            try:
+                panels.check_one_camera(image, self.path)
+                faults.append(None)
+            except CapsuleError as error:
+                faults.append(error)
+        found = [fault for fault in faults if fault]
+        if 2 * len(found) > len(faults):
+            raise found[0]
 
     def pictures(self, every: int = 1) -> Iterator[Frame]:
         """The frames that can be read, under a progress bar. The user is told of the others."""
@@ -84,7 +132,13 @@ class Recording:
         if self.is_video:
             return video.count(self.path)
         counts = [_count(path) for path in self.files.values()]
+        if self.path.is_dir():  # a file that claims too many gives one frame, with that error
+            counts = [1 if count and count > MAX_FRAMES else count for count in counts]
         return None if None in counts else sum(filter(None, counts))
+
+    def promised(self) -> int | None:
+        """How many frames a recording that was cut off once had, if its headers tell."""
+        return self.count() or (video.estimate(self.path) if self.is_video else None)
 
     def may_have(self, name: str) -> bool:
         """Whether a frame may have this name, but for its extension. No video is decoded for it."""
@@ -110,8 +164,8 @@ def iter_frames(
 ) -> Iterator[Frame]:
     """`Recording.frames`. An input with no frames raises here, before the first is asked for."""
     recording = Recording.of(input, quiet=True)
-    if recording.is_video:
-        recording.count()
+    if recording.path.is_file():
+        recording.check()
     return recording.frames(wanted, side)
 
 
@@ -125,13 +179,15 @@ def recordings(input: Path) -> list[Recording]:
 
 def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     batch: list[Frame] = []
-    held = 0
+    held = new = 0
     for frame in frames:
         batch.append(frame)
-        held += 0 if frame.image is None else frame.image.nbytes
-        if len(batch) == BATCH_FRAMES or held > BATCH_BYTES:
+        held += sum(x.nbytes for x in (frame.image, frame.original) if x is not None)
+        new += not frame.copy
+        if new == BATCH_FRAMES or held > BATCH_BYTES:
             yield batch
-            batch, held = [], 0
+            batch = []
+            held = new = 0
     if batch:
         yield batch
 
@@ -187,15 +243,28 @@ def _pages(file: str, path: Path, prefix: str, side: int | None) -> Iterator[tup
     try:
         with reading(path):
             for page in images.pages(path) if _is_image(path) else video.pages(path, side):
+                check_count(page.total, path)
                 yield f"{prefix}{number:06d}.png" if number or page.total != 1 else file, page
                 number += 1
     except CapsuleError as error:
         yield f"{prefix}{number:06d}.png" if number else file, Page(unread(str(error)))
 
 
-def _frame(name: str, page: Page, path: Path, file: str) -> Frame:
+def _frame(
+    name: str, page: Page, path: Path, file: str, copies: Copies | None, originals: bool
+) -> Frame:
     try:
         with reading(path):
-            return Frame(name, page.decode(), None, page.seconds, page.scale)
-    except CapsuleError as error:  # the whole path often names the patient
-        return Frame(name, None, str(error).replace(str(path), file), page.seconds)
+            original = page.original() if originals and page.original else None
+            image = page.decode() if original is None else original
+            if copies and copies.is_copy(image):
+                return Frame(name, None, None, page.seconds, copy=True)
+            if original is not None and page.scale > 1:
+                image = page.decode()
+            panels.check_one_camera(image, path)
+            return Frame(name, image, None, page.seconds, page.scale, original=original)
+    except CapsuleError as error:
+        if copies:
+            copies.forget()
+        message = str(error).replace(str(path), file)  # the whole path often names the patient
+        return Frame(name, None, message, page.seconds)

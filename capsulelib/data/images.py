@@ -3,11 +3,13 @@
 import io
 import warnings
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from capsulelib.data import pixels
@@ -90,8 +92,7 @@ def _shape(image: Image.Image) -> tuple[int, int]:
 def _still(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
     layout = str(image.tile[0].args) if image.format in ("PNG", "PPM") else ""
     if layout.startswith(("RGB;16", "RGBA;16", "LA;16", "('RGB', 65535)")):
-        import cv2  # Pillow keeps only the high 8 bits of colour, and a sensor fills the low 12
-
+        # Pillow keeps only the high 8 bits of colour, and a sensor fills the low 12.
         deep = pixels.from_opencv(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
         return as_rgb(pixels.upright(deep, image.getexif().get(ORIENTATION, 1)))
     if layout in ("L;2", "L;4") and "transparency" in image.info:
@@ -99,7 +100,16 @@ def _still(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
         top = 2 ** int(layout[-1]) - 1
         if image.info["transparency"] <= top:
             image.info["transparency"] *= 255 // top
+    return _jpeg(image, path.read_bytes()) if image.format in ("JPEG", "MPO") else as_rgb(image)
+
+
+def _jpeg(image: Image.Image, content: bytes) -> np.ndarray:
+    """A sound colour JPEG is decoded once, and checked on the way. Pillow reads the others."""
+    if image.mode == "RGB":
+        with suppress(ValueError):
+            orientation = image.getexif().get(ORIENTATION, 1)
+            rgb = simplejpeg.decode_jpeg(content, "rgb")
+            return np.ascontiguousarray(pixels.upright(rgb, orientation))
     rgb = as_rgb(image)
-    if image.format in ("JPEG", "MPO"):
-        pixels.check_jpeg(path.read_bytes())
+    pixels.check_jpeg(content)
     return rgb

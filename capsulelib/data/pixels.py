@@ -1,4 +1,4 @@
-"""Arrays of any depth and colour type as 8-bit RGB, and the size limit."""
+"""Arrays of any depth and colour type as 8-bit RGB, and the limits on size."""
 
 import re
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from capsulelib.errors import CapsuleError
 
 MAX_PIXELS = 4096 * 4096  # capsule cameras give about 336 x 336
 LIMIT = f"the limit is {MAX_PIXELS:,} pixels (4096 x 4096). Scale it down"
+MAX_FRAMES = 2_000_000  # in one file: 18 hours at 30 a second
 ORIENTATION = 0x0112  # the tag, in EXIF and TIFF
 SIDEWAYS = (5, 6, 7, 8)  # its values that swap rows and columns
 
@@ -25,6 +26,7 @@ class Page(NamedTuple):
     seconds: float | None = None
     scale: float = 1  # pixels of the source for each that is decoded
     shape: Callable[[], tuple[int, int]] = lambda: (0, 0)  # of an image, upright
+    original: Callable[[], np.ndarray] | None = None  # a video's frame, at its full size
 
 
 def unread(reason: str) -> Callable[[], np.ndarray]:
@@ -40,6 +42,15 @@ def check_size(width: int, height: int, name: object = "The frame") -> None:
     """Refuse a frame over the size limit."""
     if width * height > MAX_PIXELS:
         raise CapsuleError(f"{name} is {width} x {height}; {LIMIT}.")
+
+
+def check_count(frames: int, name: object) -> None:
+    """Refuse a file that claims more frames than the limit."""
+    if frames > MAX_FRAMES:
+        raise CapsuleError(
+            f"{name} claims {frames:,} frames; the limit is {MAX_FRAMES:,}. "
+            "It is damaged, or must be split."
+        )
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

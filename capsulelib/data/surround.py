@@ -1,37 +1,62 @@
-"""What a viewer puts around the field of view: borders, bars, text and logos."""
+"""What a viewer puts around the field of view: borders, bars, panels, text and logos."""
 
+import cv2
 import numpy as np
+
+from capsulelib.data import panels
 
 BLACK = 16  # no channel of a black pixel is above this, JPEG noise included
 INK = 96  # some channel of a letter is above this
 MOST_INK = 0.002  # of a frame's pixels; less is left as it is
 BLOCK = 8  # pixels: the side of a JPEG block
+COARSE, STROKE = 96, 5  # a grid, and the cells of it that no letter's stroke fills
 LAYERS = 5  # such as a title bar, a grey window, a white line, a black box, and text in its corners
 
 
 def lit(image: np.ndarray, level: int = BLACK) -> np.ndarray:
     """Where some channel is above `level`."""
-    return np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2]) > level
+    return _brightest(image) > level
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
     """`mask`, and whatever lies between two of its pixels in a row or a column."""
 
     def between(axis: int) -> np.ndarray:
-        places = np.expand_dims(np.arange(1, mask.shape[axis] + 1, dtype=np.int32), 1 - axis)
+        kind = np.min_scalar_type(mask.shape[axis])  # small numbers are quicker
+        places = np.expand_dims(np.arange(1, mask.shape[axis] + 1, dtype=kind), 1 - axis)
+        backwards = np.flip(places).copy()
         last = (mask * places).max(axis, keepdims=True)  # 0 in a line with no pixel
-        first = (mask * (backwards := np.flip(places).copy())).max(axis, keepdims=True)
+        first = (mask * backwards).max(axis, keepdims=True)
         return (places <= last) & (backwards <= first)
 
     return between(0) | between(1)
+
+
+def counts(mask: np.ndarray, axis: int) -> np.ndarray:
+    """`mask.sum(axis)`, several times as fast."""
+    return cv2.reduce(mask.view(np.uint8), axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+
+
+def hull(picture: np.ndarray) -> np.ndarray:
+    """A coarse mask: 255 within the hull of the large lit parts, and so on no text in a corner."""
+    grid = cv2.resize(picture, (COARSE, COARSE), interpolation=cv2.INTER_NEAREST_EXACT)
+    stroke = np.ones((STROKE, STROKE), np.uint8)
+    solid = cv2.morphologyEx(lit(grid).view(np.uint8), cv2.MORPH_OPEN, stroke, borderValue=0)
+    parts, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not parts:
+        return solid
+    largest = max(map(cv2.contourArea, parts))
+    large = [part for part in parts if cv2.contourArea(part) >= largest / 16]
+    return cv2.fillConvexPoly(np.zeros_like(solid), cv2.convexHull(np.vstack(large)), 255)
 
 
 def remove(image: np.ndarray) -> tuple[tuple[int, int], np.ndarray]:
     """The picture with nothing but black around it, and its top left corner in `image`."""
     top = left = 0
     for _ in range(LAYERS):
-        body = _within_border(image)
-        if body is None and (body := _beside_text(image)) is None:
+        found = (find(image) for find in (_within_border, _beside_panels, _beside_text))
+        body = next((each for each in found if each is not None), None)
+        if body is None:
             break
         box = _box(body)
         if body[box].shape == body.shape:  # only the corners are left
@@ -73,15 +98,29 @@ def _without_ringing(body: np.ndarray, image: np.ndarray, colour: np.ndarray) ->
     return body
 
 
+def _beside_panels(image: np.ndarray) -> np.ndarray | None:
+    """The picture on black, if it has a panel beside it, or bars that make the frame oblong."""
+    is_oblong = max(image.shape[:2]) > 1.05 * min(image.shape[:2])
+    if min(image.shape[:2]) < panels.GRID:
+        return None
+    if not is_oblong and panels.is_single(lit(panels.coarse(image))):
+        return None
+    solid = _solid(lit(image), share=0)
+    box = panels.between(image, solid)
+    if not is_oblong and solid[box].shape == solid.shape:
+        return None
+    body = np.zeros_like(solid)
+    body[box] = _solid(solid[box], share=1 / 32)
+    return body if body.any() and body[_box(body)].shape != body.shape else None
+
+
 def _beside_text(image: np.ndarray) -> np.ndarray | None:
     """The large things on black, if there is also text. Few frames get past the coarse look."""
-    step = max(1, min(image.shape[:2]) // 48)
-    for pixels, most in ((image[::step, ::step], MOST_INK / 4), (image, MOST_INK)):
-        bright = lit(pixels)
+    for pixels, most in ((panels.coarse(image), MOST_INK / 4), (image, MOST_INK)):
+        levels = _brightest(pixels)
+        bright = levels > BLACK
         body = _solid(bright, share=1 / 32)  # a dark lumen can cut the picture in two
-        ink = (
-            lit(pixels, INK) & _grown(~lit(pixels, INK // 2), 1) & ~body
-        )  # letters have sharp edges
+        ink = (levels > INK) & _grown(levels <= INK // 2, 1) & ~body  # letters have sharp edges
         if np.count_nonzero(ink) <= most * ink.size or not body.any():
             return None
         # Bubbles and glints are strokes too, but they touch the picture or lie in its circle.
@@ -94,17 +133,21 @@ def _beside_text(image: np.ndarray) -> np.ndarray | None:
     return body
 
 
+def _brightest(image: np.ndarray) -> np.ndarray:
+    is_picture = image.ndim == 3 and image.dtype == np.uint8 and image.size
+    red, green, blue, *_ = cv2.split(image) if is_picture else np.moveaxis(image, -1, 0)
+    return np.maximum(np.maximum(red, green), blue)
+
+
 def _box(mask: np.ndarray) -> tuple[slice, slice]:
     rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def _near(pixels: np.ndarray, colour: np.ndarray, noise: int) -> np.ndarray:
-    red, green, blue = (
-        (pixels[..., i] >= max(0, c - noise)) & (pixels[..., i] <= min(255, c + noise))
-        for i, c in enumerate(colour.tolist())
-    )
-    return red & green & blue
+    rows = pixels.astype(np.uint8, copy=False).reshape(-1, *pixels.shape[-2:])
+    low, high = np.ceil(colour - noise).tolist(), np.floor(colour + noise).tolist()
+    return cv2.inRange(rows, tuple(low), tuple(high)).reshape(pixels.shape[:-1]) > 0
 
 
 def _is_flat(pixels: np.ndarray) -> bool:
@@ -118,11 +161,12 @@ def _solid(mask: np.ndarray, share: float) -> np.ndarray:
     """
     reach = max(1, min(mask.shape) // 64)
     core = ~_grown(~mask, reach)
-    for lines in (core, core.T, core):
-        counts = np.count_nonzero(lines, axis=1)
-        bands = np.cumsum(counts == 0)
-        areas = np.bincount(bands, counts)
-        lines[areas[bands] < share * areas.max()] = False
+    for axis in (1, 0, 1) if share else ():
+        lengths = counts(core, axis)
+        bands = np.cumsum(lengths == 0)
+        areas = np.bincount(bands, lengths)
+        lines = core if axis else core.T
+        lines[(lengths > 0) & (areas[bands] < share * areas.max())] = False
     return _grown(core, reach)
 
 
@@ -136,10 +180,6 @@ def _spread(seed: np.ndarray, within: np.ndarray) -> np.ndarray:
 
 
 def _grown(mask: np.ndarray, reach: int) -> np.ndarray:
-    """Dilation by a square. SciPy's is slower, and takes longer to import than all else here."""
-    mask = mask.copy()
-    for _ in range(reach):
-        for lines in (mask, mask.T):
-            lines[1:] |= lines[:-1]
-            lines[:-1] |= lines[1:]
-    return mask
+    """Dilation by a square."""
+    square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
+    return cv2.dilate(mask.view(np.uint8), square).view(bool)

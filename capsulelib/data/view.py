@@ -22,7 +22,7 @@ class View:
         self.image = image
         self._corner, cropped = surround.remove(image)
         self._lit = lit(cropped)
-        shares = (self._lit.sum(axis, np.int32) / self._lit.shape[axis] for axis in (1, 0))
+        shares = (surround.counts(self._lit, axis) / self._lit.shape[axis] for axis in (1, 0))
         rows, columns = (np.flatnonzero(share > 0.05) for share in shares)
         if not len(rows) or not len(columns):
             rows, columns = (np.arange(side) for side in self._lit.shape)
@@ -44,12 +44,19 @@ class View:
 
     def shrink(self, size: int = 64, layer: np.ndarray | None = None) -> np.ndarray:
         """The picture as a square, by area averaging; or the same part of `layer`, its mask."""
+        if layer is None and self.picture.shape[:2] == (size, size):
+            return self.picture.copy()
         part = self._picture if layer is None else Image.fromarray(layer[self.window])
         return np.array(part.resize((size, size), Image.Resampling.BOX))
 
     @cached_property
     def _picture(self) -> Image.Image:
         return Image.fromarray(self.picture)
+
+    def share(self, mask: np.ndarray) -> float:
+        """The share of the picture that a mask of the frame covers. Bars do not dilute it."""
+        part = mask[self.window]
+        return np.count_nonzero(part) / part.size
 
     def enlarge(self, values: np.ndarray) -> np.ndarray:
         """A model's map, back at the frame's size. It is NaN outside the field of view."""

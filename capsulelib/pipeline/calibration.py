@@ -44,6 +44,8 @@ def threshold(path: str | Path, role: str, weights: list[str]) -> float:
             f"{path} was fitted to other {role} weights, whose checksum begins with "
             f"{str(fitted[0])[:12]}: name those weights, or calibrate again."
         )
+    if role == "anomaly" and value == 1:
+        raise CapsuleError(f"{path} has a threshold of 1, which no score passes: calibrate again.")
     return value
 
 

@@ -107,7 +107,7 @@ def _opens(recording: Recording | Path) -> TypeGuard[Recording]:
     """One that does not open fails when its turn comes, and its earlier results stay."""
     with suppress(CapsuleError, OSError):
         if isinstance(recording, Recording):
-            recording.count()
+            recording.check()
             return True
     return False
 

@@ -6,7 +6,7 @@ The rows of frames.csv are saved in pieces, so that a killed run resumes to the 
 import csv
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, count, islice, takewhile
@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from capsulelib.data.copies import Copies
 from capsulelib.data.files import as_text
 from capsulelib.data.frames import Frame, Recording, batches
 from capsulelib.data.paths import stem
 from capsulelib.errors import CapsuleError
 from capsulelib.pipeline import outputs
-from capsulelib.pipeline.analysis import Analysis, Row
+from capsulelib.pipeline.analysis import SCRATCH, Analysis, Row
 from capsulelib.pipeline.outputs import Folder
 from capsulelib.pipeline.threads import flat_map
 
@@ -30,9 +31,13 @@ PIECE = 256  # frames: the most that a kill can lose
 Batch = tuple[list[Frame], list[Frame]]  # the frames that overlap, and the new ones
 
 
-class Summary(NamedTuple):
-    frames: int
+class _Counts(NamedTuple):
+    frames: int  # with those that a recording lost when it was cut off
     errors: int
+
+
+class Summary(_Counts):
+    remarks: Sequence[str] = ()  # what the analysis has to say of the whole recording
 
 
 def run(
@@ -49,6 +54,7 @@ def run(
     With `overwrite`, any run there is replaced.
     """
     recording = input if isinstance(input, Recording) else Recording.of(input, not progress)
+    recording.check()
     bar = partial(tqdm, total=recording.count(), unit="frame", disable=None if progress else True)
     threads = 1 if analysis.sequential else threads
     with outputs.claim(Path(out), **_plan(recording, analysis), overwrite=overwrite) as output:
@@ -64,9 +70,12 @@ def run(
                 counted = bar(rows, recording.path.name, initial=len(done) * PIECE)
                 _write(counted, analysis, output, done)
         output.remove(name for name in output.files if name.startswith(f"{PIECES}/"))
-        analysis.finish(recording, output)
-        failed = [bool(row["error"]) for row in _saved(output, TABLE, analysis)]
-    return Summary(len(failed), sum(failed))
+        remarks = analysis.finish(recording, output)
+        failed = [bool(row["error"]) for row in saved(output, TABLE, analysis)]
+    total = max(len(failed), recording.promised() or 0) if failed[-1] else len(failed)
+    summary = Summary(total, total - failed.count(False))
+    summary.remarks = remarks or ()
+    return summary
 
 
 def check(recording: Recording, out: Path, analysis: Analysis, overwrite: bool) -> None:
@@ -78,6 +87,8 @@ def _plan(recording: Recording, analysis: Analysis) -> dict[str, Any]:
     """What the output folder is told of the run."""
     if not {"frame", "error"} <= set(analysis.columns):
         raise CapsuleError("An analysis needs the columns frame and error.")
+    if "copy" in analysis.columns and analysis.folders:
+        raise CapsuleError("An analysis that writes a file for each frame cannot skip copies.")
     return {
         "run": {
             "input": recording.digest,
@@ -106,11 +117,19 @@ def _read(
     No batch spans two pieces, so a resumed run has the batches of an unbroken one.
     """
     start, overlap = len(done) * PIECE, analysis.overlap
-    frames = recording.frames(lambda number: number >= start - overlap, analysis.side)
-    before = list(islice(frames, min(start, overlap)))
+    earlier = set(range(max(0, start - overlap), start))
+    copies = Copies() if "copy" in analysis.columns else None
+    if copies and done:  # the next frame is compared with the last that was no copy
+        is_new = [row["copy"] != "1" for name in done for row in saved(output, name, analysis)]
+        earlier.add(start - 1 - is_new[::-1].index(True))
+    frames = recording.frames(
+        lambda n: n >= start or n in earlier, analysis.side, copies, bool(copies)
+    )
+    before = list(islice(frames, len(earlier)))
+    before = before[-overlap:] if overlap else []
     if analysis.folders:
-        saved = (row for name in done for row in _saved(output, name, analysis))
-        frames = _without_clashes(frames, saved)
+        rows = (row for name in done for row in saved(output, name, analysis))
+        frames = _without_clashes(frames, rows)
     for first in frames:
         for batch in batches(chain([first], islice(frames, PIECE - 1))):
             yield before, batch
@@ -118,17 +137,21 @@ def _read(
 
 
 def _analyse(analysis: Analysis, batch: Batch) -> list[Row]:
-    """A row for each new frame. The analysis sees only those that could be read."""
-    before, new = ([frame for frame in part if not frame.error] for part in batch)
+    """A row for each new frame. The analysis sees those that could be read, and are no copies."""
+    before, new = ([frame for frame in part if frame.image is not None] for part in batch)
     found = islice(analysis.rows(before + new) if new else (), len(before), None)
-    return [_described(x, analysis) | ({} if x.error else next(found)) for x in batch[1]]
+    return [_described(x, analysis) | ({} if x.image is None else next(found)) for x in batch[1]]
 
 
 def _write(rows: Iterable[Row], analysis: Analysis, output: Folder, done: list[str]) -> None:
     """Each frame's files, such as its mask, and after them its row."""
     pieces, unsaved = list(done), []
+    last = list(saved(output, done[-1], analysis))[-1] if done else {}
     for row in rows:
-        for folder, name in _files(row, analysis).items():
+        if SCRATCH in row:
+            output.scratch.put(row["frame"].removeprefix("./"), row.pop(SCRATCH))
+        last = row = last | row if row.get("copy") else row
+        for folder, name in files_of(row, analysis).items():
             output.write(name, row.pop(folder))
         unsaved.append(row)
         if len(unsaved) == PIECE:
@@ -145,14 +168,16 @@ def _piece(number: int) -> str:
 
 
 def _described(frame: Frame, analysis: Analysis) -> Row:
-    row = {"frame": as_text(frame.name), "error": as_text(frame.error or "")}
+    row: Row = {"frame": as_text(frame.name), "error": as_text(frame.error or "")}
+    if "copy" in analysis.columns:
+        row["copy"] = int(frame.copy)
     if frame.seconds is not None and "seconds" in analysis.columns:
         # Rounded down: a player that seeks to a later time shows the next frame.
         row["seconds"] = f"{(frame.seconds * 1000 + 1e-6) // 1 / 1000:.3f}"
     return row
 
 
-def _files(row: Row, analysis: Analysis) -> dict[str, str]:
+def files_of(row: Row, analysis: Analysis) -> dict[str, str]:
     """The path of a frame's file in each of the folders."""
     name, folders = _stem(row["frame"]), {} if row["error"] else analysis.folders
     return {folder: f"{folder}/{name}{suffix}" for folder, suffix in folders.items()}
@@ -167,7 +192,7 @@ def _csv(rows: Iterable[Row], analysis: Analysis) -> bytes:
     return text.getvalue().encode(errors="replace")
 
 
-def _saved(output: Folder, table: str, analysis: Analysis) -> Iterator[Row]:
+def saved(output: Folder, table: str, analysis: Analysis) -> Iterator[Row]:
     """The rows of frames.csv, or of a piece of it."""
     with open(output.path / table, newline="", encoding="utf-8", errors="replace") as file:
         yield from islice(csv.DictReader(file, analysis.columns), table == TABLE, None)
@@ -177,13 +202,13 @@ def _is_done(output: Folder, table: str, analysis: Analysis) -> bool:
     """Whether the table is there, with every file of its frames."""
     if analysis.sequential or not (output.path / table).exists():
         return False
-    rows = _saved(output, table, analysis) if analysis.folders else ()
-    return all((output.path / x).exists() for row in rows for x in _files(row, analysis).values())
+    rows = saved(output, table, analysis) if analysis.folders else ()
+    return all((output.path / x).exists() for row in rows for x in files_of(row, analysis).values())
 
 
-def _without_clashes(frames: Iterable[Frame], saved: Iterable[Row]) -> Iterator[Frame]:
+def _without_clashes(frames: Iterable[Frame], earlier: Iterable[Row]) -> Iterator[Frame]:
     """a.jpg and a.png would share one output, so the later one becomes an error."""
-    owners = {_stem(row["frame"]): row["frame"] for row in saved if not row["error"]}
+    owners = {_stem(row["frame"]): row["frame"] for row in earlier if not row["error"]}
     for frame in frames:
         if not frame.error and frame.seconds is None:  # a video's frames never clash
             name = as_text(frame.name)

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ from capsulelib.data.files import locked, sha256, write_whole
 from capsulelib.data.paths import IMAGE_SUFFIXES
 from capsulelib.errors import CapsuleError, note, some
 from capsulelib.pipeline import migration
+from capsulelib.pipeline.scratch import Scratch
 
 VERSION = 2
 RECORD, FILES, LOCK = "run.json", "run.files", ".lock"
+OVERVIEW = "overview.jpg"  # it only shows results, so a folder without it holds the same run
 PATIENCE = 10  # seconds, for the lock of a worker that has just died
 
 
@@ -32,6 +34,7 @@ class Folder:
 
     def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
         self.path = path
+        self.scratch = Scratch(path)
         self.inputs = {os.path.realpath(input): input for input in inputs}
         self.run: dict[str, Any] | None = _record(path)
         # A name has several checksums if it was written again, and none if it came before them.
@@ -167,7 +170,8 @@ def claim(
         pairs = [(name, each) for name, sums in folder.files.items() for each in sums or [""]]
         write_whole(out / FILES, (_line(*pair) for pair in pairs))
         write_whole(out / RECORD, json.dumps(wanted, indent=1).encode())
-        yield folder
+        with closing(folder.scratch):
+            yield folder
 
 
 def clear(out: Path) -> None:
@@ -204,7 +208,8 @@ def _check_free(folder: Folder, names: list[str], needs: Callable[[str], bool]) 
 
 
 def _described(run: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    return json.loads(json.dumps({"format_version": VERSION, **run, "outputs": sorted(names)}))
+    outputs = sorted(set(names) - {OVERVIEW})
+    return json.loads(json.dumps({"format_version": VERSION, **run, "outputs": outputs}))
 
 
 def _within(path: str, folder: str) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import cv2
 from threadpoolctl import threadpool_limits
 
 from capsulelib.engine.native import cores
@@ -19,6 +20,7 @@ def flat_map(work: Callable[[Any], list], batches: Iterable, threads: int | None
     count = min(threads or cores(), MOST)
     # BLAS's own threads would spin on the cores that ours need. MKL keeps a limit for each thread.
     serial = partial(threadpool_limits, 1, "blas")
+    cv2.setNumThreads(1)
     with serial(), ThreadPoolExecutor(count, initializer=serial) as pool:
         jobs = (pool.submit(work, batch) for batch in batches)
         coming = deque(islice(jobs, count))

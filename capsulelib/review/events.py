@@ -7,11 +7,14 @@ import pandas as pd
 
 from capsulelib.data import change
 from capsulelib.data.files import as_text
+from capsulelib.pipeline import alarms
 from capsulelib.review import scenes, table
+from capsulelib.tasks.anomaly.detector import logit
 
 # What a reader must not miss comes first: bleeding, then what bleeds or blocks, then the rest.
 PRIORITY = {"blood": 3, "angiectasia": 2, "ulcer": 2, "polyp": 2, "foreign_body": 2}
 PRIORITY |= {"erosion": 1, "erythema": 1}
+NEARBY = 11  # frames over which the usual change is taken
 PLACES = ["first", "last", "key"]
 
 
@@ -27,6 +30,8 @@ class Rule:
     switch: float = 4.0  # the log-likelihood that a change of class must gain
     blood: float = 0.1  # the share of a frame from which the segmenter's mask opens an event
     blood_gap: int = 25  # frames: blood that returns within so many is the same bleed
+    restless: float = 0.65  # a larger usual change from frame to frame is that of separate stills
+    unrelated: float = 1.0  # a larger change ends a bleed in a recording that mostly alarms
 
 
 RULE = Rule()
@@ -72,14 +77,39 @@ def evidence(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> p
     strength = rows["bleeding_fraction"] ** 0.5 + rows.get("p_blood", 0)
     blood = pd.DataFrame({"row": bloody, "label": "blood", "strength": strength[bloody]})
     # Blood hides the wall and swirls, so a bleed ends only when the blood stays away.
-    bleed = np.cumsum(np.diff(rows["position"][bloody], prepend=-np.inf) > rule.blood_gap + 1)
+    ends = np.diff(rows["position"][bloody], prepend=-np.inf) > rule.blood_gap + 1
+    place = np.cumsum(is_elsewhere(rows, rule))
+    bleed = np.cumsum(ends) + place[bloody]
 
     # Bleeds and sightings that overlap are one event.
-    groups = blood["row"].groupby(bleed), seen["row"].groupby(seen["sighting"])
+    sighting = [seen["sighting"], place[seen["row"]] * is_blood]
+    groups = blood["row"].groupby(bleed), seen["row"].groupby(sighting)
     spans = pd.concat([group.agg(["min", "max"]) for group in groups]).sort_values("min")
     starts = spans["min"][~(spans["min"] <= spans["max"].cummax().shift())]
     marks = pd.concat([blood, seen[~is_blood].drop(columns="sighting")], ignore_index=True)
     return marks.assign(event=np.searchsorted(starts, marks["row"], "right"))
+
+
+def is_alarm(rows: pd.DataFrame, rule: Rule = RULE) -> pd.Series:
+    """Whether either model marks each frame."""
+    return (rows["anomaly"] == 1) | (rows["bleeding_fraction"] >= rule.blood)
+
+
+def is_elsewhere(rows: pd.DataFrame, rule: Rule = RULE) -> np.ndarray:
+    """Whether each frame begins a scene into which no bleed goes on.
+
+    Swirling blood changes a view as much as a cut does. So a cut counts only among stills, or
+    where so much alarms that the models may take any wall for blood.
+    """
+    layout = scenes.layouts(rows)
+    read = rows["colour_layout"] != ""
+    moved = pd.Series(change.between(layout, np.roll(layout, 1, axis=0)), rows.index)
+    moved = moved.where(read & read.shift(fill_value=False))
+    usual = moved.rolling(NEARBY, NEARBY // 2, center=True).median()
+    found = ((usual > rule.restless) & (moved > rule.restless)).to_numpy()
+    if alarms.is_implausible(is_alarm(rows, rule).sum(), read.sum()):
+        found = found | (moved.notna().to_numpy() & (scenes.cuts(layout) > rule.unrelated))
+    return found
 
 
 def sightings(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> pd.DataFrame:
@@ -122,11 +152,6 @@ def smooth(likelihoods: np.ndarray, costs: np.ndarray) -> np.ndarray:
     return labels
 
 
-def logit(score: pd.Series | float) -> np.ndarray:
-    inside = np.clip(score, 5e-7, 1 - 5e-7)  # frames.csv has six decimals
-    return np.log(inside / (1 - inside))
-
-
 def membership(found: pd.DataFrame, count: int) -> np.ndarray:
     """For each of `count` frames, the rank of its event from 1, or 0 if it is in none."""
     ranks = np.zeros(count, int)
@@ -135,12 +160,18 @@ def membership(found: pd.DataFrame, count: int) -> np.ndarray:
     return ranks
 
 
+def frames_in(found: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
+    """How many frames of the file each event spans."""
+    before = np.r_[0, rows["held"].cumsum()]
+    return before[found["last"].to_numpy(int) + 1] - before[found["first"].to_numpy(int)]
+
+
 def named(found: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """The table of events.csv: `find`'s, with the frames' names and times for row numbers."""
     at = {place: rows.iloc[found[place].to_numpy()] for place in PLACES}
     return found.drop(columns="best").assign(
         **{place: [as_text(name) for name in at[place]["frame"]] for place in PLACES},
         **{f"{place}_seconds": at[place]["seconds"].to_numpy() for place in PLACES},
-        frames=found["last"] - found["first"] + 1,
+        frames=frames_in(found, rows),
         also=[" ".join(sorted(set(e.best) - {e.finding})) for e in found.itertuples()],
     )

@@ -4,11 +4,14 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from capsulelib.data import change
 from capsulelib.review import events, scenes
+from capsulelib.tasks.anomaly.detector import logit
 
 SIZE = 100  # frames
+NEAR_MISS = 1.0  # logits below the threshold, down to which a frame is suspect
 EACH = 5  # at most of one event, so that a long bleed leaves room for the rest
 NEAR = 5  # frames: neighbours show the same, unless the scene or the class has changed
 ALIKE, CHANGED = 0.22, 0.7  # changes of view
@@ -17,7 +20,17 @@ PLAYED, SHORTEST, LONGEST = 600, 3, 60  # frames that all events share, and that
 CONTEXT = 2  # frames before and after an event
 
 
-def choose(rows: pd.DataFrame, found: pd.DataFrame) -> dict[int, str]:
+def is_suspect(scores: ArrayLike, blood: ArrayLike, threshold: float) -> np.ndarray:
+    """Whether each frame alarms, or nearly. The report shows only those, and their context."""
+    is_near = logit(np.asarray(scores)) > logit(threshold) - NEAR_MISS
+    return is_near | (np.asarray(blood) >= events.RULE.blood)
+
+
+def with_context(marks: np.ndarray) -> np.ndarray:
+    return np.convolve(marks, np.ones(2 * CONTEXT + 1))[CONTEXT:-CONTEXT] > 0
+
+
+def choose(rows: pd.DataFrame, found: pd.DataFrame, threshold: float = 0.5) -> dict[int, str]:
     """The gallery's rows, each with its class: the events' best frames, then others unlike them."""
     masked = rows["bleeding_fraction"] >= events.RULE.blood
     suspicion = np.fmax(rows["anomaly_score"], rows["bleeding_fraction"][masked] ** 0.5)
@@ -34,7 +47,8 @@ def choose(rows: pd.DataFrame, found: pd.DataFrame) -> dict[int, str]:
         labels.to_numpy(),
         Counter(ranks[[*chosen]]),
     )
-    worth = suspicion[(rows["usable"] == 1) | (ranks > 0)].dropna()
+    suspect = is_suspect(rows["anomaly_score"], rows["bleeding_fraction"], threshold)
+    worth = suspicion[suspect & ((rows["usable"] == 1) | (ranks > 0))]
     for row in worth.sort_values(ascending=False, kind="stable").index:
         if len(chosen) >= SIZE:
             break
@@ -49,13 +63,17 @@ def choose(rows: pd.DataFrame, found: pd.DataFrame) -> dict[int, str]:
     return chosen
 
 
-def clips(rows: pd.DataFrame, found: pd.DataFrame, chosen: dict[int, str]) -> dict[int, list[int]]:
+def clips(
+    rows: pd.DataFrame, found: pd.DataFrame, chosen: dict[int, str], threshold: float = 0.5
+) -> dict[int, list[int]]:
     """By rank, the rows that an event plays: an even sample, its best, and those in the gallery.
 
     An event that is too long to play whole gives its pictures to frames that are no repeats.
     """
     each, played = np.clip(PLAYED // max(1, len(found)), SHORTEST, LONGEST), {}
     stretch, repeat = rows["stretch"].to_numpy(), rows["repeat"].to_numpy()
+    suspect = is_suspect(rows["anomaly_score"], rows["bleeding_fraction"], threshold)
+    pictured = with_context(suspect)
     for rank, event in enumerate(found.to_dict("records"), 1):
         first, last = event["first"], event["last"]
         own = [row for row in chosen if first <= row <= last]
@@ -64,6 +82,7 @@ def clips(rows: pd.DataFrame, found: pd.DataFrame, chosen: dict[int, str]) -> di
             around = around[
                 (stretch[first] <= stretch[around]) & (stretch[around] <= stretch[last])
             ]
+            around = around[pictured[around]]
             around = around[~repeat[around]] if len(around) > each else around
             sample = around[:: max(1, -(-len(around) // each))].tolist()
             played[rank] = sorted({*event["best"].values(), *sample, *own})

@@ -1,86 +1,95 @@
-"""A second look at the few frames that the report shows."""
+"""The pictures of the report. A video's are drawn as it is analysed, so it is decoded once."""
 
 import base64
-import io
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import cv2
 import numpy as np
 import pandas as pd
-from PIL import Image
+import simplejpeg
 from tqdm import tqdm
 
 from capsulelib.data.frames import Frame, Recording, batches
-from capsulelib.data.surround import lit
 from capsulelib.data.view import View
 from capsulelib.models.findings import BOX
+from capsulelib.pipeline import drawing
+from capsulelib.pipeline.scratch import Scratch
 from capsulelib.pipeline.threads import flat_map
 from capsulelib.tasks.bleeding.segment import Segmenter
 from capsulelib.tasks.depth.estimate import DepthEstimator
 
 SIDE = 512  # pixels, at most
-COARSE, STROKE = 96, 5  # a grid, and the cells of it that no letter's stroke fills
+JPEG = "data:image/jpeg;base64,"
 
-# Its `size` and `image`; perhaps `depth`, and the SVG paths `mask` and `box`.
+# Its `image`; perhaps its `depth`, and the SVG paths `mask` and `box` in a space of its `size`.
 Picture = dict[str, Any]
 
 
-def take(
-    recording: Recording,
-    rows: pd.DataFrame,
-    keys: Collection[int],
-    segmenter: Segmenter,
-    estimator: DepthEstimator,
-) -> dict[int, Picture]:
-    """A picture for each of `rows`, by row number. Those of `keys` have their depth too."""
-    by_name = {row["frame"]: row for row in rows.assign(row=rows.index).to_dict("records")}
-
-    def draw(image: np.ndarray, row: dict) -> Picture:
-        frame = View(image)
-        shown = cv2.copyTo(frame.picture, field_of_view(frame.picture))
-        picture = {"size": shown.shape[1::-1], "image": _jpeg(shown, 80)}
-        if row["bleeding_fraction"] > 0:
-            picture["mask"] = _outline(segmenter(frame).mask[frame.window])
-        if row["anomaly"] and "left" in row:
-            y, x = (part.start for part in frame.window)
-            left, top, right, bottom = np.subtract([row[side] for side in BOX], [x, y, x, y])
-            picture["box"] = f"M{left:.0f} {top:.0f}H{right:.0f}V{bottom:.0f}H{left:.0f}Z"
-        if row["row"] in keys:
-            nearness = np.nan_to_num(255 / estimator(frame)[frame.window]).clip(0, 255)
-            picture["depth"] = _jpeg(nearness.astype(np.uint8) * lit(shown), 60)
-        return picture
-
-    def draw_all(batch: list[Frame]) -> list[tuple[int, Picture]]:
-        read = ((frame.image, by_name[frame.name]) for frame in batch if not frame.error)
-        return [(row["row"], draw(image, row)) for image, row in read]
-
-    frames = islice(recording.frames(set(rows.index).__contains__), len(rows))
-    bar = tqdm(frames, "Pictures", len(rows), False, delay=2, disable=None)
-    return dict(flat_map(draw_all, batches(bar), None))
+def draw(frame: Frame, view: View, mask: np.ndarray | None, row: Mapping[str, Any]) -> bytes:
+    """A frame's `Picture`, as JSON."""
+    shown = drawing.picture(view, SIDE, frame.original if frame.scale > 1 else None)
+    picture: Picture = {"size": view.picture.shape[1::-1], "image": _address(shown, 80)}
+    if mask is not None:
+        edges = drawing.outlines(mask[view.window])
+        picture["mask"] = "".join(f"M{' '.join(map(str, edge.ravel()))}Z" for edge in edges)
+    if row["anomaly"] and "left" in row:
+        y, x = (part.start for part in view.window)
+        box = np.array([row[side] for side in BOX]) / frame.scale
+        left, top, right, bottom = box - [x, y, x, y]
+        picture["box"] = f"M{left:.0f} {top:.0f}H{right:.0f}V{bottom:.0f}H{left:.0f}Z"
+    return json.dumps(picture).encode()
 
 
-def field_of_view(picture: np.ndarray) -> np.ndarray:
-    """1 within the hull of the large lit parts. Text in the corners, however little, is outside."""
-    grid = cv2.resize(picture, (COARSE, COARSE), interpolation=cv2.INTER_NEAREST_EXACT)
-    stroke = np.ones((STROKE, STROKE), np.uint8)
-    solid = cv2.morphologyEx(lit(grid).view(np.uint8), cv2.MORPH_OPEN, stroke, borderValue=0)
-    parts, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    areas = np.array([cv2.contourArea(part) for part in parts])
-    if large := [part for part, area in zip(parts, areas, strict=True) if area > areas.max() / 16]:
-        solid = cv2.fillConvexPoly(np.zeros_like(solid), cv2.convexHull(np.vstack(large)), 255)
-    return (cv2.resize(solid, picture.shape[1::-1]) > 127).view(np.uint8)
+@dataclass(frozen=True)
+class Source:
+    """The pictures that were kept in `scratch`, and what is needed to draw any other."""
+
+    recording: Recording
+    scratch: Scratch
+    side: int | None  # to which the decoder scaled the frames
+    segmenter: Segmenter
+    estimator: DepthEstimator
+
+    def take(self, rows: pd.DataFrame, keys: Collection[int]) -> dict[int, Picture]:
+        """A picture for each of `rows`, by their index. Those of `keys` have their depth too."""
+        by_number = {row["original"]: row for row in rows.to_dict("records")}
+        drawn = {n: self.scratch.get(row["original_name"]) for n, row in by_number.items()}
+        drawn |= self._again({n: row for n, row in by_number.items() if not drawn[n]})
+        contents = {index: drawn[number] for index, number in rows["original"].items()}
+        taken: dict = {index: json.loads(each) for index, each in contents.items() if each}
+        for key in taken.keys() & keys:
+            taken[key]["depth"] = self._depth(taken[key]["image"])
+        return taken
+
+    def _again(self, rows: dict[int, Any]) -> dict[int, bytes]:
+        """Read frames again: those of files, and those of a video from before a run resumed."""
+        by_name = {row["original_name"]: row for row in rows.values()}
+
+        def draw_all(batch: list[Frame]) -> list[tuple[int, bytes]]:
+            found = []
+            for frame in batch:
+                if frame.image is not None:
+                    row = by_name[frame.name]
+                    view = View(frame.image)
+                    mask = self.segmenter(view).mask if row["bleeding_fraction"] > 0 else None
+                    found.append((row["original"], draw(frame, view, mask, row)))
+            return found
+
+        if not rows:
+            return {}
+        frames = islice(
+            self.recording.frames(rows.__contains__, self.side, originals=True), len(rows)
+        )
+        bar = tqdm(frames, "Pictures", len(rows), False, delay=2, disable=None)
+        return dict(flat_map(draw_all, batches(bar), None))
+
+    def _depth(self, address: str) -> str:
+        shown = simplejpeg.decode_jpeg(base64.b64decode(address.removeprefix(JPEG)))
+        return _address(drawing.nearness(self.estimator(shown), shown), 60)
 
 
-def _outline(mask: np.ndarray) -> str:
-    edges, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    corners = (cv2.approxPolyDP(edge, 0.8, True).ravel() for edge in edges)
-    return "".join(f"M{' '.join(map(str, each))}Z" for each in corners)
-
-
-def _jpeg(pixels: np.ndarray, quality: int) -> str:
-    picture = Image.fromarray(pixels)
-    picture.thumbnail((SIDE, SIDE))
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=quality)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _address(pixels: np.ndarray, quality: int) -> str:
+    return JPEG + base64.b64encode(drawing.jpeg(pixels, quality)).decode()

@@ -12,6 +12,9 @@ const slot = (event) => `capsule review 1 ${document.body.dataset.identity} ${ev
 const UNDECIDED = JSON.stringify({ decision: "undecided", note: "" });
 const inFile = new Map(events.map((event) => [event, event.dataset.decided ?? UNDECIDED]));
 const decisions = new Map();
+let saved = inFile; // the decisions that are in this file, or in the last copy of it
+const marks = new Map(events.map((event) => [event.dataset.event, []])); // timeline, gallery and list
+for (const mark of all("[data-event]")) marks.get(mark.dataset.event).push(mark);
 
 function stored(act) {
   try {
@@ -31,7 +34,10 @@ function load() {
 
 function label(event) {
   const { decision, note } = decisions.get(event);
-  event.querySelector(".decision").textContent = decision === "undecided" ? "" : `(${decision})`;
+  for (const mark of marks.get(event.dataset.event)) {
+    mark.dataset.decision = decision;
+    mark.querySelector(".decision")?.replaceChildren(decision === "undecided" ? "" : `(${decision})`);
+  }
   event.querySelector(".note").textContent = note;
   if (event === current) [fields.decision.value, fields.note.value] = [decision, note];
 }
@@ -40,7 +46,7 @@ function tally() {
   const count = (word) => [...decisions.values()].filter(({ decision }) => decision === word).length;
   byId("tally").textContent = !events.length ? "" :
     `Confirmed: ${count("confirmed")}. Rejected: ${count("rejected")}. Undecided: ${count("undecided")}.`;
-  const shared = events.every((event) => inFile.get(event) === JSON.stringify(decisions.get(event)));
+  const shared = events.every((event) => saved.get(event) === JSON.stringify(decisions.get(event)));
   for (const warning of all(".unshared")) warning.hidden = shared;
 }
 
@@ -49,24 +55,42 @@ function decide(decision = fields.decision.value) {
   stored((storage) => storage.setItem(slot(current), JSON.stringify(decisions.get(current))));
   label(current);
   tally();
+  say("");
 }
 
-function download(name, type, text) {
+// A key decides only an event whose picture can be seen. Otherwise it brings the event back.
+function decideInSight(decision) {
+  const { top, bottom, height } = current.querySelector(".player").getBoundingClientRect();
+  if (Math.min(bottom, innerHeight) - Math.max(top, 0) >= height / 4) decide(decision);
+  else current.scrollIntoView();
+}
+
+function say(text) {
+  for (const line of all(".saved")) line.textContent = text;
+}
+
+function download(ending, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));
+  const name = `${document.body.dataset.stem}-${ending}`;
   Object.assign(document.createElement("a"), { href, download: name }).click();
+  say(`Sent ${name} to your downloads.`);
 }
 
 function saveCopy() {
   const copy = untouched.cloneNode(true);
   // An identity of its own, so that no decision in its reader's browser hides those in the file.
   copy.querySelector("body").dataset.identity = crypto.getRandomValues(new Uint32Array(2)).join("-");
-  copy.querySelector("#tally").textContent = byId("tally").textContent;
-  copy.querySelectorAll("article").forEach((twin, i) => {
-    twin.dataset.decided = JSON.stringify(decisions.get(events[i]));
-    for (const part of [".decision", ".note"]) // these show with scripts off too
-      twin.querySelector(part).textContent = events[i].querySelector(part).textContent;
-  });
-  download("report-with-decisions.html", "text/html", `<!doctype html>\n${copy.outerHTML}`);
+  // Decisions show with scripts off too.
+  for (const selector of ["#tally", ".decision", ".note"]) {
+    const originals = all(selector);
+    copy.querySelectorAll(selector).forEach((twin, i) => (twin.textContent = originals[i].textContent));
+  }
+  for (const twin of copy.querySelectorAll("[data-event]"))
+    twin.dataset.decision = decisions.get(events[twin.dataset.event - 1]).decision;
+  saved = new Map(events.map((event) => [event, JSON.stringify(decisions.get(event))]));
+  copy.querySelectorAll("article").forEach((twin, i) => (twin.dataset.decided = saved.get(events[i])));
+  download("report.html", "text/html", `<!doctype html>\n${copy.outerHTML}`);
+  tally();
 }
 
 function exportCsv() {
@@ -94,7 +118,11 @@ function show(index) {
   if (afterGap) play(false); // to play on would show a movement that never was
 }
 
-const showRow = (row) => show(Math.max(0, clip.findIndex((frame) => frame.row === row)));
+// A long event has pictures of only some frames, so this shows the nearest.
+function showRow(row) {
+  const distances = clip.map((frame) => Math.abs(frame.row - row));
+  show(distances.indexOf(Math.min(...distances)));
+}
 
 function play(on) {
   clearInterval(timer);
@@ -155,14 +183,20 @@ function move(by) {
 }
 
 // The event at the pointer's frame, or a few pixels from it. A line below the timeline names it.
+// With it comes that frame, if the event is wide enough on the timeline to aim within it.
 function point({ clientX }) {
   const box = timeline.getBoundingClientRect(), perPixel = document.body.dataset.total / box.width;
   const row = (clientX - box.x) * perPixel;
   const away = (event) => Math.max(0, span(event)[0] - row, row - span(event)[1] - 1);
-  const [nearest] = events.filter((event) => away(event) <= 8 * perPixel).sort((a, b) => away(a) - away(b));
+  const isDrawn = (event) => getComputedStyle(marks.get(event.dataset.event)[0]).display !== "none";
+  const [nearest] = events.filter((event) => away(event) <= 8 * perPixel && isDrawn(event))
+    .sort((a, b) => away(a) - away(b));
   byId("pointed").textContent = nearest ? `Event ${nearest.querySelector("h3 a").textContent}` : "No event here.";
   timeline.style.cursor = nearest ? "pointer" : "";
-  return nearest;
+  if (!nearest) return null;
+  const [first, last] = span(nearest);
+  const isWide = last + 1 - first > 16 * perPixel;
+  return [`#${nearest.id}`, isWide ? Math.max(first, Math.min(last, Math.floor(row))) : null];
 }
 
 // A click's position is rounded to a whole pixel, which may be another event's. The pointer's is not.
@@ -170,7 +204,7 @@ let pointed = null;
 timeline.onpointermove = timeline.onpointerup = (pointer) => (pointed = point(pointer));
 timeline.onclick = (click) => {
   click.preventDefault();
-  if (pointed) open(`#${pointed.id}`);
+  if (pointed) open(...pointed);
 };
 for (const link of all("a[href^='#event-']"))
   if (!timeline.contains(link)) link.onclick = (click) => {
@@ -195,7 +229,7 @@ const anywhere = {
 const inEvent = {
   ArrowDown: buttons.next, ArrowUp: buttons.previous, Home: () => move(-Infinity), End: () => move(Infinity),
   ArrowLeft: buttons.back, ArrowRight: buttons.on, p: buttons.play, Escape: buttons.close,
-  c: () => decide("confirmed"), x: () => decide("rejected"),
+  c: () => decideInSight("confirmed"), x: () => decideInSight("rejected"),
 };
 document.onkeydown = (press) => {
   const act = anywhere[press.key] ?? (current && inEvent[press.key]);
@@ -207,7 +241,10 @@ document.onkeydown = (press) => {
 
 addEventListener("hashchange", follow);
 addEventListener("storage", load); // another tab has decided
-addEventListener("beforeprint", rewind);
+addEventListener("beforeprint", () => {
+  rewind();
+  byId("problems")?.setAttribute("open", "");
+});
 document.querySelector(".scripted").hidden = false;
 load();
 follow();

@@ -1,56 +1,61 @@
 """report.html: one file, whose size hardly grows with the recording."""
 
+import os
+import re
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from capsulelib.data.frames import Recording
 from capsulelib.review import events, gallery, pictures, table, timeline
-from capsulelib.tasks.bleeding.segment import Segmenter
-from capsulelib.tasks.depth.estimate import DepthEstimator
+from capsulelib.tasks.anomaly.detector import logit
 
 
 def page(
-    recording: Recording,
-    rows: pd.DataFrame,
-    found: pd.DataFrame,
-    segmenter: Segmenter,
-    estimator: DepthEstimator,
-    **run: object,
+    source: pictures.Source, rows: pd.DataFrame, found: pd.DataFrame, threshold: float, **run: Any
 ) -> str:
-    """`run` has the detector's `threshold`, the `models`, and an `identity` for the decisions."""
+    """`threshold` is the detector's. `run` has what else the page says of the review."""
     ranks, unread = events.membership(found, len(rows)), table.unread(rows)
-    chosen = gallery.choose(rows, found)
-    clips = gallery.clips(rows, found, chosen)
+    chosen = gallery.choose(rows, found, threshold)
+    clips = gallery.clips(rows, found, chosen, threshold)
     shown = rows.index.isin(set(chosen).union(*clips.values())) & ~unread
-    taken = pictures.take(recording, rows[shown], set(found["key"]), segmenter, estimator)
+    taken = source.take(rows[shown], set(found["key"]))
     described = rows[shown | rows.index.isin(found[events.PLACES].to_numpy().ravel())]
     frames = {
         row: cells | taken.get(row, {}) | {"row": row, "rank": ranks[row]}
         for row, cells in described.to_dict("index").items()
     }
-    promised = recording.count() if unread.iloc[-1] else len(rows)
-    total = max(len(rows), promised or 0)
+    held = rows["held"]
+    promised = source.recording.promised() if unread.iloc[-1] else held.sum()
+    missing = max(0, (promised or 0) - held.sum())  # frames after the last row
+    slots = len(rows) + round(missing * len(rows) / held.sum())  # of the timeline
+    # The target of a link is not the name that was given, and may be the patient's.
+    name = Path(os.path.abspath(source.recording.path)).name
     return _template().render(
-        name=recording.path.resolve().name,
-        total=total,
+        name=name,
+        stem=re.sub(r"[^\w-]+", "-", name)[:60].strip("-") + f"-{run['identity'][:6]}",
+        total=held.sum() + missing,
+        slots=slots,
         open_ended=promised is None,
-        unread=total - int((~unread).sum()),
-        errors=_errors(rows),
-        unusable=int((rows["usable"] == 0).sum()),
-        repeats=int(rows["repeat"].sum()),
+        unread=held[unread].sum() + missing,
+        errors=_errors(rows, missing),
+        copies=held.sum() - len(rows),
+        unusable=held[rows["usable"] == 0].sum(),
+        repeats=held[rows["repeat"]].sum(),
+        threshold=threshold,
+        threshold_logit=float(logit(threshold)),
         lost=np.setdiff1d(ranks[ranks > 0], ranks[~rows["repeat"]]).tolist(),
-        paths=timeline.paths(rows, total),
-        ticks=timeline.ticks(rows, total),
+        paths=timeline.paths(rows, slots),
+        ticks=timeline.ticks(rows, slots),
         timed=rows["seconds"].notna().any(),
         width=timeline.BINS,
         frames=frames,
         gallery=[frames[row] | {"label": name} for row, name in chosen.items() if row in taken],
-        events=found.to_dict("records"),
+        events=found.assign(frames=events.frames_in(found, rows)).to_dict("records"),
         clips={rank: [frames[r] for r in clip if r in taken] for rank, clip in clips.items()},
         classes=list(dict.fromkeys([*found["finding"], *(c for b in found["best"] for c in b)])),
         rule=events.RULE,
@@ -59,12 +64,22 @@ def page(
     )
 
 
-def _errors(rows: pd.DataFrame) -> list[dict]:
-    """Every run of frames that share an error."""
-    runs = (rows["error"] != rows["error"].shift()).cumsum()
-    failed = rows[rows["error"] != ""].groupby(runs)
-    spans = failed["frame"].agg(["first", "last", "size"])
-    return spans.assign(error=failed["error"].first()).to_dict("records")
+def _errors(rows: pd.DataFrame, missing: int) -> list[dict]:
+    """Every run of frames that share an error. The last stands for the `missing` frames too."""
+    numbers = (rows["error"] != rows["error"].shift()).cumsum()
+    failed = rows["error"] != ""
+    starts: dict = rows[failed & ~numbers.duplicated()].to_dict("index")
+    ends: dict = rows[failed & ~numbers.duplicated(keep="last")].to_dict("index")
+    runs = []
+    for (start, first), (end, last) in zip(starts.items(), ends.items(), strict=True):
+        place = _when(first) if start == end else f"{_when(first)} to {_when(last)}"
+        size = end + 1 - start + (missing if end == len(rows) - 1 else 0)
+        before = rows["seconds"].get(start - 1, np.nan)
+        number = first["frame"].removesuffix(".png")
+        if np.isnan(first["seconds"]) and before >= 0 and number.isdecimal():  # the video ends
+            place = f"After {timeline.clock(before)}, from frame {int(number)} on"
+        runs.append({"place": place, "size": size, "error": first["error"]})
+    return runs
 
 
 def _when(frame: Mapping[str, Any]) -> str:

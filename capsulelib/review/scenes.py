@@ -8,6 +8,8 @@ from capsulelib.data import change
 MEMORY = 3  # frames on each side of a cut: a capsule often swings away and back
 JUMP = 5  # frames: a longer step from one row to the next is a gap in the recording
 SLOWEST = 0.5  # seconds from frame to frame, for a capsule that saves its battery
+USUAL = 0.2  # seconds from frame to frame, for most capsules
+EXPORTED = 1 / 30  # the same, for an export whose frames have no times
 FAR = 1e6  # frames: the step to another series of names
 CELLS = 3 * change.GRID**2
 UNREAD = "~" * CELLS  # far from every layout
@@ -33,8 +35,8 @@ def cuts(layout: np.ndarray) -> np.ndarray:
     return np.min([change.between(a, b) for a in before for b in after], axis=0)
 
 
-def positions(rows: pd.DataFrame) -> np.ndarray:
-    """Each row's place in the recording, in frames. Missing frames count, by name or by time."""
+def steps(rows: pd.DataFrame) -> np.ndarray:
+    """Each row's distance from the one before, in frames. Missing ones count, by name or time."""
     series, number = rows["frame"].str.extract(NUMBERED).T.to_numpy()
     same = pd.Series(series).eq(pd.Series(series).shift())
     named = pd.Series(number).astype(float).diff().where(same)
@@ -43,21 +45,56 @@ def positions(rows: pd.DataFrame) -> np.ndarray:
     named /= usual if (named == usual).sum() > 1 else 1
     timed = rows["seconds"].diff().reset_index(drop=True)
     timed /= max(SLOWEST, timed.fillna(0).median())
-    return np.fmax(np.fmax(named, timed), 1).clip(upper=FAR).where(same, FAR).cumsum().to_numpy()
+    return np.fmax(np.fmax(named, timed), 1).clip(upper=FAR).where(same, FAR).to_numpy()
+
+
+def filmed(rows: pd.DataFrame, is_copy: np.ndarray) -> np.ndarray:
+    """The numbers of the rows that a camera filmed, without the copies that an export added.
+
+    Copies that last longer than one of the capsule's frames are a still view, and some stay.
+    """
+    starts = np.flatnonzero(~is_copy)
+    lengths = np.diff(starts, append=len(rows))
+    period = rows["seconds"].diff().dropna().median()
+    is_timed = period > 0
+    longest = 1.1 * SLOWEST / (period if is_timed else EXPORTED)  # rows that show one frame
+    usual = np.median(lengths)
+    if usual > longest:  # most views stand still, and so do not tell the capsule's rate
+        usual = max(1, USUAL / period) if is_timed else 1
+    counts = np.rint(lengths / usual).clip(1).astype(int)
+    if is_timed:  # a capsule's rate may vary
+        counts[lengths <= longest] = 1
+    within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return np.repeat(starts, counts) + within * np.repeat(lengths // counts, counts)
 
 
 def locate(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows, with each one's `position`, and the number of its unbroken `stretch`.
+    """The `filmed` rows, with each one's `position`, and the number of its unbroken `stretch`.
 
     `change` is that of the view since the frame before. A `repeat` shows an earlier frame's view.
+    A row is `held` for so many frames of the file, and has the pixels of the frame whose number
+    is its `original`.
     """
-    position, layout = positions(rows), layouts(rows)
+    is_copy = rows["copy"].eq(1).to_numpy() if "copy" in rows else np.zeros(len(rows), bool)
+    original = np.maximum.accumulate(np.where(is_copy, 0, np.arange(len(rows))))
+    kept = filmed(rows, is_copy)
+    position = steps(rows).cumsum()[kept] - (kept - np.arange(len(kept)))  # a copy takes no room
+    rows = (
+        rows.iloc[kept]
+        .reset_index(drop=True)
+        .assign(
+            held=np.diff(kept, append=len(rows)),
+            original=original[kept],
+            original_name=rows["frame"].to_numpy()[original[kept]],
+        )
+    )
+    layout = layouts(rows)
     gap, read = np.diff(position, prepend=-FAR) > JUMP, rows["colour_layout"] != ""
     known = read & read.shift(fill_value=False) & ~gap
-    steps = change.between(layout, np.roll(layout, 1, axis=0)).clip(max=1)
+    moved = change.between(layout, np.roll(layout, 1, axis=0)).clip(max=1)
     return rows.assign(
         position=position,
         stretch=gap.cumsum(),
-        change=np.where(known, steps, np.nan),
+        change=np.where(known, moved, np.nan),
         repeat=read & change.repeats(layout, gap.cumsum()),
     )

@@ -8,6 +8,7 @@ from capsulelib.review import scenes, table
 BINS = 1200  # each shows the highest of its frames, or their mean movement
 STALL = 5  # repeats in a row, at least
 TICKS = 4  # at most, so that their labels fit a phone
+LABEL = 0.22  # the share of a phone's width that a label may take, as in report.css
 CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # seconds
 
 
@@ -15,7 +16,8 @@ def paths(rows: pd.DataFrame, total: int) -> dict[str, str]:
     """The outline of each layer, over `total` frames."""
     starts = np.unique(np.arange(BINS) * total // BINS)
     edges = np.append(starts, total) * BINS / total
-    whole = rows.reindex(range(total))
+    drawn = ["anomaly_score", "bleeding_fraction", "usable", "change", "repeat"]
+    whole = rows[drawn].reindex(range(total))
 
     def outline(values: pd.Series, floor: int, height: int) -> str:
         tops = floor - height * np.maximum.reduceat(values.astype(float).fillna(0).values, starts)
@@ -41,6 +43,14 @@ def paths(rows: pd.DataFrame, total: int) -> dict[str, str]:
 
 def ticks(rows: pd.DataFrame, total: int) -> list[tuple[float, str]]:
     """Round times of a video, or the numbers in files' names: the share of the width, and label."""
+    spaced: list[tuple[float, str]] = []
+    for place, label in _ticks(rows, total):
+        if place <= 1 - LABEL and (not spaced or place >= spaced[-1][0] + LABEL):
+            spaced.append((place, label))
+    return spaced
+
+
+def _ticks(rows: pd.DataFrame, total: int) -> list[tuple[float, str]]:
     seconds = rows["seconds"].dropna().cummax()
     if seconds.empty:
         some = rows["frame"][:: -(-len(rows) // TICKS)]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,8 @@ import pytest
 from PIL import Image
 
 from capsulelib.commands import cli
+from capsulelib.data.formats import video
+from capsulelib.pipeline import folder, overview
 from capsulelib.tasks.bleeding.metrics import compare
 from capsulelib.tasks.bleeding.segment import Segmenter
 
@@ -41,6 +44,7 @@ def test_black_bars_change_nothing(segmenter):
     bars = ((7, 20), (150, 100))
     barred = segmenter(np.pad(image, (*bars, (0, 0))))
     np.testing.assert_array_equal(barred.mask, np.pad(segmenter(image).mask, bars))
+    assert barred.bleeding_fraction == segmenter(image).bleeding_fraction > 0.05
 
 
 def test_nothing_is_marked_outside_a_round_view_or_in_a_black_frame(segmenter):
@@ -117,3 +121,28 @@ def test_segmenting_does_not_import_torch(tmp_path):
     code = "import sys, capsulelib.commands.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
     arguments = ["segment", tmp_path / "a.png", "--out", tmp_path / "out"]
     assert subprocess.run([sys.executable, "-c", code, *arguments]).returncode == 0
+
+
+def test_the_overview_outlines_the_bloodiest_frames(write_video, tmp_path, monkeypatch):
+    for module in (folder, overview):
+        monkeypatch.setattr(module, "PIECE", 2)
+    image, _ = picture(64, 64)
+    wall = np.full_like(image, (205, 145, 95))
+    path = write_video(tmp_path / "v.avi", [image if i == 5 else wall for i in range(48)])
+    read, pages = [], video.pages
+    monkeypatch.setattr(video, "pages", lambda *x: (read.append(1) or p for p in pages(*x)))
+    segment(path, out := tmp_path / "out")
+    assert len(read) <= 48 + 8  # the first frames are surveyed, and none is read for the overview
+    content = (out / "overview.jpg").read_bytes()
+    sheet = np.asarray(Image.open(out / "overview.jpg")).astype(int)
+    y, x = np.nonzero(sheet[..., 2] > sheet[..., 0] + 100)
+    assert (x.mean() - 256, y.mean() - 20) == pytest.approx((0.65 * 64, 0.4 * 64), abs=3)
+    (out / "overview.jpg").unlink()
+    segment(path, out)
+    assert (out / "overview.jpg").read_bytes() == content
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["--version"])
+    assert capsys.readouterr().out == f"capsule {version('capsulelib')}\n"

@@ -1,9 +1,13 @@
+import struct
+import zlib
+
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
 from capsulelib.data import phantom
+from capsulelib.data.copies import Copies
 from capsulelib.data.frames import Recording, iter_frames
 from capsulelib.errors import CapsuleError
 
@@ -70,3 +74,43 @@ def test_an_input_with_no_frames_fails_at_once(name, cause, tmp_path):
         (tmp_path / file).write_text("Some notes.\n" * 300)
     with pytest.raises(CapsuleError, match=cause):
         iter_frames(tmp_path / name)
+
+
+def test_a_header_that_claims_billions_of_frames_is_refused(capsule, tmp_path, capsys):
+    (folder := tmp_path / "frames").mkdir()
+    first, *others = map(Image.fromarray, FLIGHT[:3])
+    first.save(path := folder / "a.png", save_all=True, append_images=others)
+    data = path.read_bytes()
+    at = data.index(b"acTL")
+    chunk = b"acTL" + struct.pack(">II", 2 * 10**9, 0)
+    path.write_bytes(data[:at] + chunk + struct.pack(">I", zlib.crc32(chunk)) + data[at + 16 :])
+    assert capsule("review", path, "--out", tmp_path / "out") == 2
+    assert "the limit is 2,000,000" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    first.save(folder / "b.png")
+    assert ["limit" in (frame.error or "") for frame in iter_frames(folder)] == [True, False]
+    assert Recording.of(folder).count() == 2
+
+
+def test_two_cameras_refuse_a_recording_and_fail_a_stray_frame(capsule, tmp_path, capsys):
+    views = [phantom.render(seed, size=96).image for seed in (1, 3)]
+    (folder := tmp_path / "frames").mkdir()
+    Image.fromarray(np.hstack(views)).save(folder / "both.png")
+    assert capsule("score", folder, "--out", tmp_path / "out") == 2
+    assert "two cameras" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    Image.fromarray(views[0]).save(folder / "one.png")
+    assert [bool(frame.error) for frame in iter_frames(folder)] == [True, False]
+
+
+def test_a_small_new_spot_and_a_slow_drift_are_no_copies():
+    wall = phantom.render(1, size=224).image // 2
+    noise = np.random.default_rng(0).integers(-2, 3, wall.shape)
+    copies = Copies()
+    assert [copies.is_copy(x) for x in (wall, (wall + noise).clip(0).astype(np.uint8))] == [0, 1]
+    for left in range(60, 68):  # wherever it lies in a cell
+        spotted = wall.copy()
+        spotted[left : left + 5, left : left + 5, 0] += 60
+        assert not copies.is_copy(spotted) and not copies.is_copy(wall)
+    drift = [
+        wall + (np.arange(224) < 7 * step)[:, None, None].astype(np.uint8) * 4 for step in range(9)
+    ]
+    assert not all(map(copies.is_copy, drift))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from capsulelib.data.frames import Recording, iter_frames, recordings
+from capsulelib.errors import CapsuleError
 
 KINDS = {
     "b.avi": ("h264", {"bf": "3", "b_strategy": "0"}),
@@ -142,3 +143,31 @@ def test_a_folder_of_videos_is_several_recordings(tmp_path, capsys):
     assert len(recordings(tmp_path)) == 1 and Recording.of(tmp_path).count() == 1
     said = capsys.readouterr().err
     assert "a.mp4, j.avi" in said and "notes.txt" in said
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_a_second_track_is_refused_and_a_cover_is_not(suffix, tmp_path):
+    one = write(tmp_path / "a.mp4")
+    both = "-map", 0, "-map", 1, "-c", "copy"
+    two = ffmpeg("-i", one, "-i", one, *both, tmp_path / f"two.{suffix}")
+    with pytest.raises(CapsuleError, match="2 video tracks.*-map 0:1"):
+        iter_frames(two)
+    cover = ffmpeg("-i", one, "-frames:v", 1, tmp_path / "cover.jpg")
+    for mark in ("attached_pic", "0"):
+        out = tmp_path / f"{mark}.{suffix}"
+        ffmpeg("-i", cover, "-i", one, *both, "-disposition:0", mark, out)
+        assert list(map(number, iter_frames(out))) == list(range(50))
+
+
+@pytest.mark.parametrize("name, sound", [("a.mkv", 0), ("a.mkv", 4), ("a.flv", 0), ("a.avi", 0)])
+def test_a_cut_video_tells_how_long_it_was(name, sound, tmp_path):
+    path = write(tmp_path / name, sound=sound)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
+    assert Recording.of(path).promised() == pytest.approx(50, abs=5)
+
+
+def test_an_mkv_that_lost_its_middle_counts_those_frames(tmp_path):
+    data = (path := write(tmp_path / "a.mkv")).read_bytes()
+    path.write_bytes(data[: len(data) // 6] + data[-len(data) // 6 :])
+    frames = list(iter_frames(path))
+    assert len(frames) >= 50 and sum(not frame.error for frame in frames) < 25

@@ -88,3 +88,13 @@ def drag(page):
     page.mouse.move(200, 200)
     page.mouse.down()
     page.mouse.move(260, 230)
+
+
+def test_the_overview_shows_a_frame_beside_its_depth(capsule, tmp_path):
+    scene = phantom.render(1, size=96)
+    Image.fromarray(np.pad(scene.image, ((0, 0), (50, 50), (0, 0)))).save(tmp_path / "a.png")
+    assert capsule("depth", tmp_path / "a.png", "--out", tmp_path / "out") == 0
+    sheet = np.asarray(Image.open(tmp_path / "out" / "overview.jpg"))[20:].astype(int)
+    assert np.abs(sheet[:, :96] - scene.image).mean() < 6
+    near, middle = sheet[:, 96:192, 0], np.s_[20:-20, 20:-20]
+    assert np.corrcoef(near[middle].ravel(), 1 / scene.depth[middle].ravel())[0, 1] > 0.5

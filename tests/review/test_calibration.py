@@ -3,6 +3,7 @@ import re
 from statistics import NormalDist
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from PIL import Image
@@ -10,7 +11,28 @@ from PIL import Image
 from capsulelib.data import phantom
 from capsulelib.errors import CapsuleError
 from capsulelib.pipeline import calibration, conformal
-from capsulelib.review.calibrate import check_healthy
+from capsulelib.review import pools
+from capsulelib.review.calibrate import check_healthy, check_sight
+
+# A detector whose logits are 11 + 3 x red / green of the frame's middle: over 14 on any wall.
+REDNESS = """
+<ir_version: 8, opset_import: ["" : 17]>
+redness (uint8[n, 32, 32, 3] frames) => (float[n, 9] logits, float[n, 9, 2, 2] maps)
+<int64[2] first = {14, 14}, int64[2] last = {22, 22}, int64[2] axes = {1, 2}, int64[1] red = {0},
+ int64[1] green = {1}, float slope = {3}, float base = {11}, int64[4] shape = {1, 9, 2, 2}> {
+    levels = Cast<to = 1>(frames)
+    pixels = Add(levels, slope)
+    middle = Slice(pixels, first, last, axes)
+    means = ReduceMean<axes = [1, 2]>(middle)
+    reds = Gather<axis = 3>(means, red)
+    greens = Gather<axis = 3>(means, green)
+    ratio = Div(reds, greens)
+    scaled = Mul(ratio, slope)
+    level = Add(scaled, base)
+    maps = Expand(level, shape)
+    logits = ReduceMean<axes = [2, 3], keepdims = 0>(maps)
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +90,7 @@ def test_a_threshold_by_hand(capsule, healthy, tmp_path):
         )
     assert pd.read_csv(tmp_path / "score" / "frames.csv")["anomaly"].item() == 1
     assert pd.read_csv(tmp_path / "segment" / "frames.csv")["bleeding_fraction"].item() > 0.7
-    assert capsule("score", healthy, "--out", tmp_path / "bad", "--threshold", 5) == 2
+    assert capsule("score", healthy, "--out", tmp_path / "bad", "--threshold", 1) == 2
 
 
 def test_other_weights_and_other_files_are_refused(capsule, healthy, fitted, tmp_path, capsys):
@@ -84,31 +106,69 @@ def test_other_weights_and_other_files_are_refused(capsule, healthy, fitted, tmp
     )
 
 
-def test_a_diseased_set_is_refused_with_its_worst_frames(capsule, tmp_path, capsys):
-    for number in range(10):
-        image = phantom.render(number, 0, 96, "healthy").image
-        if number % 2:  # a pool of blood over two thirds of the view
-            image = np.where(np.arange(96)[:, None, None] > 32, image * [0.8, 0.15, 0.15], image)
-        Image.fromarray(image.astype(np.uint8)).save(tmp_path / f"{number}.png")
+@pytest.mark.parametrize("count, bloody", [(10, 5), (26, 1)])
+@pytest.mark.parametrize("force", [[], ["--force"]])
+def test_no_calibration_blinds_a_model(capsule, healthy, tmp_path, capsys, count, bloody, force):
+    for number in range(count):
+        image = np.asarray(Image.open(healthy / f"{3 * (number % 20)}.png"))
+        image = np.rot90(image, number // 20)
+        if number < bloody:
+            image, _ = pools.paint(image, 0.8)
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
     out = tmp_path / "c.json"
-    options = "calibrate", tmp_path, "--out", out, "--false-alarms", 0.2
-    assert capsule(*options) == 2 and not out.exists()
-    named = re.findall(r"(\d)\.png: score", capsys.readouterr().err)
-    assert sorted(named[:5]) == list("13579")
-    assert capsule(*options, "--force") == 0 and out.exists()
+    share = 0.2 if count < 19 else 0.05
+    assert capsule("calibrate", tmp_path, "--out", out, "--false-alarms", share, *force) == 2
+    said = capsys.readouterr().err
+    assert "would blind" in said and not out.exists()
+    assert sorted(map(int, re.findall(r"(\d+)\.png: score", said)[:bloody])) == list(range(bloody))
+
+
+@pytest.mark.parametrize("role", ["anomaly", "bleeding", "triage"])
+def test_each_model_must_still_find_most_pools(role):
+    scores = pd.DataFrame({"frame": ["a"], "blood": 0, "anomaly": 0, "bleeding": 0, "triage": 0})
+    painted = pd.DataFrame({role: [-1] * 10 + [4, 4, 8, 8, 8, 8, 8, 8, 8, 8]})
+    check_sight(scores, {role: 7.9}, painted)
+    with pytest.raises(CapsuleError, match="would find 0, and it now finds 10"):
+        check_sight(scores, {role: 8}, painted)
+
+
+def test_an_unlike_camera_is_calibrated_and_the_report_says_so(capsule, healthy, tmp_path):
+    graph = onnx.parser.parse_model(REDNESS)
+    onnx.save(graph, detector := tmp_path / "redness.onnx")
+    (patient := tmp_path / "patient").mkdir()
+    for number in range(3):
+        image = np.asarray(Image.open(healthy / f"{3 * number}.png"))
+        Image.fromarray(pools.paint(image, 0.8)[0] if number == 1 else image).save(
+            patient / f"{10 * number}.png"
+        )
+    options = "--weights", detector
+    fitted = tmp_path / "c.json"
+    assert capsule("calibrate", healthy, "--out", fitted, "--false-alarms", 0.2, *options) == 0
+    assert 1 - 1e-6 < json.loads(fitted.read_text())["anomaly"]["threshold"] < 1
+    out = tmp_path / "out"
+    assert capsule("review", patient, "--out", out, "--calibration", fitted, *options) == 0
+    assert pd.read_csv(out / "frames.csv")["anomaly"][1] == 1
+    assert "10.png" in pd.read_csv(out / "events.csv")["key"].tolist()
+    assert "were calibrated" in (out / "report.html").read_text()
 
 
 @pytest.mark.parametrize("count", [19, 60, 450])
-def test_mild_alarms_of_an_unlike_camera_pass_and_lesions_do_not(count):
+def test_a_camera_that_moves_all_frames_passes_and_lesions_among_them_do_not(count):
     def scores(logits):
-        return pd.DataFrame({"frame": "a", "anomaly": 1 / (1 + np.exp(-logits)), "blood": 0.03})
+        return pd.DataFrame({"frame": "a", "anomaly": logits, "blood": 0.03})
 
-    # A third of this camera's healthy frames are over the default threshold.
     healthy = np.array([NormalDist(-0.6, 1.4).inv_cdf((i + 0.5) / count) for i in range(count)])
-    check_healthy(scores(healthy))
-    for diseased in (healthy + 1.5, np.where(np.arange(count) % 4, healthy - 3, 4)):
-        with pytest.raises(CapsuleError, match="do not look healthy"):
-            check_healthy(scores(diseased))
+    for camera in (healthy, healthy + 1.5, 4 * healthy + 10):
+        check_healthy(scores(camera))
+    diseased = scores(np.where(np.arange(count) % 4, healthy - 3, 4))
+    with pytest.raises(CapsuleError, match="do not look healthy"):
+        check_healthy(diseased)
+    check_healthy(diseased, force=True)
+    one = scores(healthy)
+    one.loc[0, ["anomaly", "blood"]] = 9, 0.9
+    check_healthy(one, limit=8.9)
+    with pytest.raises(CapsuleError, match="do not look healthy"):
+        check_healthy(one, limit=9)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +176,7 @@ def test_mild_alarms_of_an_unlike_camera_pass_and_lesions_do_not(count):
     [
         ({"anomaly": {"threshold": "0,5", "weights": ["a"]}}, 'anomaly.threshold.* is "0,5"'),
         ({"anomaly": {"threshold": 7, "weights": ["a"]}}, "anomaly.threshold.* 0 to 1"),
+        ({"anomaly": {"threshold": 1, "weights": ["a"]}}, "no score passes"),
         ({"anomaly": {"threshold": True, "weights": ["a"]}}, "anomaly.threshold.* true"),
         ({"anomaly": {"threshold": np.nan, "weights": ["a"]}}, "anomaly.threshold.* NaN"),
         ({"anomaly": {"weights": ["a"]}}, "anomaly.threshold.* missing"),

@@ -27,7 +27,7 @@ def test_either_model_opens_an_event_alone(rows_of):
 def test_specks_of_mask_on_healthy_frames_open_no_event(rows_of):
     rows = rows_of(450).assign(bleeding_fraction=np.resize([0, 0.02, 0.06], 450))
     assert listed(rows) == []
-    assert events.named(find(rows), rows).empty
+    assert events.named(find(rows), scenes.locate(rows)).empty
 
 
 def test_one_bleed_is_one_event_whatever_the_scene_the_class_or_a_short_gap(rows_of):
@@ -36,7 +36,7 @@ def test_one_bleed_is_one_event_whatever_the_scene_the_class_or_a_short_gap(rows
     rows.loc[100:, "colour_layout"] = np.resize(["b" * 48, "bc" * 24], 200)
     rows["frame"] = [f"a_{i + 12 * (i > 120)}.jpg" for i in range(300)]
     assert listed(rows) == [[10, 149, "blood"], [200, 209, "blood"]]
-    assert events.named(find(rows), rows)["also"].tolist() == ["angiectasia", ""]
+    assert events.named(find(rows), scenes.locate(rows))["also"].tolist() == ["angiectasia", ""]
     rows["frame"] = [f"a_{i + 500 * (i > 120)}.jpg" for i in range(300)]
     assert len(listed(rows)) == 3
 
@@ -108,7 +108,7 @@ def test_smoothing_finds_the_best_of_all_paths():
 
 def test_the_gallery_has_every_key_frame_and_no_two_alike(rows_of):
     rows = rows_of(600, (0, 399, "blood", 0.999), (450, 459, "erosion", 0.99))
-    letters = np.random.default_rng(0).choice(list("ghi"), (600, 48))
+    letters = np.random.default_rng(0).choice(list("gh"), (600, 48))
     rows["colour_layout"] = ["".join(word) for word in letters]
     rows.loc[[500, 550], ["anomaly_score", "colour_layout"]] = 0.4, "c" * 48
     rows.loc[590, ["anomaly_score", "usable"]] = 0.45, 0
@@ -157,3 +157,44 @@ def test_ticks_stand_at_their_frames(rows_of):
     files = rows_of(8).assign(seconds=np.nan, frame=[f"a_{70 + i}.jpg" for i in range(8)])
     assert timeline.ticks(files, 8)[:2] == [(0.0625, "70"), (0.3125, "72")]
     assert [timeline.clock(time) for time in (3599.9996, 1.001)] == ["0:59:59.999", "0:00:01.001"]
+
+
+def unrelated(count):
+    return ["".join(word) for word in np.random.default_rng(0).choice(list("efghij"), (count, 48))]
+
+
+def test_unrelated_stills_are_not_one_bleed(rows_of):
+    rows = rows_of(100, (10, 39, "blood", 0.99)).assign(colour_layout=unrelated(100))
+    assert [span[:2] for span in listed(rows)] == [[i, i] for i in range(10, 40)]
+
+
+def test_unrelated_scenes_are_not_one_bleed_where_everything_alarms(rows_of):
+    rows = rows_of(100, (0, 99, "blood", 0.99)).assign(colour_layout=np.repeat(unrelated(5), 20))
+    rows["bleeding_fraction"] = 0.6
+    assert [span[:2] for span in listed(rows)] == [[i, i + 19] for i in range(0, 100, 20)]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("repeats", [[6], [15], [7, 8], [5, 5, 5, 15]])
+def test_copies_of_frames_change_no_event(rows_of, repeats, timed):
+    marks = [(10, 12, "blood"), (38, 40, "blood"), (67, 68, "blood"), (80, 81, "ulcer")]
+    marks += [(87, 88, "ulcer"), (95, 96, "ulcer")]
+    rows = rows_of(99, *((*mark, 0.99) for mark in marks))
+    counts = np.resize(repeats if timed else repeats[:2], len(rows))
+    export = rows.loc[rows.index.repeat(counts)]
+    export = export.assign(copy=export.index.duplicated().astype(int)).reset_index(drop=True)
+    export["frame"] = [f"{i:06d}.png" for i in export.index]
+    export["seconds"] = export.index / 30 if timed else np.nan
+    assert listed(export) == listed(rows) and len(listed(rows)) == 4
+    assert scenes.locate(export)["held"].tolist() == counts.tolist()
+
+
+def test_a_view_that_stands_still_for_long_still_takes_its_time(rows_of):
+    rows = rows_of(900, (0, 29, "blood", 0.99), (870, 899, "blood", 0.99))
+    rows = rows.assign(seconds=rows.index / 30, copy=1 - rows.index.isin([0, 30, 870]))
+    assert listed(rows) == [[0, 4, "blood"], [145, 149, "blood"]]
+
+
+def test_a_threshold_near_1_still_opens_events(rows_of):
+    rows = rows_of(99, (10, 19, "ulcer", 1 - 1e-12), (50, 59, "ulcer", 1 - 9e-10))
+    assert listed(rows, threshold=1 - 1e-9) == [[10, 19, "ulcer"]]

@@ -172,7 +172,8 @@ def test_a_cut_off_video_gives_what_it_has_and_says_so(recording, tmp_path):
     (tmp_path / "cut.avi").write_bytes(recording.read_bytes()[: recording.stat().st_size * 3 // 4])
     frames, errors = folder.run(tmp_path / "cut.avi", tmp_path / "out", Brightness())
     rows = pd.read_csv(tmp_path / "out" / "frames.csv")
-    assert 20 < frames < 60 and errors and "cut off" in rows["error"].iloc[-1]
+    assert frames == 60 and errors == 60 - rows["brightness"].count() > 5
+    assert "cut off" in rows["error"].iloc[-1]
     assert rows["seconds"][10] == 2
 
 

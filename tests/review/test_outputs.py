@@ -99,7 +99,7 @@ def test_another_command_replaces_only_the_earlier_runs_files(capsule, frames, o
     assert capsule("depth", out / "masks", "--out", out, "--overwrite") == 2
     assert capsule("depth", frames, "--out", out, "--overwrite") == 0
     assert {name.split("/")[0] for name in contents(out)} == {
-        *("depth", "frames.csv", "notes.txt", "run.files", "run.json")
+        *("depth", "frames.csv", "notes.txt", "overview.jpg", "run.files", "run.json")
     }
 
 
@@ -176,6 +176,7 @@ def as_format_1(out, folders, options):
     record["checksum"] = files.sha256([out / "frames.csv"])[0]
     (out / "run.json").write_text(json.dumps(record))
     (out / "run.files").unlink()
+    (out / "overview.jpg").unlink()
 
 
 def test_clouds_of_format_1_resume_and_are_never_deleted(capsule, frames, tmp_path):

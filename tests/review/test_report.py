@@ -1,7 +1,7 @@
-import io
 import json
+import re
 import runpy
-from base64 import b64decode
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,9 @@ import pytest
 from PIL import Image, ImageDraw
 
 from capsulelib.data.frames import Recording
+from capsulelib.data.view import View
+from capsulelib.pipeline import drawing
 from capsulelib.pipeline.outputs import Folder
-from capsulelib.review import pictures
 from capsulelib.review.analysis import Review
 
 ODD = '=1+1 {{ data }} <img src=x onerror="throw 1"><!--<script>.png'
@@ -88,8 +89,10 @@ def test_the_gallery_timeline_and_player_lead_to_the_right_frames(address, brows
     assert page.inner_text("#pointed") == "No event here."
     for _ in range(2):  # the second click finds it open, and out of sight
         page.click("#timeline", position={"x": width * 39.9 / 60, "y": 60})
-        assert "0:00:04.000, frame 20:" in opened(page, 1)
+        assert "0:00:07.800, frame 39:" in opened(page, 1)
         assert page.evaluate("scrollY") > 500
+    page.click("#event-1 h3 a")
+    assert "0:00:04.000, frame 20:" in opened(page, 1)
     assert "blood on up to 30.0%" in page.inner_text("#event-1")
     page.keyboard.press("ArrowRight")
     assert "0:00:04.200, frame 21:" in opened(page, 1)
@@ -126,11 +129,24 @@ def test_a_saved_copy_holds_the_decisions_in_another_browser(address, browser_pa
     with page.expect_download() as download:
         page.click("#panel .unshared .save")
     download.value.save_as(copy := tmp_path / "copy.html")
+    assert re.fullmatch(r"capsule-avi-\w{6}-report.html", name := download.value.suggested_filename)
+    assert (
+        name in page.inner_text("#panel .saved") and not page.locator(".unshared:visible").count()
+    )
     page.check("[value=rejected]")  # the copy shows its own decision, even in this browser
     browser = page.context.browser
     for other in (browser.new_page(java_script_enabled=False), browser.new_page(), page):
         other.goto(copy.as_uri())
         assert other.inner_text("#tally") == "Confirmed: 1. Rejected: 0. Undecided: 2."
+        assert "(confirmed)" in other.inner_text("#frame-40")
+        drawn = "lines => lines.map(line => getComputedStyle(line).display != 'none')"
+        assert other.eval_on_selector_all("#timeline a path", drawn) == [False, False, True]
+        other.check("#only-confirmed")
+        for part in ("article", "#timeline a"):
+            assert other.locator(f"{part}:visible").count() == 1
+        assert {"2"} == {
+            x.get_attribute("data-event") for x in other.locator("figure[id]:visible").all()
+        }
         assert (
             note in other.inner_text("#event-2") and not other.locator(".unshared:visible").count()
         )
@@ -159,23 +175,23 @@ def test_every_unread_frame_is_listed(rows_of, report_of, browser_page):
     rows.loc[:49, "error"] = [f"fault {min(number, 40)}" for number in range(50)]
     browser_page.goto(report_of(rows))
     listed = browser_page.locator("#problems li").all_inner_texts()
-    assert len(listed) == 41 and listed[-1] == "000040.png to 000049.png (10 frames): fault 40"
+    assert len(listed) == 41 and listed[-1] == (
+        "0:00:08.000, frame 40 to 0:00:09.800, frame 49 (10 frames): fault 40"
+    )
+    browser_page.emulate_media(media="print")
+    assert browser_page.eval_on_selector("#problems ul", "x => x.scrollHeight == x.clientHeight")
 
 
 @pytest.mark.parametrize("border, place", [(0, (2, 2)), (0, (250, 320)), (60, (70, 20))])
 @pytest.mark.parametrize("text", ["JD", "Jane Doe 1950"])
-def test_a_name_beside_the_field_of_view_is_not_shown(
-    scenes, review, tmp_path, border, place, text
-):
+def test_a_name_beside_the_field_of_view_is_not_shown(scenes, tmp_path, border, place, text):
     line = np.linspace(-1, 1, 336)
     round_view = np.asarray(Image.fromarray(scenes["blood"]).resize((336, 336))) // [1, 1, 2]
     round_view = round_view * (np.hypot(line, line[:, None]) < 1)[..., None]
     frame = Image.fromarray(np.pad(round_view, [(border,), (border,), (0,)]).astype(np.uint8))
     ImageDraw.Draw(frame).text(place, text, fill=(255, 255, 255))
     frame.save(path := tmp_path / "0.jpg", quality=90)
-    rows = pd.DataFrame({"frame": ["0.jpg"], "bleeding_fraction": 0, "anomaly": 0})
-    taken = pictures.take(Recording.of(path), rows, [], review.segmenter, review.estimator)
-    shown = np.asarray(Image.open(io.BytesIO(b64decode(taken[0]["image"].partition(",")[2]))))
+    shown = drawing.picture(View(np.asarray(Image.open(path))), 512)
     assert shown[..., 2].max() < 160 < np.asarray(frame)[..., 2].max()  # only the text is so blue
     assert shown[..., 0].sum() > 0.95 * round_view[..., 0].sum()
 
@@ -197,7 +213,7 @@ def test_decisions_survive_a_reload_and_are_exported_and_printed(address, browse
     assert saved.loc[1, ["key", "key_seconds", "note"]].tolist() == ["000040.png", 8, f"'{note}"]
     page.check("[name=finding][value=blood]")
     page.emulate_media(media="print")
-    assert page.locator("article:visible").count() == 3
+    assert page.locator("article:visible").count() == 3 and page.is_visible("#legend")
     assert all(text in page.inner_text("#event-2") for text in ("(rejected)", note))
 
 
@@ -243,11 +259,55 @@ def test_names_stay_text_and_errors_show_without_paths(capsule, scenes, browser_
     assert "</script><i>.jpg: " in browser_page.inner_text("#problems")
 
 
-def test_all_that_a_cut_off_video_lost_is_counted(capsule, recording, tmp_path):
-    (tmp_path / "cut.avi").write_bytes(recording.read_bytes()[: recording.stat().st_size * 3 // 4])
-    assert capsule("review", tmp_path / "cut.avi", "--out", out := tmp_path / "out") == 1
-    lost = 60 - pd.read_csv(out / "frames.csv")["anomaly_score"].count()
-    assert lost > 5 and f"Unread: {lost} ({lost / 60:.1%})" in (out / "report.html").read_text()
+@pytest.mark.parametrize("suffix", ["avi", "mkv"])
+def test_all_that_a_cut_off_video_lost_is_counted(capsule, recording, tmp_path, capsys, suffix):
+    cut = tmp_path / f"cut.{suffix}"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", recording, "-c", "copy", cut], check=True)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    assert capsule("review", cut, "--out", out := tmp_path / "out") == 1
+    read = pd.read_csv(out / "frames.csv")["anomaly_score"].count()
+    page = (out / "report.html").read_text()
+    assert read < 45 and f"Unread: {60 - read} ({1 - read / 60:.1%})" in page
+    assert f"{read} of 60 frames" in capsys.readouterr().out and "<li>After 0:00:0" in page
+
+
+def test_a_report_with_no_event_says_so_first_and_shows_no_healthy_frame(
+    rows_of, report_of, browser_page
+):
+    (page := browser_page).goto(report_of(rows := rows_of(60)))
+    said, timeline = (page.locator(x).bounding_box()["y"] for x in ("#no-event", "#timeline"))
+    assert said < timeline and not page.locator("img, h2:visible, #implausible").count()
+    rows.loc[30, "anomaly_score"] = 0.45
+    page.goto(report_of(rows))
+    assert [x.get_attribute("id") for x in page.locator("figure").all()] == ["frame-30"]
+
+
+def test_a_key_decides_no_event_that_is_off_screen(address, browser_page):
+    (page := browser_page).goto(f"{address}#event-2")
+    opened(page, 2)
+    page.evaluate("scrollTo(0, 0)")
+    page.keyboard.press("x")
+    assert "Rejected: 0" in page.inner_text("#tally") and page.evaluate("scrollY") > 500
+    page.keyboard.press("x")
+    assert "Rejected: 1" in page.inner_text("#tally")
+
+
+def test_time_labels_do_not_overlap_on_a_phone(rows_of, report_of, browser_page):
+    browser_page.set_viewport_size({"width": 320, "height": 568})
+    paused = np.arange(60) / 5 + 40 * (np.arange(60) > 30)
+    for seconds in (np.arange(60) * 3.2, np.arange(60) * 640, paused):
+        browser_page.goto(report_of(rows_of(60).assign(seconds=seconds)))
+        boxes = [x.bounding_box() for x in browser_page.locator("#ticks span").all()]
+        edges = [edge for box in boxes for edge in (box["x"], box["x"] + box["width"])]
+        assert len(boxes) > 1 and edges == sorted(edges) and edges[-1] < 320
+        whole = "labels => labels.every(x => x.scrollWidth == x.clientWidth)"
+        assert browser_page.eval_on_selector_all("#ticks span", whole)
+
+
+def test_the_title_is_the_name_that_was_given(recording, rows_of, report_of, tmp_path):
+    (link := tmp_path / "case 7.avi").symlink_to(recording)
+    page = Path(report_of(rows_of(60), link).removeprefix("file://")).read_text()
+    assert "<h1>Review of case 7.avi" in page and "capsule.avi" not in page
 
 
 def test_a_recording_with_no_readable_frame_gets_its_report(capsule, tmp_path):

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 
 from capsulelib.data.formats import dicom
 from capsulelib.data.formats.timeline import Timeline
-from capsulelib.data.pixels import Page, check_size, unread, upright
+from capsulelib.data.pixels import MAX_FRAMES, Page, check_count, check_size, unread, upright
 from capsulelib.errors import CapsuleError
 
 MP4 = "mov,mp4,m4a,3gp,3g2,mj2"  # FFmpeg's name
@@ -29,6 +29,21 @@ def count(path: Path) -> int | None:
         return stream.frames or None
 
 
+def estimate(path: Path) -> int | None:
+    """How many frames a cut file had, from its stated duration and the rate of those it has."""
+    with _opened(path) as stream:
+        seconds = _stated_seconds(stream)
+        stamps = []
+        with suppress(av.FFmpegError):
+            for packet in stream.container.demux(stream):
+                if packet.pts is not None:
+                    stamps.append(packet.pts * float(stream.time_base))
+        if not seconds or len(set(stamps)) < 2:
+            return None
+        rate = (len(stamps) - 1) / (max(stamps) - min(stamps))
+        return min(round(seconds * rate), MAX_FRAMES)
+
+
 def pages(path: Path, side: int | None = None) -> Iterator[Page]:
     """Every frame in order, with a shorter side of at most `side`. A cut file raises at its end."""
 
@@ -36,11 +51,14 @@ def pages(path: Path, side: int | None = None) -> Iterator[Page]:
         check_size(picture.width, picture.height, path)
         size = round(picture.width / scale), round(picture.height / scale)
         method = "AREA" if scale > 1 else None
+        reformatter = reformatters[scale > 1]  # each keeps the tables for one size
         frame = reformatter.reformat(picture, *size, "rgb24", interpolation=method, threads=1)
         return np.ascontiguousarray(upright(frame.to_ndarray(), orientation))
 
     with _opened(path) as stream:
-        timeline, reformatter = Timeline(stream.container, stream), VideoReformatter()
+        check_count(stream.frames, path)
+        timeline = Timeline(stream.container, stream)
+        reformatters = VideoReformatter(), VideoReformatter()
         damaged = f"{path} is damaged or cut off: this frame is lost, or builds on a lost one."
         broken, orientation, good = False, 0, 0
         for frame, following in pairwise(chain(timeline, [None])):
@@ -57,14 +75,16 @@ def pages(path: Path, side: int | None = None) -> Iterator[Page]:
                 continue
             orientation, good = orientation or _orientation(picture), good + 1
             scale = max(1, min(picture.width, picture.height) / side) if side else 1
-            yield Page(partial(rgb, picture, scale), 0, seconds, scale)
+            yield Page(
+                partial(rgb, picture, scale), 0, seconds, scale, original=partial(rgb, picture, 1)
+            )
         if not good or (timeline.damaged and not broken) or _is_cut(stream, timeline):
             raise CapsuleError(f"{path} is cut off: it ends early, after {good} readable frames.")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """The file's first video stream that is no cover picture."""
+    """The file's one video track."""
     unknown = f"{path} is not an image or a video that can be read"
     with ExitStack() as stack:
         source = path.resolve()
@@ -74,13 +94,25 @@ def _opened(path: Path) -> Iterator[Any]:
         # A playlist must not make FFmpeg open anything but local files.
         # With `sortdts`, an AVI is read by its index, which still counts past a hole.
         options = {"protocol_whitelist": "file", "fflags": "+sortdts"}
+        open_source = partial(av.open, str(source), "r", options=options)
         try:
-            container = stack.enter_context(av.open(str(source), "r", options=options))
+            container = stack.enter_context(open_source())
         except av.FFmpegError as error:
             hint = "An MP4 that was cut off has lost its index."
             raise CapsuleError(f"{unknown} ({error.strerror}). {hint}") from error
         cover = av.stream.Disposition.attached_pic
-        stream = next((s for s in container.streams.video if not s.disposition & cover), None)
+        tracks = [s for s in container.streams.video if not s.disposition & cover]
+        if len(tracks) > 1:
+            with open_source() as again:
+                moving = _moving(again, [track.index for track in tracks])
+            tracks = [track for track in tracks if track.index in moving] or tracks[:1]
+        if len(tracks) > 1:
+            split = " ".join(f"-map 0:{t.index} -c copy track{t.index}.mkv" for t in tracks)
+            raise CapsuleError(
+                f"{path} has {len(tracks)} video tracks, as from a capsule with several cameras. "
+                f"Save each on its own, and give them all: ffmpeg -i INPUT {split}"
+            )
+        stream = tracks[0] if tracks else None
         # FFmpeg would play a text file as a terminal animation.
         if stream is None or not stream.codec_context or container.format.name == "tty":
             raise CapsuleError(f"{unknown}.")
@@ -88,6 +120,28 @@ def _opened(path: Path) -> Iterator[Any]:
         if stream.codec_context.name == "mjpeg":  # or a corrupt frame would pass for a picture
             stream.codec_context.options = {"err_detect": "explode"}
         yield stream
+
+
+def _moving(container: Any, tracks: list[int]) -> list[int]:
+    """The tracks of more than one frame. A cover picture is not always marked as one."""
+    packets = dict.fromkeys(tracks, 0)
+    with suppress(av.FFmpegError):
+        for packet in container.demux(tracks):
+            packets[packet.stream.index] += packet.size > 0
+            if min(packets.values()) > 1:
+                break
+    return [track for track in tracks if packets[track] > 1]
+
+
+def _stated_seconds(stream: Any) -> float:
+    """The pictures' duration by the header, or 0. Matroska's own is that of its longest track."""
+    container = stream.container
+    if container.format.name in ("mpeg", "mpegts", "ogg"):  # FFmpeg measures what is left
+        return 0
+    with suppress(KeyError, ValueError):
+        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+        return 3600 * hours + 60 * minutes + seconds
+    return (container.duration or 0) / av.time_base
 
 
 def _is_short(stream: Any) -> bool:

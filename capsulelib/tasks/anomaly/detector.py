@@ -1,7 +1,7 @@
 """Anomaly scores, classes and boxes for a user's frames. The default model needs no torch."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +12,29 @@ from numpy.typing import ArrayLike
 
 from capsulelib.data import view
 from capsulelib.data.files import sha256
-from capsulelib.data.frames import Frame
+from capsulelib.data.frames import Frame, Recording
 from capsulelib.data.view import View
 from capsulelib.errors import CapsuleError
 from capsulelib.models import registry
 from capsulelib.models.findings import ANOMALY, BOX, CLASSES, LESIONS, box, likeliest
+from capsulelib.pipeline import alarms, folder
 from capsulelib.pipeline.analysis import Analysis, Row
+from capsulelib.pipeline.outputs import Folder
 from capsulelib.tasks.anomaly import backends, quality
 
 DECODED = 224  # the side of the frames that the detectors with classes learned from
+SURE = 1e-14  # a score this near to 0 or 1 has a logit of 32, and no further one is told apart
 CLASS_COLUMNS = ("finding", *(f"p_{name}" for name in CLASSES), *BOX, "usable")
+
+
+def logit(score: ArrayLike) -> np.ndarray:
+    inside = np.clip(score, SURE, 1 - SURE)
+    return np.log(inside / (1 - inside))
+
+
+def _cell(score: float) -> str:
+    """Near 0 and 1, six decimals would lose the logit that a calibrated threshold needs."""
+    return f"{score:.6f}" if 0.001 < score < 0.999 else f"{score:.14f}"
 
 
 class Finding(NamedTuple):
@@ -44,8 +57,8 @@ class Detector:
     def __init__(
         self, weights: str | Path | None = None, device: str = "cpu", threshold: float = 0.5
     ) -> None:
-        if not 0 <= threshold <= 1:
-            raise CapsuleError(f"The threshold of a score lies from 0 to 1, not at {threshold}.")
+        if not 0 <= threshold < 1:
+            raise CapsuleError(f"A score's threshold is from 0 to under 1, and not {threshold}.")
         self.backend = backends.load(weights or registry.DETECTOR, device)
         self.files, self.threshold = self.backend.files, threshold
 
@@ -70,7 +83,7 @@ class Detector:
         return [one._replace(usable=ok) for one, ok in zip(found, usable, strict=True)]
 
     def _plain(self, score: float) -> Finding:
-        return Finding(score, round(score, 6) > self.threshold)  # as frames.csv shows it
+        return Finding(score, float(_cell(score)) > self.threshold)  # as frames.csv shows it
 
     def _with_class(self, frame: View, logits: np.ndarray, maps: np.ndarray) -> Finding:
         scores = backends.sigmoid(logits).tolist()
@@ -104,26 +117,31 @@ class Scoring(Analysis):
     def side(self) -> int | None:  # type: ignore[override]
         return DECODED if self.detector.backend.has_classes else None
 
-    def rows(self, frames: list[Frame]) -> Iterator[Row]:
+    def rows(self, frames: list[Frame]) -> list[Row]:
+        views = [View(frame.image) for frame in frames]
+        return self.scored(frames, views, view.squares(views, self.detector.backend.side))
+
+    def scored(self, frames: list[Frame], views: list[View], squares: np.ndarray) -> list[Row]:
+        """The detector's cells of each frame."""
         if self.detector.files[0].suffix != ".onnx" and "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(1)  # the pipeline gives each core its own batch
-        views = [View(frame.image) for frame in frames]
-        squares = view.squares(views, self.detector.backend.side)
-        findings, more = self.detector.from_squares(views, squares), self.more(views, squares)
-        for frame, found, others in zip(frames, findings, more, strict=True):
-            row = others | {
-                "anomaly_score": f"{found.score:.6f}",
+        rows = []
+        for frame, found in zip(frames, self.detector.from_squares(views, squares), strict=True):
+            row = {
+                "anomaly_score": _cell(found.score),
                 "anomaly": int(found.anomaly),
                 "finding": found.name,
                 **{f"p_{name}": f"{score:.4f}" for name, score in found.classes.items()},
                 **{k: round(x * frame.scale) for k, x in zip(BOX, found.box or (), strict=False)},
                 "usable": int(found.usable),
             }
-            yield {name: row[name] for name in self.columns if name in row}
+            rows.append({name: row[name] for name in self.columns if name in row})
+        return rows
 
-    def more(self, views: list[View], squares: np.ndarray) -> list[Row]:
-        """Further cells, from what the detector saw."""
-        return [{}] * len(views)
+    def finish(self, recording: Recording, output: Folder) -> list[str]:
+        rows = folder.saved(output, folder.TABLE, self)
+        marks = [row["anomaly"] == "1" for row in rows if not row["error"]]
+        return alarms.remarks(sum(marks), len(marks))
 
     def identity(self) -> list[str]:
         return sha256(self.detector.files)

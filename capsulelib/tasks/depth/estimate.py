@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 
 from capsulelib import engine
 from capsulelib.data import view
-from capsulelib.data.frames import Frame
+from capsulelib.data.frames import Frame, Recording
 from capsulelib.data.images import png
 from capsulelib.data.view import View
 from capsulelib.models import registry
-from capsulelib.pipeline import folder
-from capsulelib.pipeline.analysis import Analysis, Row
+from capsulelib.pipeline import folder, overview
+from capsulelib.pipeline.analysis import SCRATCH, Analysis, Row
+from capsulelib.pipeline.outputs import OVERVIEW, Folder
 from capsulelib.tasks.depth import clouds, maps
+
+LEVELS = 65535 / maps.FARTHEST  # of a depth map's file, for each unit of depth
 
 
 class DepthEstimator:
@@ -39,6 +42,7 @@ class _Files(Analysis):
     """The analysis behind `capsule depth`."""
 
     columns = ("frame", "error")
+    files = (OVERVIEW,)
 
     def __init__(self, estimator: DepthEstimator, ply: bool, field_of_view: float) -> None:
         view.focal_length(1, field_of_view)  # a bad angle is refused before a folder is made
@@ -46,19 +50,28 @@ class _Files(Analysis):
         self.folders = {"depth": ".png", "clouds": ".ply"} if ply else {"depth": ".png"}
 
     def rows(self, frames: list[Frame]) -> Iterator[Row]:
-        images = [frame.image for frame in frames]
-        for image, depth in zip(images, self.estimator.many(images), strict=True):
-            levels = np.rint(np.nan_to_num(depth) * (65535 / maps.FARTHEST)).astype(np.uint16)
+        views = [View(frame.image) for frame in frames]
+        for seen, depth in zip(views, self.estimator.many(views), strict=True):
+            levels = np.rint(np.nan_to_num(depth) * LEVELS).astype(np.uint16)
             row = {"depth": png(levels)}
             if "clouds" in self.folders:
-                row["clouds"] = clouds.ply(image, depth, self.field_of_view)
+                row["clouds"] = clouds.ply(seen.image, depth, self.field_of_view)
+            if seen is views[0]:
+                row[SCRATCH] = _tile(seen, levels)
             yield row
+
+    def finish(self, recording: Recording, output: Folder) -> None:
+        overview.write(recording, output, self, _tile)
 
     def identity(self) -> list[str]:
         return [self.estimator.model.fingerprint]
 
     def options(self) -> dict[str, Any]:
         return {"seed": self.estimator.seed, "field_of_view": self.field_of_view}
+
+
+def _tile(seen: View, levels: np.ndarray) -> bytes:
+    return overview.beside_depth(seen, np.where(levels, levels / LEVELS, np.nan))
 
 
 def depth_files(
@@ -69,6 +82,6 @@ def depth_files(
     field_of_view: float = view.FIELD_OF_VIEW,
     overwrite: bool = False,
 ) -> folder.Summary:
-    """Write `out`/depth/<name>.png, with `ply` `out`/clouds/<name>.ply, and `out`/frames.csv."""
+    """Write depth/<name>.png, with `ply` clouds/<name>.ply, frames.csv and overview.jpg."""
     analysis = _Files(estimator or DepthEstimator(), ply, field_of_view)
     return folder.run(input, out, analysis, overwrite=overwrite)

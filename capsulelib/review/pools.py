@@ -1,0 +1,37 @@
+"""Synthetic pools of blood on a user's own frames, which any calibrated model must still find."""
+
+import numpy as np
+
+FEWEST = 16  # frames that are painted, if there are so many
+RADII = (0.35, 0.45, 0.55)  # in half sides of the picture
+UNABSORBED = np.array([0.75, 0.2, 0.2])  # the shares of red, green and blue that blood leaves
+
+
+class Pools:
+    """It keeps an even sample of a stream of frames, whose length it does not know."""
+
+    def __init__(self) -> None:
+        self.squares: list[np.ndarray] = []
+        self.offered = 0
+        self.stride = 1
+
+    def offer(self, square: np.ndarray) -> None:
+        if self.offered % self.stride == 0:
+            self.squares.append(square)
+        self.offered += 1
+        if len(self.squares) == 2 * FEWEST:
+            self.squares = self.squares[::2]
+            self.stride *= 2
+
+    def painted(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each frame of the sample with a pool, and that pool's mask."""
+        return [paint(square, RADII[i % len(RADII)]) for i, square in enumerate(self.squares)]
+
+
+def paint(square: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    line = np.linspace(-1, 1, len(square))
+    x, y = line - 0.15, line[:, None] - 0.2
+    angle = np.arctan2(y, x)
+    edge = radius * (1 + 0.2 * np.sin(3 * angle) + 0.1 * np.cos(5 * angle))
+    thickness = (10 * (edge - np.hypot(x, y))).clip(0, 1)
+    return (square * UNABSORBED ** thickness[..., None]).astype(np.uint8), thickness == 1
