@@ -76,7 +76,8 @@ events.smooth(likelihoods, costs=np.full(12, events.RULE.switch))
 # %% [markdown]
 # A sighting counts only if its best frame is well over the {term}`threshold`. A mask counts only
 # if it is large, since healthy folds often get a speck of one. Frames with blood, by either model,
-# form a *bleed*, which goes on until the blood stays away. Whatever overlaps is one event.
+# form a *bleed*, which goes on until the blood stays away, or the recording plainly shows another
+# place. Whatever overlaps is one event.
 
 # %% tags=["remove-input"]
 chapter.source(events.evidence)
@@ -85,6 +86,8 @@ chapter.source(events.evidence)
 # These are the rule's settings. We compared its thresholds on seven validation videos, with models
 # that had not learned from them. Those videos hold one short bleed and no long stall, so
 # `blood_gap` and `stall_gap` are our judgement: they are 5 and 20 seconds at five frames a second.
+# So are `restless` and `unrelated`. The rule counts only frames that the capsule filmed, and not
+# the copies with which an export reaches 30 frames a second.
 
 # %% tags=["remove-input"]
 chapter.source(events.Rule)
@@ -101,15 +104,19 @@ if not recording:
         kind = "blood" if 12 <= number < 16 else "healthy"
         image = phantom.render(settings.seed + 6, number, 128, kind).image
         write_whole(source / f"{number}.png", png(image))
-out = settings.out_dir / "review" / source.resolve().name
+out = settings.out_dir / "review" / source.absolute().name
 
 # %%
-folder.run(source, out, Review(device=settings.device), overwrite=not recording)
+done = folder.run(source, out, Review(device=settings.device), overwrite=not recording)
+print(*done.remarks, sep="\n")
 pd.read_csv(out / "events.csv", usecols=["first", "last", "key", "finding"]).head(10)
 
 # %% [markdown]
-# Beside that file is [`report.html`](../book/reference/review.md#read-the-report). There the reader
-# sees the most suspect frames, plays each event, and confirms or rejects it.
+# Look at the shares first. If most frames alarm, the models are probably out of their depth with
+# the camera, and you should [calibrate](../book/reference/review.md#calibrate-for-your-camera).
+#
+# Beside `events.csv` is [`report.html`](../book/reference/review.md#read-the-report).
+# There the reader sees the most suspect frames, plays each event, and confirms or rejects it.
 #
 # ## What do the events find?
 #
@@ -189,9 +196,10 @@ pd.DataFrame({"processor seconds": seconds}).loc[["ffmpeg", "review"]].round(1)
 
 # %% [markdown]
 # With starting Python and writing the report, `review` takes {glue:text}`review_over_ffmpeg` times
-# the processor time of decoding alone. Most of it goes to the detector and to decoding. The video
-# is decoded twice, since only at the end do we know which frames the report will show at their
-# full size. The frames stream through in pieces, and memory peaks at {glue:text}`review_peak` MiB.
+# the processor time of decoding alone. Most of it goes to the detector and to decoding. Only at
+# the end do we know which frames the report will show. So every suspect frame's picture is kept on
+# the way, which costs less than decoding the video again.
+# The frames stream through in pieces, and memory peaks at {glue:text}`review_peak` MiB.
 #
 # Several recordings can share a machine or
 # [a cluster](../book/reference/commands.md#several-recordings):

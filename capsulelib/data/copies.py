@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-CELLS, SAMPLES = 32, 4  # cells along the shorter side, and samples along a cell's
-# In levels of 255. Compression changes a copy this much, and a capsule's next frame four times so.
-MOST_IN_A_CELL, MOST_ON_AVERAGE = 6, 0.6
+CELLS, SAMPLES = 56, 2  # cells along the shorter side, and samples along a cell's
+# Grey levels. Compression changes a copy by less, and a capsule's next frame differs by far more.
+MOST_IN_A_CELL, MOST_ON_AVERAGE = 7, 0.6
 
 
 class Copies:
@@ -15,6 +15,7 @@ class Copies:
         self.last = np.zeros(0, np.uint8)
 
     def is_copy(self, image: np.ndarray) -> bool:
+        """For uint8 RGB or grey."""
         cells = _cells(image)
         if cells.shape == self.last.shape:
             difference = cv2.absdiff(cells, self.last)
@@ -29,8 +30,10 @@ class Copies:
 
 
 def _cells(image: np.ndarray) -> np.ndarray:
-    """The mean colours of a grid. Sampling first makes a large frame as quick as a small one."""
+    """The mean greys of a grid. Sampling first makes a large frame as quick as a small one."""
     shorter = min(image.shape[:2])
     rows, columns = (min(round(CELLS * side / shorter), 4 * CELLS) for side in image.shape[:2])
     samples = cv2.resize(image, (SAMPLES * columns, SAMPLES * rows))
+    if samples.ndim == 3:
+        samples = cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY)
     return cv2.resize(samples, (columns, rows), interpolation=cv2.INTER_AREA)

@@ -40,7 +40,7 @@ class Frame(NamedTuple):
     seconds: float | None = None  # from the start of a video
     scale: float = 1  # pixels of the source for each of `image`, if the decoder scaled it down
     copy: bool = False  # of the frame before. It has no `image`
-    original: Any = None  # a video's frame at its full size, if that was asked for
+    original: Callable[[], np.ndarray] | None = None  # gives a video's frame at its full size
 
 
 @dataclass(frozen=True)
@@ -69,19 +69,17 @@ class Recording:
         wanted: Callable[[int], bool] = lambda _: True,
         side: int | None = None,
         copies: Copies | None = None,
-        originals: bool = False,
     ) -> Iterator[Frame]:
         """The frames in order, one in memory at a time; only those whose number is `wanted`.
 
         The frames of a video, and the pages of a file, are 000000.png and up; in a folder, they
         stand below their file's name. The decoder scales a video down, until the picture within
-        its borders has the shorter `side`. With `copies`, a copy is marked and not scaled.
-        With `originals`, a video's frames come at their full size too.
+        its borders has the shorter `side`. With `copies`, a copy is marked, and has no image.
         """
         side = side and round(side * self._margin) if self.is_video else side
         for number, (name, page, path, file) in enumerate(self._pages(side)):
             if wanted(number):
-                yield _frame(name, page, path, file, copies, originals)
+                yield _frame(name, page, path, file, copies)
 
     def _pages(self, side: int | None) -> Iterator[tuple[str, Page, Path, str]]:
         in_folder = self.path.is_dir()
@@ -179,10 +177,12 @@ def recordings(input: Path) -> list[Recording]:
 
 def batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     batch: list[Frame] = []
-    held = new = 0
+    held = 0.0  # bytes
+    new = 0  # frames
     for frame in frames:
         batch.append(frame)
-        held += sum(x.nbytes for x in (frame.image, frame.original) if x is not None)
+        if frame.image is not None:  # its `original` holds 1.5 bytes for each pixel of the source
+            held += frame.image.nbytes * (1 + frame.scale**2 / 2 if frame.original else 1)
         new += not frame.copy
         if new == BATCH_FRAMES or held > BATCH_BYTES:
             yield batch
@@ -250,19 +250,18 @@ def _pages(file: str, path: Path, prefix: str, side: int | None) -> Iterator[tup
         yield f"{prefix}{number:06d}.png" if number else file, Page(unread(str(error)))
 
 
-def _frame(
-    name: str, page: Page, path: Path, file: str, copies: Copies | None, originals: bool
-) -> Frame:
+def _frame(name: str, page: Page, path: Path, file: str, copies: Copies | None) -> Frame:
     try:
         with reading(path):
-            original = page.original() if originals and page.original else None
-            image = page.decode() if original is None else original
-            if copies and copies.is_copy(image):
+            image: Any = (
+                None if page.grey else page.decode()
+            )  # a video's copies are never converted
+            if copies and copies.is_copy(page.grey() if page.grey else image):
                 return Frame(name, None, None, page.seconds, copy=True)
-            if original is not None and page.scale > 1:
-                image = page.decode()
-            panels.check_one_camera(image, path)
-            return Frame(name, image, None, page.seconds, page.scale, original=original)
+            image = page.decode() if page.grey else image
+            if panels.is_oblong(image):  # `check` looks at any shape
+                panels.check_one_camera(image, path)
+            return Frame(name, image, None, page.seconds, page.scale, original=page.original)
     except CapsuleError as error:
         if copies:
             copies.forget()

@@ -35,6 +35,10 @@ def coarse(image: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(image[::step, ::step])
 
 
+def is_oblong(image: np.ndarray) -> bool:
+    return max(image.shape[:2]) > 1.05 * min(image.shape[:2])
+
+
 def is_single(lit: np.ndarray) -> bool:
     """Whether a mask is one square thing, as that of a bare frame is."""
     _, _, stats, _ = cv2.connectedComponentsWithStats(lit.view(np.uint8))

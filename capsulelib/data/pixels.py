@@ -26,7 +26,9 @@ class Page(NamedTuple):
     seconds: float | None = None
     scale: float = 1  # pixels of the source for each that is decoded
     shape: Callable[[], tuple[int, int]] = lambda: (0, 0)  # of an image, upright
-    original: Callable[[], np.ndarray] | None = None  # a video's frame, at its full size
+    # A video's frame at its full size, at any later time: as RGB, and quickly as grey.
+    original: Callable[[], np.ndarray] | None = None
+    grey: Callable[[], np.ndarray] | None = None
 
 
 def unread(reason: str) -> Callable[[], np.ndarray]:

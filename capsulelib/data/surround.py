@@ -54,8 +54,11 @@ def remove(image: np.ndarray) -> tuple[tuple[int, int], np.ndarray]:
     """The picture with nothing but black around it, and its top left corner in `image`."""
     top = left = 0
     for _ in range(LAYERS):
-        found = (find(image) for find in (_within_border, _beside_panels, _beside_text))
-        body = next((each for each in found if each is not None), None)
+        body = _within_border(image)
+        if body is None:
+            body = _beside_panels(image)
+        if body is None:
+            body = _beside_text(image)
         if body is None:
             break
         box = _box(body)
@@ -100,17 +103,18 @@ def _without_ringing(body: np.ndarray, image: np.ndarray, colour: np.ndarray) ->
 
 def _beside_panels(image: np.ndarray) -> np.ndarray | None:
     """The picture on black, if it has a panel beside it, or bars that make the frame oblong."""
-    is_oblong = max(image.shape[:2]) > 1.05 * min(image.shape[:2])
+    is_oblong = panels.is_oblong(image)
     if min(image.shape[:2]) < panels.GRID:
         return None
     if not is_oblong and panels.is_single(lit(panels.coarse(image))):
         return None
-    solid = _solid(lit(image), share=0)
-    box = panels.between(image, solid)
-    if not is_oblong and solid[box].shape == solid.shape:
+    body = _solid(lit(image), share=0)
+    box = np.s_[:, :] if panels.is_single(panels.coarse(body)) else panels.between(image, body)
+    if not is_oblong and body[box].shape == body.shape:
         return None
-    body = np.zeros_like(solid)
-    body[box] = _solid(solid[box], share=1 / 32)
+    kept = _largest(body[box].copy(), share=1 / 32)
+    body[:] = False
+    body[box] = kept
     return body if body.any() and body[_box(body)].shape != body.shape else None
 
 
@@ -155,19 +159,21 @@ def _is_flat(pixels: np.ndarray) -> bool:
 
 
 def _solid(mask: np.ndarray, share: float) -> np.ndarray:
-    """`mask` without strokes, and without parts smaller than `share` of the largest.
-
-    A part is a band of rows, or of columns, between empty ones.
-    """
+    """`mask` without strokes, and without parts smaller than `share` of the largest."""
     reach = max(1, min(mask.shape) // 64)
     core = ~_grown(~mask, reach)
-    for axis in (1, 0, 1) if share else ():
-        lengths = counts(core, axis)
+    return _grown(_largest(core, share) if share else core, reach)
+
+
+def _largest(mask: np.ndarray, share: float) -> np.ndarray:
+    """It clears each band of rows or columns, between empty ones, that is under that share."""
+    for axis in (1, 0, 1):
+        lengths = counts(mask, axis)
         bands = np.cumsum(lengths == 0)
         areas = np.bincount(bands, lengths)
-        lines = core if axis else core.T
+        lines = mask if axis else mask.T
         lines[(lengths > 0) & (areas[bands] < share * areas.max())] = False
-    return _grown(core, reach)
+    return mask
 
 
 def _spread(seed: np.ndarray, within: np.ndarray) -> np.ndarray:

@@ -122,9 +122,7 @@ def _read(
     if copies and done:  # the next frame is compared with the last that was no copy
         is_new = [row["copy"] != "1" for name in done for row in saved(output, name, analysis)]
         earlier.add(start - 1 - is_new[::-1].index(True))
-    frames = recording.frames(
-        lambda n: n >= start or n in earlier, analysis.side, copies, bool(copies)
-    )
+    frames = recording.frames(lambda n: n >= start or n in earlier, analysis.side, copies)
     before = list(islice(frames, len(earlier)))
     before = before[-overlap:] if overlap else []
     if analysis.folders:

@@ -30,7 +30,8 @@ Picture = dict[str, Any]
 
 def draw(frame: Frame, view: View, mask: np.ndarray | None, row: Mapping[str, Any]) -> bytes:
     """A frame's `Picture`, as JSON."""
-    shown = drawing.picture(view, SIDE, frame.original if frame.scale > 1 else None)
+    original = frame.original() if frame.original and frame.scale > 1 else None
+    shown = drawing.picture(view, SIDE, original)
     picture: Picture = {"size": view.picture.shape[1::-1], "image": _address(shown, 80)}
     if mask is not None:
         edges = drawing.outlines(mask[view.window])
@@ -80,9 +81,7 @@ class Source:
 
         if not rows:
             return {}
-        frames = islice(
-            self.recording.frames(rows.__contains__, self.side, originals=True), len(rows)
-        )
+        frames = islice(self.recording.frames(rows.__contains__, self.side), len(rows))
         bar = tqdm(frames, "Pictures", len(rows), False, delay=2, disable=None)
         return dict(flat_map(draw_all, batches(bar), None))
 

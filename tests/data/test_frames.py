@@ -108,7 +108,7 @@ def test_a_small_new_spot_and_a_slow_drift_are_no_copies():
     assert [copies.is_copy(x) for x in (wall, (wall + noise).clip(0).astype(np.uint8))] == [0, 1]
     for left in range(60, 68):  # wherever it lies in a cell
         spotted = wall.copy()
-        spotted[left : left + 5, left : left + 5, 0] += 60
+        spotted[left : left + 4, left : left + 4] += 35
         assert not copies.is_copy(spotted) and not copies.is_copy(wall)
     drift = [
         wall + (np.arange(224) < 7 * step)[:, None, None].astype(np.uint8) * 4 for step in range(9)

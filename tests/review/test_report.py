@@ -325,8 +325,13 @@ def test_a_hundred_thousand_frames_make_a_small_page(rows_of, report_of, browser
 
 
 def test_the_speed_benchmark_records_its_ratios():
-    record = runpy.run_path(BENCHMARKS / "review_speed.py")["ratios"](frames=4, clip=2, repeats=1)
+    record = runpy.run_path(BENCHMARKS / "review_speed.py")["ratios"](
+        frames=4, clip=2, repeats=1, others=True
+    )
     seconds = record["seconds"]
     assert record["review_over_ffmpeg"] == round(seconds["review"] / seconds["ffmpeg"], 2)
+    assert record["export_over_ffmpeg"] == round(
+        seconds["review_export"] / seconds["ffmpeg_export"], 2
+    )
     assert record["track_over_review"] == round(seconds["track"] / seconds["review"], 2)
     assert record["score_over_segment"] == round(seconds["score"] / seconds["segment"], 2)

@@ -47,18 +47,19 @@ def estimate(path: Path) -> int | None:
 def pages(path: Path, side: int | None = None) -> Iterator[Page]:
     """Every frame in order, with a shorter side of at most `side`. A cut file raises at its end."""
 
-    def rgb(picture: av.VideoFrame, scale: float) -> np.ndarray:
+    def rgb(picture: av.VideoFrame, scale: float, by: VideoReformatter | None = None) -> np.ndarray:
+        """A reformatter keeps its tables from frame to frame, but serves only one thread."""
         check_size(picture.width, picture.height, path)
         size = round(picture.width / scale), round(picture.height / scale)
         method = "AREA" if scale > 1 else None
-        reformatter = reformatters[scale > 1]  # each keeps the tables for one size
-        frame = reformatter.reformat(picture, *size, "rgb24", interpolation=method, threads=1)
+        by = by or VideoReformatter()
+        frame = by.reformat(picture, *size, "rgb24", interpolation=method, threads=1)
         return np.ascontiguousarray(upright(frame.to_ndarray(), orientation))
 
     with _opened(path) as stream:
         check_count(stream.frames, path)
         timeline = Timeline(stream.container, stream)
-        reformatters = VideoReformatter(), VideoReformatter()
+        reformatter = VideoReformatter()
         damaged = f"{path} is damaged or cut off: this frame is lost, or builds on a lost one."
         broken, orientation, good = False, 0, 0
         for frame, following in pairwise(chain(timeline, [None])):
@@ -76,7 +77,12 @@ def pages(path: Path, side: int | None = None) -> Iterator[Page]:
             orientation, good = orientation or _orientation(picture), good + 1
             scale = max(1, min(picture.width, picture.height) / side) if side else 1
             yield Page(
-                partial(rgb, picture, scale), 0, seconds, scale, original=partial(rgb, picture, 1)
+                partial(rgb, picture, scale, reformatter),
+                0,
+                seconds,
+                scale,
+                original=partial(rgb, picture, 1),
+                grey=partial(_grey, picture),
             )
         if not good or (timeline.damaged and not broken) or _is_cut(stream, timeline):
             raise CapsuleError(f"{path} is cut off: it ends early, after {good} readable frames.")
@@ -120,6 +126,15 @@ def _opened(path: Path) -> Iterator[Any]:
         if stream.codec_context.name == "mjpeg":  # or a corrupt frame would pass for a picture
             stream.codec_context.options = {"err_detect": "explode"}
         yield stream
+
+
+def _grey(picture: av.VideoFrame) -> np.ndarray:
+    """Nearly every video has its brightness in a plane of its own, which needs no copy."""
+    if picture.format.name not in ("yuv420p", "yuvj420p"):
+        return picture.to_ndarray(format="gray")
+    plane = picture.planes[0]
+    lines = np.frombuffer(memoryview(plane), np.uint8, plane.height * plane.line_size)
+    return lines.reshape(plane.height, -1)[:, : plane.width]
 
 
 def _moving(container: Any, tracks: list[int]) -> list[int]:
