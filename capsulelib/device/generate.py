@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,7 @@ def generate(
     bare_metal: bool = False,
     board: Hardware | None = None,
     bleeding_threshold: float = 0,
+    options: Mapping[str, Any] | None = None,
 ) -> Path:
     """Write a project that holds the named `models`. The display shows the first one.
 
@@ -51,6 +53,7 @@ def generate(
     A joint model is listed for bleeding and for depth, and for triage if it is that last model.
     `bare_metal` allows models that fit in RAM only without ESP-IDF.
     The first model marks the pixels whose logit is over `bleeding_threshold`.
+    `options` are those of the command, which the project remembers for it.
     """
     models = _listed(models, policy)
     room = BARE_METAL_RAM if bare_metal else IDF_RAM - camera * CAMERA_RAM - display * DISPLAY_RAM
@@ -67,7 +70,7 @@ def generate(
         files["main/idf_component.yml"] = CAMERA_COMPONENT.encode()
         files["sdkconfig.defaults"] += CAMERA_CONFIG.format(mode=mode).encode()
     record = {"models": [name for name, _ in models], "camera": camera, "display": display}
-    project.write(Path(out), files, record, force)
+    project.write(Path(out), files, record | {"options": options}, force)
     return Path(out)
 
 
@@ -80,10 +83,12 @@ def arena_bytes(model: Model) -> int:
     """The result of `nca_arena_bytes` for the PIE kernels. The portable ones need less."""
     state = max(v.size**2 * len(v.zero) for v in model.levels)
     for v in model.levels[-2:-1]:  # with the sums of `nca_place_image`
-        state = max(state, whole_vectors(v.size**2 * (len(v.zero) + 12)))
+        sums = sum(12 * coarse.size**2 for coarse in model.levels[:-1])
+        state = max(state, whole_vectors(v.size**2 * len(v.zero) + sums))
     rows = max(3 * (v.size + 2) * len(v.zero) for v in model.levels)
+    rows = max(rows, 2048)  # NCA_IMAGE_TABLE_BYTES
     scratch = max(
-        80
+        144  # PLAN_BYTES and BIAS_END
         + sum(layer.weights.shape[1] for layer in (v.hidden, v.update))
         + sum(64 * len(layer.shift) for layer in (v.banks, v.hidden, v.update))
         for v in model.levels
@@ -162,7 +167,7 @@ const app_policy *const app_triage_policy = {pointer};
 const int32_t app_bleeding_threshold = {in_int8};
 
 uint8_t app_frame[{size} * {size} * 3];
-int8_t app_map[{size} * {size}];
+_Alignas(NCA_LANES) int8_t app_map[{size} * {size}];
 _Alignas(NCA_LANES) uint8_t app_arena[{max(arena_bytes(model) for _, model in models)}];
 const uint32_t app_arena_bytes = sizeof app_arena;
 

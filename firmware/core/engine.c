@@ -28,7 +28,7 @@ typedef struct {
 static uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
 static sizes measure(const nca_model *model, const nca_kernels *kernels) {
-    sizes most = {nca_round_up(nca_image_bytes(model), NCA_LANES), 0, 0};
+    sizes most = {nca_round_up(nca_image_bytes(model), NCA_LANES), NCA_IMAGE_TABLE_BYTES, 0};
     for (const nca_level *v = model->level; v < model->level + model->header->levels; v++) {
         most.state = larger(most.state, v->size * v->size * v->stride);
         most.rows = larger(most.rows, 3 * (v->size + 2) * v->stride);
@@ -54,13 +54,18 @@ static inline void repeat(int8_t *to, const int8_t *cell, int32_t stride, int32_
     }
 }
 
+/* The same, compiled once for all callers that have many cells to write. */
+NCA_APART void fill(int8_t *to, const int8_t *cell, int32_t stride, int32_t count) {
+    repeat(to, cell, stride, count);
+}
+
 /* Every cell starts as the offsets. Only a lane with a gain needs the hash. */
 static void fill_with_noise(const nca_run *run) {
     int32_t cells = current(run)->size * current(run)->size, stride = current(run)->stride;
     const int32_t *noise = run->model->noise;
     for (int32_t lane = 0; lane < stride; lane++)
         run->rows[lane] = nca_clip(noise[2 * lane + 1] >> 16, -NCA_TOP, NCA_TOP);
-    repeat(run->state, run->rows, stride, cells);
+    fill(run->state, run->rows, stride, cells);
     for (int32_t lane = 0; lane < stride; lane++) {
         uint32_t base = key(run, -1 - NCA_IMAGE - lane);
         int32_t gain = noise[2 * lane], offset = noise[2 * lane + 1];
@@ -74,7 +79,7 @@ static void fill_with_noise(const nca_run *run) {
 }
 
 /* In place, from the last row up: a row grows, so it never lands on one that is still to come. */
-static void __attribute__((noinline)) double_the_grid(const nca_run *run) {
+NCA_APART void double_the_grid(const nca_run *run) {
     const nca_level *fine = current(run), *coarse = fine - 1;
     int32_t stride = fine->stride, step = coarse->stride, bytes = fine->size * stride;
     for (int32_t y = coarse->size - 1; y >= 0; y--) {
@@ -95,6 +100,8 @@ static void enter(nca_run *run, int32_t level) {
     else
         fill_with_noise(run);
     nca_place_image(run);
+    if (!run->model->header->reflect) /* the cells at the ends of the saved rows stay so */
+        fill(run->rows, current(run)->zero, current(run)->stride, 3 * (current(run)->size + 2));
     run->kernels->prepare(current(run), run->scratch);
 }
 
@@ -116,14 +123,16 @@ nca_status nca_start(nca_run *run, const nca_model *model, const nca_kernels *ke
     return NCA_OK;
 }
 
-/* Keep row `y` of the state, with a border cell at each end. */
-static void save_row(const nca_run *run, int32_t y, int8_t *to) {
-    const nca_level *level = current(run);
-    int32_t stride = level->stride, bytes = level->size * stride;
-    bool reflect = run->model->header->reflect;
-    run->kernels->copy(to + stride, run->state + y * bytes, bytes);
-    nca_copy(to, reflect ? to + 2 * stride : level->zero, stride);
-    nca_copy(to + stride + bytes, reflect ? to + bytes - stride : level->zero, stride);
+NCA_APART void reflect_ends(int8_t *saved, int32_t stride, int32_t bytes) {
+    nca_copy(saved, saved + 2 * stride, stride);
+    nca_copy(saved + stride + bytes, saved + bytes - stride, stride);
+}
+
+/* Keep a row of the state, between two border cells. */
+static inline void save_row(const nca_run *run, const int8_t *row, int32_t stride, int32_t bytes,
+                            int8_t *to) {
+    run->kernels->copy(to + stride, row, bytes);
+    if (run->model->header->reflect) reflect_ends(to, stride, bytes);
 }
 
 /* The row beyond the edge. `inner` is the saved row that it would mirror. */
@@ -132,7 +141,7 @@ static void border_row(const nca_run *run, const int8_t *inner, int8_t *to) {
     if (run->model->header->reflect)
         run->kernels->copy(to, inner, (level->size + 2) * level->stride);
     else
-        repeat(to, level->zero, level->stride, level->size + 2);
+        fill(to, level->zero, level->stride, level->size + 2);
 }
 
 /* The fire test comes before any arithmetic, so a cell that rests costs one hash. */
@@ -149,7 +158,7 @@ static int32_t choose(const nca_level *level, uint32_t base, uint8_t *columns, u
     return count;
 }
 
-static void add_changes(const nca_level *level, const nca_row *row, uint32_t *restrict changes) {
+NCA_APART void add_changes(const nca_level *level, const nca_row *row, uint32_t *restrict changes) {
     for (int32_t i = 0, stride = level->stride; i < row->count; i++) {
         const int8_t *after = row->out + row->columns[i] * stride;
         const int8_t *before = row->old[1] + (row->columns[i] + 1) * stride;
@@ -170,47 +179,62 @@ static bool is_calm(const nca_run *run, const uint32_t *changes) {
     return total < nca_product(run->options.threshold, values);
 }
 
-static void sweep(nca_run *run) {
-    const nca_level *level = current(run);
-    int32_t size = level->size, saved = (size + 2) * level->stride, step = run->level_steps++;
-    for (const nca_level *v = run->model->level; v < level; v++) step += v->steps;
-    bool watch = run->options.threshold && run->level_steps >= run->options.min_steps;
-    uint32_t base = key(run, step), changes[NCA_MAX_CHANNELS];
-    for (int32_t lane = 0; lane < level->stride; lane++) changes[lane] = 0;
-
+typedef struct {
     uint8_t columns[NCA_MAX_SIZE], dither[NCA_MAX_SIZE];
+} choices;
+
+/* Update every row. `base` is the step's key. Each lane's change is added to any `changes`. */
+NCA_APART void update_rows(nca_run *run, uint32_t base, choices *chosen, uint32_t *changes) {
+    const nca_level *level = current(run);
+    int32_t size = level->size, stride = level->stride;
+    int32_t bytes = size * stride, saved = bytes + 2 * stride;
     int8_t *above = run->rows, *here = above + saved, *below = here + saved;
-    bool draws = level->fire < 256 || level->dither_bits; /* else all rows are alike */
-    int32_t count = 0;
-    save_row(run, 0, here);
-    for (int32_t y = 0; y < size; y++) {
+    bool draws = level->fire < 256 || level->dither_bits; /* else every cell fires, undithered */
+    nca_row row = {{above, here, below}, run->state, chosen->columns, chosen->dither, 0};
+    for (; !draws && row.count < size; row.count++) {
+        chosen->columns[row.count] = row.count;
+        chosen->dither[row.count] = 0;
+    }
+    save_row(run, row.out, stride, bytes, here);
+    for (int32_t y = 0; y < size; y++, row.out += bytes) {
         if (y + 1 < size)
-            save_row(run, y + 1, below);
+            save_row(run, row.out + bytes, stride, bytes, below);
         else
             border_row(run, above, below);
         if (y == 0) border_row(run, below, above);
-        if (draws || y == 0) count = choose(level, base + y * size, columns, dither);
-        nca_row row = {
-            {above, here, below}, run->state + y * size * level->stride, columns, dither, count};
+        if (draws) row.count = choose(level, base + y * size, chosen->columns, chosen->dither);
+        row.old[0] = above, row.old[1] = here, row.old[2] = below;
         run->kernels->update(level, run->scratch, &row);
         run->updates += row.count;
-        if (watch) add_changes(level, &row, changes);
+        if (changes) add_changes(level, &row, changes);
         int8_t *spare = above;
         above = here, here = below, below = spare;
     }
+}
+
+static void sweep(nca_run *run) {
+    const nca_level *level = current(run);
+    int32_t step = run->level_steps++;
+    for (const nca_level *v = run->model->level; v < level; v++) step += v->steps;
+    bool watch = run->options.threshold && run->level_steps >= run->options.min_steps;
+    uint32_t changes[NCA_MAX_CHANNELS];
+    for (int32_t lane = 0; watch && lane < level->stride; lane++) changes[lane] = 0;
+    choices chosen;
+    update_rows(run, key(run, step), &chosen, watch ? changes : 0);
     run->steps++;
     run->calm_steps = watch && is_calm(run, changes) ? run->calm_steps + 1 : 0;
 }
 
-static bool looks_healthy(const nca_run *run) {
+NCA_APART bool looks_healthy(const nca_run *run) {
     const nca_level *level = current(run);
     const nca_header *header = run->model->header;
     if (header->joint && !run->level) return false; /* its first grid is too coarse for a spot */
-    for (int32_t lane = NCA_OUTPUT; lane <= (header->joint ? NCA_ANOMALY : NCA_OUTPUT); lane++)
-        for (int32_t cell = 0; cell < level->size * level->size; cell++) {
-            int32_t output = run->state[cell * level->stride + lane];
-            if (output * header->logit_scale >= run->options.healthy_below) return false;
-        }
+    const int8_t *end = run->state + level->size * level->size * level->stride;
+    int32_t last = header->joint ? NCA_ANOMALY : NCA_OUTPUT;
+    for (const int8_t *cell = run->state; cell < end; cell += level->stride) {
+        int32_t highest = cell[NCA_OUTPUT] > cell[last] ? cell[NCA_OUTPUT] : cell[last];
+        if (highest * header->logit_scale >= run->options.healthy_below) return false;
+    }
     return true;
 }
 
@@ -225,21 +249,39 @@ bool nca_step(nca_run *run) {
     return true;
 }
 
+/* Each cell becomes a square of pixels. Its first row is written, and the others are copies. */
+NCA_APART void enlarge(const nca_run *run, const int8_t *cell, int32_t side, int8_t *map) {
+    int32_t size = run->model->size, stride = current(run)->stride;
+    bool in_vectors = ((uintptr_t)map | size) % NCA_LANES == 0;
+    for (const int8_t *end = map + size * size; map < end;) {
+        const int8_t *first = map, *next = map + size;
+        if (side == 2)
+            for (; map < next; map += 2, cell += stride) map[0] = map[1] = *cell;
+        for (; map < next; cell += stride)
+            for (const int8_t *stop = map + side; map != stop; map += 4)
+                map[0] = map[1] = map[2] = map[3] = *cell;
+        for (int32_t y = 1; y < side; y++, map += size)
+            if (in_vectors)
+                run->kernels->copy(map, first, size);
+            else
+                for (int32_t x = 0; x < size; x++) map[x] = first[x];
+    }
+}
+
 void nca_read(const nca_run *run, int32_t lane, int8_t *map) {
     const nca_level *level = current(run);
     int32_t halvings = run->model->header->levels - 1 - run->level;
-    int32_t size = run->model->size, stride = level->stride;
-    const int8_t *cells = run->state, *end = map + size * size;
+    const int8_t *cell = run->state, *end = map + run->model->size * run->model->size;
     if (lane < 0 || lane >= level->channels) { /* a finer level may have dropped it */
         while (map < end) *map++ = 0;
-    } else if (!halvings) {
-        for (cells += lane; map < end; cells += stride) *map++ = *cells;
-    } else { /* 2 x 2 pixels at a time */
-        for (int32_t y = 0; y < size; y += 2, map += 2 * size) {
-            const int8_t *row = cells + (y >> halvings) * level->size * stride + lane;
-            for (int32_t x = 0; x < size; x += 2)
-                map[x] = map[x + 1] = map[size + x] = map[size + x + 1] =
-                    row[(x >> halvings) * stride];
-        }
+    } else if (halvings) {
+        enlarge(run, cell + lane, 1 << halvings, map);
+    } else {
+        int32_t stride = level->stride;
+        cell += lane;
+        if (stride == NCA_LANES) /* at constant offsets, a pixel takes two instructions */
+            for (int32_t eights = (end - map) / 8; eights--; map += 8, cell += 8 * NCA_LANES)
+                _Pragma("GCC unroll 8") for (int i = 0; i < 8; i++) map[i] = cell[i * NCA_LANES];
+        for (int32_t i = 0; i < end - map; i++) map[i] = cell[i * stride];
     }
 }

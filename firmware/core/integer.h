@@ -6,6 +6,11 @@
 
 #define NCA_TOP 127 /* activations lie in [-NCA_TOP, NCA_TOP] */
 
+#define NCA_INLINE static inline __attribute__((always_inline))
+/* For a hot loop. It gets all the registers, and a small frame: beyond a kilobyte of stack, Xtensa
+ * takes three instructions to reach a variable. */
+#define NCA_APART static __attribute__((noinline))
+
 #ifndef __cplusplus
 _Static_assert(-3 >> 1 == -2, "a right shift must round down");
 #endif

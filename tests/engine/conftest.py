@@ -26,6 +26,23 @@ def random_layer(rng, outputs, live, low, bits=0):
     return blob.Layer(weights, rng.integers(-9000, 9000, outputs), shift.clip(0))
 
 
+def with_log_colour(model, variant):
+    """The engine has a short cut for log colour. Most variants just miss it."""
+    hue, brightness = 1500, 400
+    mix = np.array([[hue, -hue, 0, 12345], [0, hue, -hue, -54321], [brightness, brightness, 0, 10]])
+    changes = [
+        (2, 3, 0),
+        (2, 3, 2**24),  # the brightness saturates
+        (2, 3, 1),
+        (2, 3, 0),
+        (2, 3, -(2**24)),
+        *((row, column, 300) for row in range(3) for column in range(3)),
+    ]
+    row, column, change = changes[variant % len(changes)]
+    mix[row, column] += change
+    return replace(model, mix=mix)
+
+
 def make_case(seed):
     """A model, two frames, a seed and a stopping rule. Activations saturate at both ends."""
     rng = np.random.default_rng(seed)
@@ -65,6 +82,8 @@ def make_case(seed):
         healthy_below=rng.choice([None, None, 2.0, 7.0]),
     )
     frames = rng.integers(0, 256, (2, size, size, 3), np.uint8)
+    if seed % 4 == 1:
+        model = with_log_colour(model, seed // 4)
     if seed % 3 == 2 and levels[-1].channels >= IMAGE + 3:  # a joint model, with each map in turn
         model = replace(model, healthy_below=0)
     model = blob.parse(model.blob).as_task(list(blob.MAPS)[seed // 3 % 3])

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from capsulelib.device.emulate import KERNELS, emulate
 from capsulelib.engine import reference
 from capsulelib.engine.native import chip_sources
 from capsulelib.errors import CapsuleError
+from capsulelib.models.nca.config import Stop
 
 needs_tools = pytest.mark.skipif(bool(toolchain.missing()), reason="no Xtensa compiler or QEMU")
 
@@ -38,6 +40,26 @@ def test_the_shipped_model_is_exact(default_model, phantom_frames):
         assert_array_equal(
             emulate(model, frame).logits, reference.run(model, frame[None]).logits[0]
         )
+
+
+@needs_tools
+def test_the_random_models_take_every_path_of_the_vector_kernels(random_case):
+    levels = [level for seed in range(24) for level in random_case(seed)[0].levels]
+    assert {(len(v.zero), v.dither_bits > 0) for v in levels} >= {
+        (stride, dithered) for stride in (16, 32, 48) for dithered in (False, True)
+    }
+    assert {len(v.hidden.bias) for v in levels} >= {16, 256}
+
+
+@needs_tools
+def test_a_coarse_answer_is_enlarged_exactly(default_model, phantom_frames):
+    """Squares of 8 and of 4 pixels, in rows of whole vectors."""
+    frame, hasty = phantom_frames[0], Stop(healthy_below=1000)
+    for model in (default_model, replace(default_model, healthy_below=None)):
+        expected = reference.run(model, [frame], stop=hasty).logits[0]
+        assert len(np.unique(expected)) > 4
+        assert_array_equal(emulate(model, frame, stop=hasty).logits, expected)
+        assert_array_equal(engine.run(model, [frame], stop=hasty).logits[0], expected)
 
 
 def assemble(folder, body):

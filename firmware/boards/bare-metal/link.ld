@@ -23,7 +23,7 @@ SECTIONS {
     *(.bss .bss.* COMMON)
     . = ALIGN(16);
     _bss_end = .;
-    . += 8K;
+    . += 4K; /* the stack. There are no interrupts, and a test measures what is used. */
     _stack_top = .;
   }
   ASSERT(. <= RAM_END, "the models do not fit in the chip's internal RAM")

@@ -14,7 +14,7 @@ static struct {
 static _Alignas(NCA_LANES) uint8_t blob[NCA_MAX_BYTES];
 static _Alignas(NCA_LANES) uint8_t arena[2 * NCA_MAX_SIZE * NCA_MAX_SIZE * NCA_MAX_CHANNELS];
 static uint8_t frame[NCA_MAX_SIZE * NCA_MAX_SIZE * 3];
-static int8_t maps[(NCA_DEPTH + 1) * NCA_MAX_SIZE * NCA_MAX_SIZE];
+static _Alignas(NCA_LANES) int8_t maps[(NCA_DEPTH + 1) * NCA_MAX_SIZE * NCA_MAX_SIZE];
 
 static void transfer(int32_t call, void *data, uint32_t bytes) {
     for (uint32_t done = 0; done < bytes;) {
