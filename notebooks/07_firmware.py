@@ -86,8 +86,14 @@ if absent:
 # ### 2. Install the tools
 #
 # capsulelib runs on Linux and macOS. On Windows, use WSL, and
-# [attach the board to it](https://learn.microsoft.com/windows/wsl/connect-usb). Below, `capsule` is
-# `.venv/bin/capsule`. Outside the book's environment, install capsulelib with its extra `board`.
+# [attach the board to it](https://learn.microsoft.com/windows/wsl/connect-usb). In the book's folder,
+# these commands install `capsule`. If you have built the book, `.venv/bin/capsule` is there already.
+#
+# ```bash
+# python3 -m venv ~/capsule-env    # Python 3.11 or later, with a C compiler
+# . ~/capsule-env/bin/activate     # in every new terminal
+# pip install ".[board]"
+# ```
 #
 # The camera and the display need Espressif's SDK, [ESP-IDF](https://github.com/espressif/esp-idf),
 # which also runs the chip at full speed. On Debian or Ubuntu:
@@ -101,7 +107,8 @@ if absent:
 # idf.py --version             # prints: ESP-IDF v5.5.5
 # ```
 #
-# On other systems, follow
+# Install `capsule` before you run `export.sh`. After it, `pip` is ESP-IDF's own, whose esptool is too
+# old for us. On other systems, follow
 # [Espressif's guide](https://docs.espressif.com/projects/esp-idf/en/v5.5/esp32s3/get-started/).
 #
 # ### 3. Wire the display
@@ -210,6 +217,8 @@ plt.show()
 # capsule firmware send my-firmware/frame.png --out masks
 # ```
 #
+# `send` first prints the self-check, which names your camera's sensor and
+# [any setting that it could not take](../book/reference/firmware.md#your-sensor).
 # The display shows the frame with its mask, as in the paper's photograph, and the mask is saved in
 # `masks/`. With a camera, the live picture returns five seconds later.
 #
@@ -248,7 +257,7 @@ plt.show()
 # ```
 #
 # This writes a whole ESP-IDF project, which PlatformIO opens too. It never replaces a file that is
-# yours, or that you have edited. The project holds the {term}`joint automaton`, and `--weights` takes
+# yours, or that you have edited. Run again, it changes only the options that you name. The project holds the {term}`joint automaton`, and `--weights` takes
 # other models or your own files. To put a model into firmware of your own instead,
 # [export it](../book/reference/export.md). In Python:
 
@@ -282,8 +291,8 @@ chapter.source("app/app.c", "void app_run(")
 # ```
 #
 # That is the output with no ESP-IDF. A *bare-metal* image has no SDK, only a linker script, a page of
-# start-up code and a USB driver. It lives wholly in internal RAM, has no camera or display, and keeps
-# the slow clock that the chip boots with. So go by its cycles, not by its milliseconds.
+# start-up code and a USB driver. It lives wholly in internal RAM, has no camera or display, and runs at
+# the crystal's {glue:text}`firmware_bare_mhz` MHz. So go by its cycles, not by its milliseconds.
 #
 # Where ESP-IDF is active, you see its own messages, and then three lines that start with
 # `Built for ESP-IDF`: the bootloader, the partition table and the application.
@@ -342,12 +351,13 @@ chapter.source("kernels/portable.c", "void accumulate(")
 # turns, so that a load has an instruction's time to arrive:
 
 # %% tags=["remove-input"]
-chapter.source("kernels/pie_cell.S", "/* QACC = biases", ".endm")
+chapter.source("kernels/pie_cell.S", "/* QACC += weights", ".endm")
 
 # %% [markdown]
 # Here are the shipped automata on one synthetic frame, with no early
 # stop, in portable C and with PIE. No emulator gives cycles, so **our times are estimates**: they assume
-# {glue:text}`firmware_cpi` cycles an instruction at {glue:text}`firmware_mhz` MHz. The paper's
+# {glue:text}`firmware_cpi` cycles an instruction, and an image built with ESP-IDF, which runs at
+# {glue:text}`firmware_mhz` MHz. A bare-metal one runs at {glue:text}`firmware_bare_mhz`. The paper's
 # times were measured on a board, with the authors' own code and model.
 
 # %% tags=["remove-input"]
@@ -366,7 +376,8 @@ comparison = pd.DataFrame(
 )
 comparison.loc[("encapsulate", "scalar"), "the paper's seconds"] = str(theirs["scalar"])
 comparison.loc[("encapsulate", "PIE"), "the paper's seconds"] = str(theirs["SIMD"])
-comparison
+assumed = f"ESP-IDF at {estimate.MHZ} MHz"
+comparison.rename(columns={"estimated seconds": f"estimated seconds, {assumed}"})
 
 # %% tags=["remove-cell"]
 work = common["instructions"]
@@ -375,6 +386,7 @@ vector = vector[vector["steps"] == vector["steps"].max()]
 worst = vector.loc[vector["instructions"].idxmax()]
 chapter.glue("firmware_cpi", estimate.CYCLES_PER_INSTRUCTION)
 chapter.glue("firmware_mhz", estimate.MHZ)
+chapter.glue("firmware_bare_mhz", estimate.BARE_METAL_MHZ)
 chapter.glue("firmware_compiler", counted.record["compiler"])
 chapter.glue("firmware_gain", work["multiscale", "scalar"] / work["multiscale", "PIE"], ".0f")
 chapter.glue(
@@ -385,6 +397,11 @@ chapter.glue("firmware_cascade", work["encapsulate", "PIE"] / work["multiscale",
 chapter.glue("firmware_trials", len(vector))
 chapter.glue("firmware_worst", worst["instructions"], ",")
 chapter.glue("firmware_worst_ms", 1000 * estimate.seconds(worst["instructions"]), ".0f")
+bare_metal_seconds = estimate.seconds(worst["instructions"], estimate.BARE_METAL_MHZ)
+chapter.glue("firmware_worst_bare_ms", 1000 * bare_metal_seconds, ".0f")
+for model_name, unit in (("joint", 1), ("encapsulate", 60)):
+    self_check = estimate.seconds(work[model_name].sum(), estimate.BARE_METAL_MHZ)
+    chapter.glue(f"firmware_check_{model_name}", self_check / unit, ".0f")
 chapter.glue("firmware_spread", worst["instructions"] / vector["instructions"].min() - 1, ".1%")
 chapter.glue("firmware_ram", vector["ram_bytes"].max() / 1024, ".0f")
 
@@ -409,7 +426,9 @@ vector.groupby("source")["instructions"].agg(runs="size", fewest="min", most="ma
 
 # %% [markdown]
 # The worst took {glue:text}`firmware_worst` instructions, {glue:text}`firmware_spread` more than
-# the best. That is an estimated {glue:text}`firmware_worst_ms` ms. The engine's code, weights, state,
+# the best. That is an estimated {glue:text}`firmware_worst_ms` ms under ESP-IDF at
+# {glue:text}`firmware_mhz` MHz, or {glue:text}`firmware_worst_bare_ms` ms on bare metal at
+# {glue:text}`firmware_bare_mhz`. The engine's code, weights, state,
 # stack, frame and map take {glue:text}`firmware_ram` KiB. The application's built-in frame and ESP-IDF
 # come on top.
 #
@@ -456,7 +475,9 @@ elif image:
 chapter.source("app/infer.c", "if (!crashed) {", "model->verdict = vector_checksum")
 
 # %% [markdown]
-# The portable run is the slow one: seconds under ESP-IDF, and up to minutes at the bare-metal clock. So the
+# The portable run is the slow one: on bare metal at {glue:text}`firmware_bare_mhz` MHz, an estimated
+# {glue:text}`firmware_check_joint` seconds for the joint automaton, and
+# {glue:text}`firmware_check_encapsulate` minutes for eNCApsulate's design. So the
 # board reports its steps while `send` waits. With `--emulate`, the same application runs under QEMU,
 # behind a pseudo-terminal:
 #
@@ -542,7 +563,8 @@ for each in checked.models if checked else ():
     for kernels, cycles in (("scalar", each.portable_cycles), ("PIE", each.vector_cycles)):
         if seconds := checked.seconds(cycles):
             times.loc[(row, kernels), "measured on a board"] = f"{seconds:.3f} at {checked.mhz} MHz"
-times.fillna("").rename_axis(columns="seconds a frame")
+shown = times.fillna("").rename(columns={"estimated": f"estimated, {assumed}"})
+shown.rename_axis(columns="seconds a frame")
 
 # %% [markdown]
 # ## What goes wrong
@@ -552,7 +574,7 @@ times.fillna("").rename_axis(columns="seconds a frame")
 # | `No ESP32-S3 is on USB` | Use a cable that carries data, in the socket marked USB, not UART. Hold BOOT, press and release RESET, then release BOOT: the chip is now in download mode, whatever was on it. |
 # | the same, in WSL | Attach the board with `usbipd attach --wsl`, and again after each reset. |
 # | `Cannot open`, or `No bootloader answers` | Close any serial monitor. On Linux, join the group `dialout` and log in again. Then use BOOT and RESET as above. |
-# | `No reply`, perhaps with `waiting for download` | Press RESET alone. A reset over native USB [can leave the chip in download mode](https://github.com/espressif/esptool/issues/970); `flash` resets by the watchdog to avoid that. |
+# | `No reply`, perhaps with `waiting for download` | Press RESET alone. A reset over native USB [can leave the chip in download mode](https://github.com/espressif/esptool/issues/970); `flash` clears any forced download mode and resets by the watchdog to avoid that. |
 # | `No reply`, with a large model | One step, or one frame with the portable kernels, took longer than `--timeout`. Raise it. |
 # | `Built for bare metal`, though ESP-IDF is installed | It is not active in this terminal. Run its `export.sh`, which sets `IDF_PATH` and `IDF_PYTHON_ENV_PATH`. |
 # | the port has another name after flashing | The reset reconnects USB. Leave `--port` out, and the board is found again. |
@@ -563,12 +585,15 @@ times.fillna("").rename_axis(columns="seconds a frame")
 # | `The camera needs this board's PSRAM` | ESP-IDF keeps its first configuration. Delete `sdkconfig` (PlatformIO: `sdkconfig.capsule`) and build again. Do so whenever you change `--board` or add `--camera`. |
 # | `GPIO … is used by` | Two signals of your board's file share a pin. Move the display's wire to a free one. |
 # | the board restarts for ever, and its monitor speaks of PSRAM or of the flash's size | `--board` names another board, or your variant has other memory. Copy its file, and correct `psram` or `flash_mb`. |
-# | `The board has no camera` | Generate with `--camera`, and build with ESP-IDF. Check `--board`. With USB unplugged, push the camera's ribbon cable home; on the XIAO, also the upper board. |
+# | `This needs esptool 5` | `capsule` is installed in ESP-IDF's Python, or in an old environment. Install it as in step 2. |
+# | `The board has no camera` | Generate with `--camera`, and build with ESP-IDF. |
+# | the camera `did NOT start`, or `gave no picture` | Check `--board`. With USB unplugged, push the camera's ribbon cable home; on the XIAO, also the upper board. |
 # | PlatformIO finds `a whitespace character` | Generate into a path with no spaces. |
 # | a dark display | Generate with `--display`, and build with ESP-IDF. Check that both VCC and BLK reach 3V3. |
 # | a lit display with no picture | Check SCL, SDA, DC, CS and RES against the table. Then try `spi_mode = 0` in a copy of the board's file. |
 # | inverted colours | Panels differ: try `false` in `esp_lcd_panel_invert_color`, in `main/display.c`. |
-# | the camera's picture is upside down | Change `flip` in a copy of the board's file. |
+# | the camera's picture is upside down, or mirrored | Change `flip` or `mirror` in a copy of the board's file. |
+# | `white balance NOT fixed` | This sensor's driver cannot fix it, so red scenes turn grey. Take [a sensor that can](../book/reference/firmware.md#your-sensor). |
 # | the picture is orange or blue all over, or all is marked | The white balance is fixed, by default for daylight. Try `--white-balance office` or `home`, and then calibrate. |
 #
 # (what-has-been-checked)=
@@ -577,10 +602,10 @@ times.fillna("").rename_axis(columns="seconds a frame")
 # | part | how | what that leaves open |
 # |---|---|---|
 # | engine, application, protocol | cross-compiled and run under QEMU, with lost and damaged bytes, a wrong bit in the vector kernels' result, and a cut blob | whether our model of PIE is the chip's; all timing |
-# | bare-metal start-up code | booted in Renode 1.16.1 with `firmware/boards/renode/boot.resc`. It wrote the watchdogs' registers, trapped on its first vector instruction, which Renode lacks, fell back, ran the built-in frame, printed its line and answered `HELLO` | the ROM's loader, and the real USB, clocks and watchdogs: the script's are stand-ins. Renode's cycle counter means nothing |
+# | bare-metal start-up code | booted in Renode 1.16.1 with `firmware/boards/renode/boot.resc`. It wrote the watchdogs' registers, trapped on its first vector instruction, which Renode lacks, fell back, ran the built-in frame, printed its line and answered `HELLO`. The clock's divider and the size of the stack are tested under QEMU only | the ROM's loader, and the real USB, clocks and watchdogs: the script's are stand-ins. Renode's cycle counter means nothing |
 # | ESP-IDF layer | read against the source, and compiled for syntax and types against the headers, of ESP-IDF v5.5.5 and esp32-camera v2.1.5 | Espressif's compiler has never built it, and it has never run. The workflow `firmware.yml` is written to build it for each board with ESP-IDF and PlatformIO, and to boot it under `idf.py qemu`. It has not run |
 # | boards | each file's pins and memory were read against its maker's documents, which it names | other revisions of those boards |
-# | camera and display | their pixel arithmetic is tested on a desktop, and the log with a stand-in camera under QEMU | everything electrical, and the colours that a sensor really gives |
+# | camera and display | their pixel arithmetic is tested on a desktop, and so are the sensor's settings, against stand-in drivers that lack, ignore or clamp them. The log is tested with a stand-in camera under QEMU | everything electrical, and the colours that a sensor really gives |
 # | flashing | esptool against a mock bootloader, also with a bit stored wrongly | the resets, and the port's return after one |
 
 # %% [markdown]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 WEIGHTS = "shipped automata by name, or .safetensors or .nca files; default: "
 PORT = "default: the one ESP32-S3 on native USB"
+SWITCH = argparse.BooleanOptionalAction
 CHECKED = ["joint", "multiscale", "multiscale-depth", "encapsulate"]
 POLICY = {
     "threshold": "the score of an alarm; default: the triage model's own",
@@ -36,16 +37,17 @@ def register(subparsers: Any) -> None:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--weights", action="extend", nargs="+", help=WEIGHTS + "joint")
     add("--triage", metavar="WEIGHTS", help="another model to decide which frames are sent")
-    add("--calibration", type=Path, metavar="FILE", help="thresholds from `capsule calibrate`")
+    add("--calibration", metavar="FILE", help="thresholds from `capsule calibrate`")
     for name, text in POLICY.items():
         add(f"--{name}", type=int, metavar="N", help=text)
     add("--board", metavar="NAME", help="xiao-sense (default), s3-eye, freenove, devkitc or a file")
-    add("--camera", action="store_true", help="watch the board's camera")
-    add("--display", action="store_true", help="show the mask on a 240 x 240 ST7789")
+    add("--camera", action=SWITCH, help="watch the board's camera")
+    add("--display", action=SWITCH, help="show the mask on a 240 x 240 ST7789")
     add("--white-balance", metavar="LIGHT", help="sunny (default), cloudy, office, home or auto")
     add("--exposure", type=int, metavar="N", help="1 to 1200; default: 0, automatic")
     add("--gain", type=int, metavar="N", help="1 to 30; default: 0, automatic")
-    add("--bare-metal", action="store_true", help="allow models that fit only without ESP-IDF")
+    add("--bare-metal", action=SWITCH, help="allow models that fit only without ESP-IDF")
+    add("--reset", action="store_true", help="forget the options that the project in DIR has")
     add("--force", action="store_true", help="replace files that are yours, or that you edited")
 
     for run in (build, flash):
@@ -92,35 +94,53 @@ def register(subparsers: Any) -> None:
 
 
 def generate(a: argparse.Namespace) -> int:
-    """write an ESP-IDF project, which PlatformIO opens too"""
-    from capsulelib.device import hardware
+    """write an ESP-IDF project, which PlatformIO opens too, or change the options of one"""
+    from capsulelib.device import options
+
+    named = _given(a, *options.KINDS)
+    kept = {} if a.reset else options.kept(a.out, named, a.force)
+    if kept:
+        note(f"The project keeps {options.as_typed(kept)}. --reset forgets its options.")
+    _generate(a.out, kept | named, named, a.force)
+    print(f"Wrote a project to {a.out}. Next: `capsule firmware build` or `flash` on it.")
+    return 0
+
+
+def _generate(out: Path, chosen: dict[str, Any], named: dict[str, Any], force: bool) -> None:
+    """An option that has no use is refused if it was `named` now, and else waits for one."""
+    from capsulelib.device import hardware, options
     from capsulelib.device.generate import generate
     from capsulelib.engine.policy import Policy
     from capsulelib.pipeline import calibration
 
-    board, sensor = None, _given(a, "white_balance", "exposure", "gain")
-    if sensor and not a.camera:
+    camera, display = chosen.get("camera", False), chosen.get("display", False)
+    if not camera and named.keys() & set(options.SENSOR):
         raise CapsuleError("--white-balance, --exposure and --gain go with --camera.")
-    if a.board or sensor:
-        board = hardware.load(a.board or hardware.DEFAULT, **sensor)
+    sensor = {name: chosen[name] for name in options.SENSOR if name in chosen}
+    board = None
+    if "board" in chosen or sensor:
+        board = hardware.load(chosen.get("board", hardware.DEFAULT), **sensor)
 
-    models = [_model(name) for name in a.weights or ["joint"]]
-    models += [_model(a.triage, "triage")] if a.triage else []
+    triage = chosen.get("triage")
+    models = [_model(name) for name in chosen.get("weights", ["joint"])]
+    models += [_model(triage, "triage")] if triage else []
     first, last = models[0][1], models[-1][1]
-    policy = Policy(0) if last.joint else Policy.of(a.triage) if a.triage else None
-    changes, bleeding = _given(a, *POLICY), 0.0
-    if changes and not policy:
-        raise CapsuleError(f"--{next(iter(changes))} needs a triage model: add --triage joint.")
-    if a.calibration:
-        bleeding = calibration.threshold(a.calibration, "bleeding", [first.fingerprint])
-    if a.calibration and policy and a.threshold is None:
-        fitted = calibration.threshold(a.calibration, "triage", [last.fingerprint])
-        changes["threshold"] = int(fitted)
+    policy = Policy(0) if last.joint else Policy.of(triage) if triage else None
+    for name in POLICY:
+        if name in named and not policy:
+            raise CapsuleError(f"--{name} needs a triage model: add --triage joint.")
+
+    changes = {name: chosen[name] for name in POLICY if name in chosen}
+    bleeding = 0.0
+    if fitted := chosen.get("calibration"):
+        bleeding = calibration.threshold(fitted, "bleeding", [first.fingerprint])
+    if fitted and policy and "threshold" not in changes:
+        changes["threshold"] = int(calibration.threshold(fitted, "triage", [last.fingerprint]))
     policy = policy and replace(policy, **changes)
 
-    generate(a.out, models, a.camera, a.display, a.force, policy, a.bare_metal, board, bleeding)
-    print(f"Wrote a project to {a.out}. Next: `capsule firmware build` or `flash` on it.")
-    return 0
+    bare_metal = chosen.get("bare_metal", False)
+    record = options.stored(out, chosen)
+    generate(out, models, camera, display, force, policy, bare_metal, board, bleeding, record)
 
 
 def build(a: argparse.Namespace) -> int:
@@ -163,6 +183,9 @@ def emulate(a: argparse.Namespace) -> int:
 
 def flash(a: argparse.Namespace) -> int:
     """build a project, write it to a board, verify it and start it"""
+    from capsulelib.device import toolchain
+
+    toolchain.require_esptool()  # before a build that takes minutes
     from capsulelib.device.flash import flash, load_ram
     from capsulelib.device.mock import mock_bootloader
     from capsulelib.device.ports import find_port

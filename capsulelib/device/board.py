@@ -20,14 +20,17 @@ from capsulelib.models.nca.config import Stop
 VERSION = 1
 CHUNK = 224
 FRAME, MAP = range(2)
-Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE TRIAGE WATCH SETTINGS")
+Command = IntEnum("Command", "HELLO MODEL WRITE RUN READ CAPTURE TRIAGE WATCH SETTINGS CAMERA")
 SETTINGS = "bleeding_threshold threshold before after heartbeat same healthy_below".split()
 VERDICTS = ("agree", "differ", "crashed")
+CAMERA_STATES = ("none", "failed", "started")
+NO_PICTURE = 4  # a reply's status
+CABLE = "Unplug USB, and push the camera's ribbon cable home. Check `generate --board` too."
+NEEDS = "It needs `generate --camera` and a build with ESP-IDF."
 REFUSALS = {
     1: "The board does not understand the request. Generate and flash the firmware again.",
     2: "The board no longer holds the frame. It may have been reset.",
     3: "The board refused this model at boot. Generate and flash the firmware again.",
-    4: "The board has no camera. It needs `generate --camera` and a build with ESP-IDF.",
     5: "The board has no triage model. Generate with --triage joint.",
 }
 
@@ -42,6 +45,21 @@ class BoardModel(NamedTuple):
     vector_kernels: str  # one of VERDICTS; they are used only if they agree
     portable_cycles: int
     vector_cycles: int
+
+
+class Camera(NamedTuple):
+    """The camera's part of the self-check."""
+
+    state: str  # one of CAMERA_STATES; "unknown" if the firmware does not tell
+    description: str  # the sensor, and what could not be set
+
+    def why_no_picture(self) -> str:
+        return {
+            "none": f"The board has no camera in its firmware. {NEEDS}",
+            "failed": f"The board's camera {self.description}. {CABLE}",
+            "started": f"The board's camera gave no picture. {CABLE}",
+            "unknown": f"The board has no camera, or it gave no picture. {NEEDS} {CABLE}",
+        }[self.state]
 
 
 class Answer(NamedTuple):
@@ -60,9 +78,9 @@ class Entry(NamedTuple):
 
 
 class Board:
-    """A connected board: its `models`, the `size` of its frames, and its clock in `mhz`.
+    """A connected board: its `models`, its `camera`, its frames' `size`, its clock in `mhz`.
 
-    `settings` are its thresholds and its policy. They are empty if it lacks the last two commands.
+    `settings` are its thresholds and its policy. They are empty if it lacks that command.
     """
 
     def __init__(self, link: Link) -> None:
@@ -77,6 +95,7 @@ class Board:
         self.models = [self._describe(index) for index in range(count)]
         _, words = link.ask(Command.SETTINGS)
         self.settings = dict(zip(SETTINGS, np.frombuffer(words, "<i4").tolist(), strict=False))
+        self.camera = self._describe_camera()
         self._frame_checksum = 0
 
     def write(self, frame: np.ndarray) -> None:
@@ -131,6 +150,13 @@ class Board:
         name = reply[32:].decode(errors="replace")
         return BoardModel(name, status, checksum, scale, VERDICTS[verdict], *cycles)
 
+    def _describe_camera(self) -> Camera:
+        refused, reply = self.link.ask(Command.CAMERA)
+        if refused:
+            return Camera("unknown", "")
+        (state,) = struct.unpack_from("<I", reply)
+        return Camera(CAMERA_STATES[state], reply[4:].decode(errors="replace"))
+
     def _read(self, buffer: int, count: int, checksum: int) -> bytes:
         data = b"".join(self._ask(Command.READ, buffer, at) for at in range(0, count, CHUNK))
         if zlib.crc32(data) != checksum:
@@ -142,6 +168,8 @@ class Board:
     def _ask(self, command: Command, *words: int, data: bytes = b"") -> bytes:
         payload = b"".join((word % 2**32).to_bytes(4, "little") for word in words)
         status, reply = self.link.ask(command, payload + data)
+        if status == NO_PICTURE:
+            raise CapsuleError(self.camera.why_no_picture())
         if status:
             raise CapsuleError(REFUSALS.get(status, f"The board replied with status {status}."))
         return reply

@@ -7,6 +7,7 @@ from esptool import cmds
 from esptool.loader import ESPLoader
 from esptool.util import FatalError
 
+from capsulelib.device import toolchain
 from capsulelib.device.ports import ACCESS, DOWNLOAD_MODE, find_again, serial_number
 from capsulelib.errors import CapsuleError
 
@@ -19,6 +20,9 @@ def flash(parts: Mapping[int, bytes], port: str) -> str:
         cmds.attach_flash(chip)
         cmds.write_flash(chip, sorted(parts.items()))
         cmds.verify_flash(chip, sorted(parts.items()))  # write_flash skips its check on some chips
+        # A program can force download mode, by a bit in the RTC's registers that outlasts a reset.
+        # esptool clears it in its hard reset, but not in that by the watchdog.
+        chip.write_reg(chip.RTC_CNTL_OPTION1_REG, 0, chip.RTC_CNTL_FORCE_DOWNLOAD_BOOT_MASK)
         # Over native USB, RTS resets the core but does not read the BOOT pin again, so a board put
         # into download mode by hand would stay there. The watchdog resets the whole chip.
         cmds.reset_chip(chip, "watchdog-reset")
@@ -34,6 +38,7 @@ def load_ram(parts: Mapping[int, bytes], port: str) -> str:
 
 @contextmanager
 def _bootloader(port: str) -> Iterator[ESPLoader]:
+    toolchain.require_esptool()
     try:
         rom = cmds.detect_chip(port)
     except (FatalError, OSError, ValueError) as error:

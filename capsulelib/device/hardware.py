@@ -2,24 +2,29 @@
 
 import tomllib
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from capsulelib.engine.native import firmware_dir
 from capsulelib.errors import CapsuleError, reading
 
-VERSION = 1
+VERSION = 2  # version 1 had no `mirror` and no `sensors`
 DEFAULT = "xiao-sense"
 NO_PIN = -1
 GPIOS = (*range(22), *range(26, 49))
 WHITE_BALANCE = ("auto", "sunny", "cloudy", "office", "home")  # as esp32-camera numbers them
+SENSORS = (  # those that esp32-camera v2.1.5 drives
+    "BF20A6 BF3005 GC0308 GC032A GC2145 HM0360 HM1055 MEGA_CCM NT99141 OV2640 OV3660 OV5640 OV7670 "
+    "OV7725 SC030IOT SC031GS SC101IOT"
+).split()
 
 # Each key's allowed values, and its default. One with no default is required.
 Keys = dict[str, tuple[Container[Any], Any]]
 PIN, OPTIONAL_PIN = (GPIOS, None), ((NO_PIN, *GPIOS), NO_PIN)
+YES_OR_NO = False, True
 BOARD: Keys = {
-    "format_version": ((VERSION,), VERSION),
+    "format_version": (range(1, VERSION + 1), VERSION),
     "flash_mb": ((2, 4, 8, 16, 32), None),
     "psram": (("none", "quad", "octal"), None),
 }
@@ -28,7 +33,8 @@ PARTS: dict[str, Keys] = {
         **dict.fromkeys("xclk sda scl vsync href pclk d0 d1 d2 d3 d4 d5 d6 d7".split(), PIN),
         **dict.fromkeys(("pwdn", "reset"), OPTIONAL_PIN),
         "xclk_mhz": (range(6, 25), 20),
-        "flip": ((False, True), False),
+        "flip": (YES_OR_NO, False),
+        "mirror": (YES_OR_NO, False),
         "white_balance": (WHITE_BALANCE, "sunny"),
         "exposure": (range(1201), 0),
         "gain": (range(31), 0),
@@ -48,23 +54,35 @@ class Hardware:
     flash_mb: int
     psram: str
     parts: dict[str, dict[str, Any]]  # those of PARTS that it has
+    sensors: dict[str, dict[str, Any]] = field(default_factory=dict)  # `flip` and `mirror` of some
 
     def pins(self, part: str) -> dict[str, int]:
         """The GPIO of each signal of the "camera" or the "display" that has one."""
         signals = [key for key, kind in PARTS[part].items() if kind in (PIN, OPTIONAL_PIN)]
         return {key: self.parts[part][key] for key in signals if self.parts[part][key] != NO_PIN}
 
-    def header(self, **used: bool) -> str:
-        """options.h, for an image that uses these parts."""
+    def numbers(self, **used: bool) -> dict[str, int]:
+        """The numbers in options.h, for an image that uses these parts."""
         numbers: dict[str, Any] = {f"with_{part}": used[part] for part in PARTS}
         for part in filter(used.get, PARTS):
             if part not in self.parts:
-                raise CapsuleError(f"The board {self.name} has no [{part}]: leave --{part} out.")
+                raise CapsuleError(f"The board {self.name} has no [{part}]: pass --no-{part}.")
             numbers |= {f"{part}_{key}": value for key, value in self.parts[part].items()}
         if used["camera"]:
             numbers["camera_white_balance"] = WHITE_BALANCE.index(numbers["camera_white_balance"])
             numbers["octal_psram"] = self.psram == "octal"
-        return "".join(f"#define {name.upper()} {value:d}\n" for name, value in numbers.items())
+        return {name.upper(): int(value) for name, value in numbers.items()}
+
+    def header(self, **used: bool) -> str:
+        """options.h, for an image that uses these parts."""
+        lines = [f"#define {name} {value}" for name, value in self.numbers(**used).items()]
+        if used["camera"]:
+            rows = (
+                f" {{{name}_PID, {own['flip']:d}, {own['mirror']:d}}},"
+                for name, own in self.sensors.items()
+            )
+            lines.append("#define CAMERA_SENSORS" + "".join(rows))
+        return "\n".join(lines) + "\n"
 
 
 def shipped() -> dict[str, Path]:
@@ -78,13 +96,28 @@ def load(board: str | Path, **sensor: Any) -> Hardware:
         raise CapsuleError(f"{board} is no file, and none of the boards {', '.join(shipped())}.")
     with reading(f"the board {board}"):
         given = tomllib.loads(path.read_text("utf-8-sig"))
+        sensors = {}
         if "camera" in given:
             given["camera"] |= sensor
+            sensors = given["camera"].pop("sensors", {})
+        if not isinstance(sensors, dict):
+            raise ValueError("camera.sensors is a table, with a key for each sensor")
         parts = {p: _checked(dict(given.pop(p)), PARTS[p], f"{p}.") for p in PARTS if p in given}
         memory = _checked(given, BOARD, "")
-        found = Hardware(path.stem, memory["flash_mb"], memory["psram"], parts)
+        sensors = {name: _sensor(name, own, parts["camera"]) for name, own in sensors.items()}
+        found = Hardware(path.stem, memory["flash_mb"], memory["psram"], parts, sensors)
         _refuse_clashes(found)
     return found
+
+
+def _sensor(name: str, given: Any, camera: dict[str, Any]) -> dict[str, Any]:
+    """A sensor's own `flip` and `mirror`. What it leaves out is the `camera`'s."""
+    if name not in SENSORS:
+        raise ValueError(f"camera.sensors.{name} is none of {', '.join(SENSORS)}")
+    if not isinstance(given, dict):
+        raise ValueError(f"camera.sensors.{name} is a table, such as {{ flip = true }}")
+    keys: Keys = {key: (YES_OR_NO, camera[key]) for key in ("flip", "mirror")}
+    return _checked(given, keys, f"camera.sensors.{name}.")
 
 
 def _checked(given: dict[str, Any], keys: Keys, table: str) -> dict[str, Any]:

@@ -9,12 +9,19 @@ from capsulelib.data.files import read_json, write_json, write_whole
 from capsulelib.errors import CapsuleError, reading
 
 MANIFEST = "capsule.json"
-VERSION = 1
+VERSION = 2  # version 1 has no `options`. An export's manifest is still of that version.
 
 
 def read(folder: Path) -> dict[str, Any]:
     """A project's manifest: `models`, `camera`, `display`, and `files` with the SHA-256 of each."""
     return _read(folder / MANIFEST, "models", "camera", "display")
+
+
+def options(folder: Path) -> dict[str, Any] | None:
+    """Those of `capsule firmware generate` that made the project, if its manifest has them."""
+    with reading(f"the project's list of files, {folder / MANIFEST}"):
+        found = read_json(folder / MANIFEST, VERSION).get("options")
+        return None if found is None else dict(found)
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:
@@ -62,7 +69,8 @@ def write(
     for name in earlier.keys() - files.keys():
         if present.get(name) == earlier[name]:
             (folder / name).unlink()
-    write_json(folder / manifest, VERSION, {**record, "files": digests})
+    version = VERSION if manifest == MANIFEST else 1
+    write_json(folder / manifest, version, {**record, "files": digests})
 
 
 def portable_sources(folder: Path) -> list[Path]:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from esptool.logger import log
+from capsulelib.device import toolchain
 
 
 @contextmanager
 def quiet_esptool() -> Iterator[None]:
+    toolchain.require_esptool()
+    from esptool.logger import log  # version 4 may lack it
+
     log.set_verbosity("silent")
     try:
         yield

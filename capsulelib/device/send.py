@@ -101,8 +101,12 @@ def capture(board: Board, count: int, folder: Path) -> Path:
 
 
 def report(board: Board) -> str:
-    """The self-check's verdict on each model, and its cycles a frame, as text."""
+    """The self-check's verdict on the camera and on each model, with its cycles, as text."""
     lines = []
+    if board.camera.state == "failed":
+        lines.append(board.camera.why_no_picture())
+    elif board.camera.description:
+        lines.append(f"Camera: {board.camera.description}.")
     if board.settings.get("same"):
         lines.append("This firmware drops some alarms as repeats. Generate and flash it again.")
     for index, model in enumerate(board.models):

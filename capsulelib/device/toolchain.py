@@ -1,9 +1,10 @@
-"""Find and call Debian's cross-compilers and QEMU."""
+"""Find and call Debian's cross-compilers and QEMU, and check esptool's version."""
 
 import atexit
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -44,6 +45,18 @@ def require(*tools: str) -> None:
         packages = " ".join(PACKAGES[tool] for tool in absent)
         raise CapsuleError(
             f"Not found: {', '.join(absent)}. On Debian or Ubuntu: sudo apt-get install {packages}"
+        )
+
+
+def require_esptool() -> None:
+    """Our calls are those of esptool 5. ESP-IDF 5.5 has version 4 in its Python, and needs it."""
+    import esptool
+
+    if int(esptool.__version__.partition(".")[0]) < 5:
+        raise CapsuleError(
+            f"This needs esptool 5 or later, and {sys.executable} has {esptool.__version__}. "
+            "If that is ESP-IDF's Python, leave it as it is, and install capsulelib[board] in an "
+            "environment of its own. Otherwise: pip install --upgrade esptool"
         )
 
 

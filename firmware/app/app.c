@@ -5,6 +5,15 @@
 /* Longer than a host's pause between two tries, so the camera never spoils an exchange. */
 #define ALONE_AFTER (5000 / BOARD_WAIT_MS)
 
+app_camera_check app_camera;
+
+static uint32_t marked_cells(void) {
+    uint32_t size = app_size, block = app_block, blocks = 0;
+    for (const int8_t *row = app_map; row < app_map + size * size; row += block * size)
+        for (const int8_t *cell = row; cell < row + size; cell += block) blocks += *cell > 0;
+    return blocks * block * block;
+}
+
 nca_status app_watch(app_entry *entry) {
     static const nca_options to_the_end;
     app_decision *decision = &entry->decision;
@@ -15,12 +24,13 @@ nca_status app_watch(app_entry *entry) {
     nca_status status =
         app_triage_policy ? app_triage(decision, true) : app_infer(app_models, &to_the_end, &run);
     if (status != NCA_OK) return status;
-    for (uint32_t i = 0; i < app_size * app_size; i++) entry->blood += app_map[i] > 0;
+    entry->blood = marked_cells();
     board_show(app_frame, app_map, app_size);
     return NCA_OK;
 }
 
 void app_run(bool crashed) {
+    app_report_camera();
     for (app_model *model = app_models; model < app_models + app_model_count; model++) {
         app_self_check(model, crashed);
         app_report(model);

@@ -47,6 +47,7 @@ typedef struct {
 } app_cost;
 
 extern app_cost app_spent; /* by all runs since it was last cleared */
+extern uint32_t app_block; /* app_map is made of squares of this side: 1 unless its run ended early */
 
 void app_clear_spent(void);
 void app_self_check(app_model *model, bool crashed);
@@ -71,11 +72,18 @@ typedef struct {
 } app_decision;
 
 /* Score app_frame as the next of a recording. If it is to be sent, run the other models too.
- * With `mask`, a dropped frame also leaves model 0's map in app_map. */
-nca_status app_triage(app_decision *decision, bool mask);
+ * While `watching`, a dropped frame also leaves model 0's map in app_map, and no checksum is made. */
+nca_status app_triage(app_decision *decision, bool watching);
 void app_restart_triage(void);
 
 /* app.c */
+typedef struct {
+    enum { APP_NO_CAMERA, APP_CAMERA_FAILED, APP_CAMERA_STARTED } state;
+    const char *description; /* the sensor, and what could not be set; null with no camera */
+} app_camera_check;
+
+extern app_camera_check app_camera; /* a board with a camera fills it in before app_run */
+
 typedef struct {
     app_decision decision; /* all 0 with no policy */
     uint32_t blood;        /* positive cells of model 0's map */
@@ -89,6 +97,7 @@ void app_run(bool crashed);
 
 /* report.c: lines of text for a serial monitor. */
 void app_report_progress(const app_model *model, uint32_t step);
+void app_report_camera(void);
 void app_report(const app_model *model);
 void app_report_frame(uint32_t number, const app_entry *entry);
 

@@ -5,11 +5,13 @@
 #define UPDATES_A_REPORT 1024 /* cell updates between two lines of progress, at least */
 
 app_cost app_spent;
+uint32_t app_block;
 
 void app_clear_spent(void) { app_spent.cycles = app_spent.steps = 0; }
 
 void app_read(const app_model *model, const nca_run *run) {
     nca_read(run, model->lane, app_map);
+    app_block = 1u << (model->nca.header->levels - 1 - run->level);
     if (model != app_models || !app_bleeding_threshold) return;
     for (uint32_t i = 0; i < app_size * app_size; i++) {
         int32_t value = app_map[i] - app_bleeding_threshold;

@@ -52,6 +52,13 @@ void app_report_progress(const app_model *model, uint32_t step) {
     print("\r\n");
 }
 
+void app_report_camera(void) {
+    if (!app_camera.description) return;
+    print("camera: ");
+    print(app_camera.description);
+    print("\r\n");
+}
+
 void app_report(const app_model *model) {
     static const char *const verdicts[] = {
         [APP_AGREED] = "vector kernels agree",

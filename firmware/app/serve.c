@@ -6,7 +6,7 @@
 #define VERSION 1
 #define CHUNK 224
 
-enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE, TRIAGE, WATCH, SETTINGS };
+enum { HELLO = 1, MODEL, WRITE, RUN, READ, CAPTURE, TRIAGE, WATCH, SETTINGS, CAMERA };
 enum { FRAME, MAP };
 typedef enum { OK, BAD_REQUEST, BAD_FRAME, BAD_MODEL, NO_CAMERA, NO_TRIAGE } status;
 
@@ -26,6 +26,10 @@ static void put(uint32_t value) {
 static void put_long(uint64_t value) {
     put(value);
     put(value >> 32);
+}
+
+static void put_text(const char *text) {
+    while (text && *text && replied < PACKET_BODY) reply[replied++] = *text++;
 }
 
 static uint32_t cells(void) { return app_size * app_size; }
@@ -49,7 +53,7 @@ static status describe(uint32_t index) {
     put(model->verdict);
     put_long(model->portable_cycles);
     put_long(model->vector_cycles);
-    for (const char *c = model->name; *c && replied < PACKET_BODY; c++) reply[replied++] = *c;
+    put_text(model->name);
     return OK;
 }
 
@@ -129,6 +133,12 @@ static status settings(void) {
     return OK;
 }
 
+static status describe_camera(void) {
+    put(app_camera.state);
+    put_text(app_camera.description);
+    return OK;
+}
+
 static status answer(uint8_t command, const uint8_t *payload, uint32_t length) {
     if (command == HELLO) return hello();
     if (command == MODEL && length == 4) return describe(word(payload, 0));
@@ -139,6 +149,7 @@ static status answer(uint8_t command, const uint8_t *payload, uint32_t length) {
     if (command == TRIAGE && length == 8) return triage(word(payload, 0), word(payload, 1));
     if (command == WATCH && length == 8) return watch(word(payload, 0), word(payload, 1));
     if (command == SETTINGS && length == 0) return settings();
+    if (command == CAMERA && length == 0) return describe_camera();
     return BAD_REQUEST;
 }
 

@@ -5,15 +5,17 @@
 
 static uint32_t unsent, context;
 
-/* The sum of the map's highest cells, from a histogram. */
-static int32_t pool(void) {
-    static uint32_t counts[256];
+/* The sum of the map's highest cells, from a histogram. One cell stands for its whole block.
+ * It is not inlined, or the histogram would lie on the stack while the models run. */
+static int32_t __attribute__((noinline)) pool(void) {
+    uint32_t counts[256], size = app_size, block = app_block;
+    for (int i = 0; i < 256; i++) counts[i] = 0;
+    for (const int8_t *row = app_map; row < app_map + size * size; row += block * size)
+        for (const int8_t *cell = row; cell < row + size; cell += block)
+            counts[(uint8_t)*cell] += block * block;
     int32_t sum = 0;
-    for (uint32_t i = 0; i < app_size * app_size; i++) counts[app_map[i] + 128]++;
-    for (int32_t value = 127, left = TOP_CELLS; value >= -128; value--) {
-        for (uint32_t n = counts[value + 128]; n && left; n--, left--) sum += value;
-        counts[value + 128] = 0;
-    }
+    for (int32_t value = 127, left = TOP_CELLS; left && value >= -128; value--)
+        for (uint32_t n = counts[(uint8_t)value]; n && left; n--, left--) sum += value;
     return sum;
 }
 
@@ -34,7 +36,7 @@ static void decide(app_decision *decision) {
 
 void app_restart_triage(void) { unsent = context = 0; }
 
-nca_status app_triage(app_decision *decision, bool mask) {
+nca_status app_triage(app_decision *decision, bool watching) {
     static const nca_options to_the_end;
     nca_run run;
     const app_model *model = app_models + app_model_count - 1;
@@ -45,7 +47,7 @@ nca_status app_triage(app_decision *decision, bool mask) {
     decision->score = pool();
     decision->checksum = 0;
     decide(decision);
-    if (decision->reason == APP_DROPPED && mask) {
+    if (decision->reason == APP_DROPPED && watching) {
         if (app_models->blob != model->blob) return app_infer(app_models, &to_the_end, &run);
         app_read(app_models, &run);
     }
@@ -56,6 +58,7 @@ nca_status app_triage(app_decision *decision, bool mask) {
             app_finish(model, &run);
         else
             status = app_infer(model, &to_the_end, &run);
+        if (watching) continue;
         decision->checksum = nca_crc32(decision->checksum, app_map, app_size * app_size);
     }
     return status;

@@ -15,7 +15,7 @@ bool __wrap_nca_step(nca_run *run) {
 }
 #endif
 
-#if defined(FAULTY_VECTORS) || defined(CAMERA)
+#if defined(FAULTY_VECTORS) || defined(PICTURES)
 /* A counter that wraps at every other reading. */
 uint32_t __wrap_board_cycles(void) {
     static uint32_t now;
@@ -40,4 +40,16 @@ void __wrap_app_run(bool crashed) {
 }
 
 void __wrap_nca_pie_cells(void) { __builtin_trap(); }
+#endif
+
+#if defined(NO_SENSOR) || defined(GC2145)
+void __real_app_run(bool crashed);
+void __wrap_app_run(bool crashed) {
+#ifdef NO_SENSOR
+    app_camera = (app_camera_check){APP_CAMERA_FAILED, "did NOT start, with ESP_FAIL"};
+#else
+    app_camera = (app_camera_check){APP_CAMERA_STARTED, "GC2145; white balance NOT fixed"};
+#endif
+    __real_app_run(crashed);
+}
 #endif

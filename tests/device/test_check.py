@@ -35,7 +35,7 @@ def test_a_board_is_flashed_and_timed_and_a_wrong_map_fails(
     xtensa, capsule, models, tmp_path, monkeypatch, capsys
 ):
     """This board has a clock, and runs the second model whatever is flashed to it."""
-    flags = ["-DCAMERA", "-Wl,--wrap=board_cycles", "-Wl,--wrap=board_mhz"]
+    flags = ["-DPICTURES", "-Wl,--wrap=board_cycles", "-Wl,--wrap=board_mhz"]
     faults = Path(__file__).with_name("faults.c")
     program, flashed = build_virtual(generate(tmp_path / "p", models[1:]), [faults], flags), []
     for name, model in models:
@@ -65,6 +65,7 @@ def test_the_chapter_puts_a_boards_times_beside_the_estimates():
     models = [check.ModelCheck(name, "a", "agree", 1, 0, 12_000_000, 0) for name in rows.levels[0]]
     names = {
         "pd": pd,
+        "assumed": "ESP-IDF at 240 MHz",
         "comparison": pd.DataFrame({"estimated seconds": 1.0, "the paper's seconds": ""}, rows),
         "counted": SimpleNamespace(record={"blobs": {"joint": "a", "multiscale": "b"}}),
         "checked": check.Check("ESP-IDF", 240, models),

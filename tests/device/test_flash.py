@@ -1,6 +1,7 @@
 import random
 from types import SimpleNamespace
 
+import esptool
 import pytest
 from esp32_mock_bootloader import server
 from esptool.targets import ESP32S3ROM
@@ -21,7 +22,7 @@ def test_each_part_lands_at_its_offset_and_the_watchdog_resets_the_chip(monkeypa
     written, write = [], server.handle_write_reg
 
     def record(data, session):
-        written.append([int.from_bytes(data[at : at + 4], "little") for at in (0, 4)])
+        written.append([int.from_bytes(data[at : at + 4], "little") for at in (0, 4, 8)])
         return write(data, session)
 
     monkeypatch.setattr(server, "handle_write_reg", record)
@@ -30,9 +31,20 @@ def test_each_part_lands_at_its_offset_and_the_watchdog_resets_the_chip(monkeypa
     for offset, part in PARTS.items():
         assert mock.flash[offset : offset + len(part)] == part
     watchdog = [
-        value for address, value in written if address == ESP32S3ROM.RTC_CNTL_WDTCONFIG0_REG
+        value for address, value, _ in written if address == ESP32S3ROM.RTC_CNTL_WDTCONFIG0_REG
     ]
     assert watchdog[-1] >> 31, "the last thing written must start the watchdog"
+    forced = written.index([0x6000812C, 0, 1])  # ESP-IDF's RTC_CNTL_FORCE_DOWNLOAD_BOOT is cleared
+    assert forced < written.index([ESP32S3ROM.RTC_CNTL_WDTCONFIG0_REG, watchdog[-1], 2**32 - 1])
+
+
+@pytest.mark.parametrize("step", ["flash --mock", "flash --ram --mock", "build"])
+def test_the_esptool_of_esp_idf_gets_a_message(capsule, xtensa, project, step, monkeypatch, capsys):
+    monkeypatch.setattr(esptool, "__version__", "4.12.0")
+    assert capsule("firmware", *step.split(), project) == 2
+    assert "needs esptool 5 or later" in capsys.readouterr().err
+    with pytest.raises(CapsuleError, match="has 4.12.0"):
+        flash(PARTS, "no port")
 
 
 def test_a_flash_that_stores_a_wrong_bit_is_reported(monkeypatch):

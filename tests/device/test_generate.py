@@ -45,7 +45,7 @@ def test_generating_again_leaves_nothing_of_the_earlier_options(models, tmp_path
     assert contents(generate(tmp_path, models[:1])) == fresh
 
 
-@pytest.mark.parametrize("text", ["[]", "{", json.dumps({"format_version": 2})])
+@pytest.mark.parametrize("text", ["[]", "{", json.dumps({"format_version": 3})])
 def test_a_foreign_or_newer_manifest_is_kept(models, tmp_path, text):
     (tmp_path / "capsule.json").write_text(text)
     with pytest.raises(CapsuleError, match="Cannot read the project.s list of files"):
@@ -83,8 +83,10 @@ def test_what_fits_only_without_esp_idf_needs_bare_metal(xtensa, random_model, t
         generate(tmp_path, [*models, extra], bare_metal=True)
 
 
-def test_the_arena_is_as_large_as_the_engine_asks(xtensa, models, frame):
-    for _, model in models:
+def test_the_arena_is_as_large_as_the_engine_asks(xtensa, models, random_model, frame):
+    # Its coarse levels and their sums take more than its last level does.
+    wide = random_model(Level(4, 1, 64, 16), Level(8, 1, 64, 16), Level(16, 1, 8, 16))
+    for model in (wide, *dict(models).values()):
         assert arena_bytes(model) == emulate(model, frame).ram["arena"]
         assert arena_bytes(model) >= emulate(model, frame, "portable").ram["arena"]
 

@@ -27,7 +27,7 @@ def test_a_shipped_board_defines_just_what_the_c_uses(name, models, tmp_path):
     project = generate(tmp_path, models, "camera" in board.parts, True, board=board)
     source = "".join((project / f"main/{part}.c").read_text() for part in board.parts)
     used = set(re.findall(r"\b(?:CAMERA|DISPLAY|OCTAL)_[A-Z0-9_]+", source))
-    assert used - {"CAMERA_FB_IN_PSRAM", "CAMERA_GRAB_LATEST"} == {
+    assert used - {"CAMERA_FB_IN_PSRAM", "CAMERA_GRAB_LATEST", "CAMERA_SENSORS"} == {
         name for name in defined(project) if not name.startswith("WITH")
     }
     assert "CONFIG_ESPTOOLPY_FLASHSIZE_8MB=y" in (project / "sdkconfig.defaults").read_text()
@@ -48,6 +48,12 @@ def test_the_cameras_settings_and_a_users_board_reach_the_project(capsule, model
     assert "CONFIG_SPIRAM_MODE_QUAD=y" in (tmp_path / "p/sdkconfig.defaults").read_text()
 
 
+def test_a_file_of_version_1_flips_any_sensor_and_mirrors_none(tmp_path):
+    board = hardware.load(edited(tmp_path, "format_version = 2", "format_version = 1"))
+    camera = board.parts["camera"]
+    assert (camera["flip"], camera["mirror"], board.sensors) == (True, False, {})
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -64,7 +70,12 @@ def test_the_cameras_settings_and_a_users_board_reach_the_project(capsule, model
         ("cs = 44", "chip_select = 44", "display.chip_select is none of scl, sda"),
         ('"octal"', '"none"', "a camera needs PSRAM"),
         ('"octal"', '"opi"', "psram is 'none' or 'quad' or 'octal'"),
-        ("format_version = 1", "format_version = 2", "format_version is 1, not 2"),
+        ("format_version = 2", "format_version = 3", "format_version is from 1 to 2, not 3"),
+        ("flip = true", "sensors.OV2460.flip = true", "camera.sensors.OV2460 is none of BF20A6"),
+        ("flip = true", "sensors.OV2640.gain = 3", "OV2640.gain is none of flip, mirror"),
+        ("flip = true", 'sensors.OV2640.flip = "no"', "OV2640.flip is False or True"),
+        ("flip = true", "sensors.OV2640 = true", "OV2640 is a table"),
+        ("flip = true", 'sensors = ["OV2640"]', "camera.sensors is a table"),
     ],
 )
 def test_a_clash_or_a_mistake_is_named(tmp_path, old, new, message):

@@ -97,13 +97,40 @@ def test_captured_frames_come_with_the_boards_log(capsule, faulty, models, tmp_p
         ]
 
 
+@pytest.mark.parametrize(
+    ("fault", "description", "refusal"),
+    [
+        ("NO_SENSOR", "did NOT start, with ESP_FAIL", "did NOT start"),
+        ("GC2145", "GC2145; white balance NOT fixed", "gave no picture"),
+    ],
+)
+def test_the_camera_is_reported(
+    capsule, xtensa, project, fault, description, refusal, tmp_path, capsys
+):
+    with virtual_board(with_faults(project, tmp_path, fault, "app_run")) as port:
+        with open(port, "rb", buffering=0) as line:
+            assert line.readline().decode() == f"camera: {description}\r\n"
+        options = "--capture", 1, "--out", tmp_path / "out", "--port", port
+        assert capsule("firmware", "send", *options) == 2
+    out, err = capsys.readouterr()
+    assert description in out
+    assert refusal in err and "ribbon cable" in err and "--camera" not in err
+
+
+def test_firmware_that_drops_repeats_is_pointed_out(program):
+    with virtual_board(program) as port, connect(port) as board:
+        assert "repeats" not in report(board)
+        board.settings["same"] = 12
+        assert "drops some alarms as repeats" in report(board)
+
+
 def test_alone_the_board_logs_each_frame(xtensa, models, tmp_path):
     frames = [(np.arange(768) + n).astype(np.uint8).reshape(16, 16, 3) for n in (1, 2, 3)]
     scores = policy.scores(models[1][1], frames)
     rule = Policy(int(scores.max()), after=0)
     project = generate(tmp_path / "mine", models, policy=rule)
     wrapped = "board_cycles", "board_mhz", "board_capture"
-    with virtual_board(with_faults(project, tmp_path, "CAMERA", *wrapped)) as port:
+    with virtual_board(with_faults(project, tmp_path, "PICTURES", *wrapped)) as port:
         with open(port, "rb", buffering=0) as line:
             printed = [line.readline().decode() for _ in range(5)][2:]
     blood = (engine.run(models[0][1], frames).logits > 0).sum((1, 2)) * 100 // 256

@@ -177,6 +177,9 @@ def test_a_board_with_only_the_first_seven_commands_is_served(port, models, fram
 
     board = Board(Earlier(Line(port), 120))
     segmenter = BoardSegmenter(board)
+    assert board.camera == ("unknown", "")
+    with pytest.raises(CapsuleError, match="generate --camera.*ribbon cable"):
+        board.capture()
     assert board.settings == {} and segmenter.options()["bleeding_threshold"] == 0
     assert np.array_equal(segmenter(frame).mask, expected(models[0][1], frame) > 0)
 

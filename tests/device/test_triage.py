@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from capsulelib.benchmarks import early_stop
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -117,6 +118,16 @@ def test_every_alarm_is_sent_with_its_context(scores, before, after, heartbeat):
     reach = min(before, 1) if heartbeat else before  # a backlog ends at a frame that was sent
     for number in np.flatnonzero(np.array(scores) >= 0):
         assert sent[max(number - reach, 0) : number + after + 1].all()
+
+
+def test_the_benchmark_charges_a_frame_that_is_sent_for_the_whole_pass(xtensa, joint, frames):
+    table = early_stop.kinds(joint, frames)
+    decisions = policy.decide(policy.scores(joint, frames), Policy(0))
+    assert table["frames"].sum() == len(frames)
+    assert table.query("sent")["frames"].sum() == sum(d.reason != "dropped" for d in decisions)
+    whole = table["engine"].max()
+    assert table["engine"].min() < 0.6 * whole
+    assert (table.query("sent")["firmware"] > 0.98 * whole).all()
 
 
 def cells(model, frame):

@@ -1,5 +1,5 @@
 /* The ESP32-S3 with no SDK. Addresses and bits are those of ESP-IDF v5.5.5, soc/esp32s3.
-   The core keeps the clock that the ROM gave it: a faster one needs a higher voltage. */
+   The core runs on the crystal, which needs no PLL and no change of voltage. */
 #include "app.h"
 #include "board.h"
 
@@ -17,6 +17,7 @@
 
 #define PLL_CLOCK_CONFIG REGISTER(0x600C0010)
 #define CLOCK_CONFIG REGISTER(0x600C0060)
+#define CLOCK_DIVIDER 0x3FFu /* less one */
 #define CRYSTAL_MHZ 40
 
 #define USB_FIFO REGISTER(0x60038000)
@@ -33,7 +34,7 @@ uint32_t board_cycles(void) {
 
 uint32_t board_mhz(void) {
     if ((CLOCK_CONFIG >> 10 & 3) == 1) return 80 * ((PLL_CLOCK_CONFIG & 3) + 1);
-    uint32_t divider = (CLOCK_CONFIG & 0x3FF) + 1, mhz = CRYSTAL_MHZ;
+    uint32_t divider = (CLOCK_CONFIG & CLOCK_DIVIDER) + 1, mhz = CRYSTAL_MHZ;
     while (mhz * divider > CRYSTAL_MHZ) mhz--; /* this compiler cannot divide */
     return mhz;
 }
@@ -80,5 +81,6 @@ static void calm_watchdogs(void) {
 
 void board_main(bool crashed) {
     calm_watchdogs();
+    CLOCK_CONFIG &= ~CLOCK_DIVIDER; /* a boot from flash leaves the crystal's clock halved */
     app_run(crashed);
 }
