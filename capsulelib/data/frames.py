@@ -95,8 +95,8 @@ class Recording:
     @cached_property
     def _margin(self) -> float:
         """How many times longer a frame's shorter side is than its picture's."""
-        images = [image for image in self._first_images() if lit(image).any()]  # it may fade in
-        margins = [min(x.shape[:2]) / min(View(x).picture.shape[:2]) for x in images]
+        seen = [image for image in self._first_images() if lit(image).any()]  # it may fade in
+        margins = [min(x.shape[:2]) / min(View(x).picture.shape[:2]) for x in seen]
         margin = min(margins, default=1)  # a dark frame's picture seems too small
         return margin if margin > 1.05 else 1
 
@@ -253,9 +253,7 @@ def _pages(file: str, path: Path, prefix: str, side: int | None) -> Iterator[tup
 def _frame(name: str, page: Page, path: Path, file: str, copies: Copies | None) -> Frame:
     try:
         with reading(path):
-            image: Any = (
-                None if page.grey else page.decode()
-            )  # a video's copies are never converted
+            image: Any = None if page.grey else page.decode()  # a video's copies need no colours
             if copies and copies.is_copy(page.grey() if page.grey else image):
                 return Frame(name, None, None, page.seconds, copy=True)
             image = page.decode() if page.grey else image

@@ -58,11 +58,7 @@ def run(
     bar = partial(tqdm, total=recording.count(), unit="frame", disable=None if progress else True)
     threads = 1 if analysis.sequential else threads
     with outputs.claim(Path(out), **_plan(recording, analysis), overwrite=overwrite) as output:
-        if output.edited(TABLE):
-            raise CapsuleError(
-                f"{output.path / TABLE} was edited after it was written. "
-                "Move it away, or pass --overwrite, and the frames are analysed again."
-            )
+        _check_table(output)
         if not _is_done(output, TABLE, analysis):
             done = list(takewhile(lambda x: _is_done(output, x, analysis), map(_piece, count())))
             frames = _read(recording, analysis, output, done)
@@ -80,7 +76,17 @@ def run(
 
 def check(recording: Recording, out: Path, analysis: Analysis, overwrite: bool) -> None:
     """Raise if `run` would refuse the folder. It changes nothing."""
-    outputs.check(out, **_plan(recording, analysis), overwrite=overwrite)
+    output = outputs.check(out, **_plan(recording, analysis), overwrite=overwrite)
+    if not overwrite:
+        _check_table(output)
+
+
+def _check_table(output: Folder) -> None:
+    if output.edited(TABLE):
+        raise CapsuleError(
+            f"{output.path / TABLE} was edited after it was written. "
+            "Move it away, or pass --overwrite, and the frames are analysed again."
+        )
 
 
 def _plan(recording: Recording, analysis: Analysis) -> dict[str, Any]:
@@ -148,7 +154,9 @@ def _write(rows: Iterable[Row], analysis: Analysis, output: Folder, done: list[s
     for row in rows:
         if SCRATCH in row:
             output.scratch.put(row["frame"].removeprefix("./"), row.pop(SCRATCH))
-        last = row = last | row if row.get("copy") else row
+        if row.get("copy"):
+            row = last | row
+        last = row
         for folder, name in files_of(row, analysis).items():
             output.write(name, row.pop(folder))
         unsaved.append(row)

@@ -169,6 +169,9 @@ def frames_in(found: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
 def named(found: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """The table of events.csv: `find`'s, with the frames' names and times for row numbers."""
     at = {place: rows.iloc[found[place].to_numpy()] for place in PLACES}
+    at["last"] = at["last"].assign(
+        frame=lambda x: x["last_frame"], seconds=lambda x: x["last_seconds"]
+    )
     return found.drop(columns="best").assign(
         **{place: [as_text(name) for name in at[place]["frame"]] for place in PLACES},
         **{f"{place}_seconds": at[place]["seconds"].to_numpy() for place in PLACES},

@@ -10,6 +10,7 @@ JUMP = 5  # frames: a longer step from one row to the next is a gap in the recor
 SLOWEST = 0.5  # seconds from frame to frame, for a capsule that saves its battery
 USUAL = 0.2  # seconds from frame to frame, for most capsules
 EXPORTED = 1 / 30  # the same, for an export whose frames have no times
+FEWEST = 8  # views, from which their usual number of copies can be told
 FAR = 1e6  # frames: the step to another series of names
 CELLS = 3 * change.GRID**2
 UNREAD = "~" * CELLS  # far from every layout
@@ -59,7 +60,7 @@ def filmed(rows: pd.DataFrame, is_copy: np.ndarray) -> np.ndarray:
     is_timed = period > 0
     longest = 1.1 * SLOWEST / (period if is_timed else EXPORTED)  # rows that show one frame
     usual = np.median(lengths)
-    if usual > longest:  # most views stand still, and so do not tell the capsule's rate
+    if usual > longest or len(starts) < FEWEST:  # the views do not tell the capsule's rate
         usual = max(1, USUAL / period) if is_timed else 1
     counts = np.rint(lengths / usual).clip(1).astype(int)
     if is_timed:  # a capsule's rate may vary
@@ -72,18 +73,21 @@ def locate(rows: pd.DataFrame) -> pd.DataFrame:
     """The `filmed` rows, with each one's `position`, and the number of its unbroken `stretch`.
 
     `change` is that of the view since the frame before. A `repeat` shows an earlier frame's view.
-    A row is `held` for so many frames of the file, and has the pixels of the frame whose number
-    is its `original`.
+    A row is `held` for so many frames of the file, up to `last_frame`. It has the pixels of the
+    frame whose number is its `original`.
     """
     is_copy = rows["copy"].eq(1).to_numpy() if "copy" in rows else np.zeros(len(rows), bool)
     original = np.maximum.accumulate(np.where(is_copy, 0, np.arange(len(rows))))
     kept = filmed(rows, is_copy)
+    ends = np.append(kept[1:], len(rows)) - 1
     position = steps(rows).cumsum()[kept] - (kept - np.arange(len(kept)))  # a copy takes no room
     rows = (
         rows.iloc[kept]
         .reset_index(drop=True)
         .assign(
-            held=np.diff(kept, append=len(rows)),
+            held=ends + 1 - kept,
+            last_frame=rows["frame"].to_numpy()[ends],
+            last_seconds=rows["seconds"].to_numpy()[ends],
             original=original[kept],
             original_name=rows["frame"].to_numpy()[original[kept]],
         )

@@ -72,7 +72,8 @@ def test_a_board_segments_as_the_desktop_does_and_its_folder_is_its_own(
 
 def test_captured_frames_calibrate_the_firmware(capsule, tmp_path):
     """A board's frames are small and square, have no black surround, and need not show a gut."""
-    colours = np.random.default_rng(0).integers(60, 200, (12, 4, 4, 3), np.uint8)
+    light = np.random.default_rng(0).uniform(0.6, 1, (12, 4, 4, 1))
+    colours = (light * [220, 160, 105]).astype(np.uint8)
     scenes = (np.asarray(Image.fromarray(each).resize((64, 64))) for each in colours)
     capture(SimpleNamespace(capture=scenes.__next__, settings={}), 12, tmp_path / "camera")
     options = "--out", tmp_path / "camera.json", "--false-alarms", 0.1, "--force"

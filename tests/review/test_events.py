@@ -198,3 +198,9 @@ def test_a_view_that_stands_still_for_long_still_takes_its_time(rows_of):
 def test_a_threshold_near_1_still_opens_events(rows_of):
     rows = rows_of(99, (10, 19, "ulcer", 1 - 1e-12), (50, 59, "ulcer", 1 - 9e-10))
     assert listed(rows, threshold=1 - 1e-9) == [[10, 19, "ulcer"]]
+
+
+def test_a_folder_with_a_few_views_of_many_copies_keeps_its_frames(rows_of):
+    rows = rows_of(60, (5, 9, "blood", 0.99), (50, 54, "blood", 0.99))
+    rows = rows.assign(seconds=np.nan, copy=1 - rows.index.isin([0, 5, 10, 50, 55]))
+    assert listed(rows) == [[5, 9, "blood"], [50, 54, "blood"]]

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from dataclasses import dataclass, field
 
 import av
 import numpy as np
@@ -36,12 +37,14 @@ def encode(path, images, rate=5):
     return path
 
 
+@dataclass(frozen=True)
 class Counted(Review):
-    seen = []
+    seen: list = field(default_factory=list)
+    dies_at: str = ""
 
     def rows(self, frames):
         self.seen.extend(frame.name for frame in frames)
-        if "000120.png" in self.seen and "000000.png" in self.seen and "die" in self.seen:
+        if self.dies_at in self.seen:
             raise KeyboardInterrupt
         return super().rows(frames)
 
@@ -50,17 +53,18 @@ def test_repeats_give_the_same_events_and_are_not_analysed(flight, tmp_path, mon
     monkeypatch.setattr(folder, "PIECE", 32)
     folder.run(encode(tmp_path / "5.mp4", flight), tmp_path / "clean", Review())
     export = encode(tmp_path / "30.mp4", [image for image in flight for _ in range(6)], 30)
-    Counted.seen[:] = []
-    assert folder.run(export, tmp_path / "export", Counted()) == (150, 0)
-    assert len(Counted.seen) == 25
+    counted = Counted()
+    assert folder.run(export, tmp_path / "export", counted) == (150, 0)
+    assert len(counted.seen) == 25
     clean, found = (pd.read_csv(tmp_path / x / "events.csv") for x in ("clean", "export"))
-    same = ["finding", "first_seconds", "last_seconds"]
+    same = ["finding", "first_seconds"]
+    assert found["last_seconds"].tolist() == pytest.approx(clean["last_seconds"] + 5 / 30, abs=2e-3)
     assert found[same].equals(clean[same]) and found["finding"].tolist().count("blood") == 1
     assert found["frames"].tolist() == (6 * clean["frames"]).tolist()
 
-    Counted.seen[:] = ["die"]  # in the middle of a run of copies
+    # The last piece that is saved ends within a run of copies.
     with pytest.raises(KeyboardInterrupt):
-        folder.run(export, tmp_path / "resumed", Counted(), threads=1)
+        folder.run(export, tmp_path / "resumed", Counted(dies_at="000132.png"), threads=1)
     folder.run(export, tmp_path / "resumed", Review())
     for name in ("frames.csv", "events.csv", "report.html"):
         assert (tmp_path / "resumed" / name).read_bytes() == (
