@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -42,6 +43,21 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, average):
     resumed, batches = train(tmp_path / "b", average=average)
     assert batches == list(range(6, 12))
     assert torch.equal(resumed, unbroken)
+
+
+@pytest.mark.parametrize("scores", [[np.nan, 1, 2, 3], [np.nan] * 4])
+def test_a_validation_of_nan_does_not_keep_untrained_weights(tmp_path, scores):
+    last, _ = train(tmp_path / "a")
+    kept, _ = train(tmp_path / "b", scores=scores, patience=1)
+    assert torch.equal(kept, last)
+
+
+def test_a_second_fit_starts_from_the_same_learning_rate(tmp_path):
+    model = torch.nn.Linear(3, 1)
+    optimiser = torch.optim.SGD(model.parameters(), 0.1)
+    for name in "ab":
+        fit(model, lambda x: model(x).mean(), [optimiser], tmp_path / name, Schedule(4, 1, 1))
+        assert optimiser.param_groups[0]["lr"] == pytest.approx(0.1 / 4)
 
 
 def test_fused_adam_resumes_with_channels_last_weights(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -65,7 +66,9 @@ class Learner:
             parts["mean"] = mean = AveragedModel(model, multi_avg_fn=ema, use_buffers=True)
         state = checkpoint, parts, self.optimisers
         scores = checkpoints.resume(*state) if checkpoint.exists() else []
-        groups = [(group, group["lr"]) for each in self.optimisers for group in each.param_groups]
+        groups = [group for each in self.optimisers for group in each.param_groups]
+        for group in groups:
+            group.setdefault("initial_lr", group["lr"])  # an earlier fit has scheduled "lr"
         check_every = max(1, schedule.batches // schedule.checks)
         done, device = len(scores) * check_every, next(model.parameters()).device
         source = _Batches(lambda: draw(schedule.batch_size), seed)
@@ -76,7 +79,7 @@ class Learner:
 
         bar = tqdm(loader, f"{path.parent.name} {path.stem}", schedule.batches, initial=done)
         for batch, drawn, generator in bar:
-            if self.patience and scores and len(scores) - scores.index(max(scores)) > self.patience:
+            if self.patience and _checks_since_best(scores) >= self.patience:
                 break
             torch.manual_seed(source.first + batch)  # of a GPU; the CPU goes on from the draw
             torch.set_rng_state(generator)
@@ -88,8 +91,8 @@ class Learner:
             if self.normalise:
                 for gradient in (p.grad for p in model.parameters() if p.grad is not None):
                     gradient /= gradient.norm() + 1e-8
-            for group, base in groups:
-                group["lr"] = base * self.rate(batch)
+            for group in groups:
+                group["lr"] = group["initial_lr"] * self.rate(batch)
             for optimiser in self.optimisers:
                 optimiser.step()
             if mean:
@@ -97,13 +100,25 @@ class Learner:
             if (last := batch + 1 == schedule.batches) or (batch + 1) % check_every == 0:
                 candidate = mean.module if mean else model
                 scores.append(ranks.as_first(validate(candidate.eval())))
-                if not self.patience or scores[-1] >= max(scores):
+                if not self.patience or _last_is_best(scores):
                     best.load_state_dict(candidate.state_dict())
                 if not last:
                     ranks.first_only(lambda: checkpoints.save(*state, scores))
                 bar.set_postfix(validation=f"{scores[-1]:.3f}")
         model.eval().load_state_dict(best.state_dict())
         return [round(score, 4) for score in scores]
+
+
+def _checks_since_best(scores: list[float]) -> int:
+    """A score of NaN says nothing, so it is never the best."""
+    if np.isnan(scores).all():
+        return 0
+    return len(scores) - 1 - int(np.nanargmax(scores))
+
+
+def _last_is_best(scores: list[float]) -> bool:
+    """Of equal scores, the later one counts. So does the last, while no score is known."""
+    return bool(np.isnan(scores).all() or scores[-1] >= np.nanmax(scores))
 
 
 def warm_up(batch: int) -> float:
