@@ -66,6 +66,8 @@ def gallery(pictures, titles, caption, columns):
 # | `wcebleedgen` | bleeding and healthy frames, with masks | the gastroenterologists of {cite:t}`wcebleedgen` | read the licence [on Zenodo](https://zenodo.org/records/10156571) |
 # | `kvasir-capsule` | frames from whole videos, with classes and boxes | {cite:t}`kvasir` | CC BY 4.0; competitions and commercial use need [their permission](https://osf.io/dv2ag) |
 # | `see-ai` | frames from another hospital and camera | {cite:t}`seeai`, in the classes of the Capsule Vision 2024 challenge | read the terms [on Figshare](https://doi.org/10.6084/m9.figshare.26403469.v3) |
+# | `kid` | frames from a third camera, with classes | {cite:t}`kid`, in the classes of that challenge | as for `see-ai` |
+# | `aiims-test` | that challenge's test set, from one more hospital. No model trains on it | {cite:t}`capsulevision` | read the terms [on Figshare](https://doi.org/10.6084/m9.figshare.27200664) |
 # | `kid2` | the vascular lesions on which {cite:t}`encapsulate` trained | {cite:t}`kid` | [apply for access](https://mdss.uth.gr/datasets/endoscopy/kid/) |
 # | `galar` | 80 whole examinations, 562 GB | {cite:t}`galar` | read the terms on Figshare+, item 25304616 |
 # | `simcol3d` | a synthetic colon with true depth | rendered by {cite:t}`simcol` | read the publisher's; we could not confirm them |
@@ -84,7 +86,7 @@ def gallery(pictures, titles, caption, columns):
 # the phantom below.
 
 # %% tags=["remove-input"] mystnb={"image": {"alt": "One real capsule frame of each of Kvasir-Capsule's commonest classes, titled with its class."}}
-names = ["wcebleedgen", "kvasir-capsule", "see-ai", "kid2", "galar", "simcol3d"]
+names = "wcebleedgen kvasir-capsule see-ai kid aiims-test kid2 galar simcol3d".split()
 present = [name for name in names if paths.has_files(settings.data_dir / name)]
 print(f"Data sets found by this run: {', '.join(present) or 'none'}.")
 if "kvasir-capsule" in present:

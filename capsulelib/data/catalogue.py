@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from capsulelib.data import (
+    aiims,
     datasets,
     galar,
     kid2,
@@ -102,7 +103,12 @@ def _kid2_frames(root: Path) -> pd.DataFrame:
 
 PUBLIC: dict[Need, dict[str, Callable[[Path], pd.DataFrame]]] = {  # the first is the default
     "masks": {"wcebleedgen": wcebleedgen.read, "kid2": kid2.read},
-    "classes": {"kvasir-capsule": _kvasir_classes, "see-ai": seeai.read, "galar": _galar_classes},
+    "classes": {
+        "kvasir-capsule": _kvasir_classes,
+        "see-ai": seeai.read,
+        "galar": _galar_classes,
+        aiims.NAME: aiims.read,  # only to score
+    },
     "frames": {
         "kvasir-capsule": _kvasir_frames,
         "kvasir-capsule+see-ai": _kvasir_frames,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 from tqdm import tqdm
 
-from capsulelib.data import galar, kid2, kvasir, paths, seeai, simcol3d, wcebleedgen
+from capsulelib.data import aiims, galar, kid, kid2, kvasir, paths, seeai, simcol3d, wcebleedgen
 from capsulelib.data.images import read_image
 from capsulelib.data.masks import read_mask
 from capsulelib.errors import CapsuleError
@@ -16,6 +16,8 @@ READERS = {
     "wcebleedgen": wcebleedgen,
     "kvasir-capsule": kvasir,
     "see-ai": seeai,
+    "kid": kid,
+    aiims.NAME: aiims,
     "kid2": kid2,
     "galar": galar,
     "simcol3d": simcol3d,
@@ -23,6 +25,7 @@ READERS = {
 EXPECTED: dict[str, Callable[[Path], int]] = {
     "wcebleedgen": lambda root: len(wcebleedgen.split()),
     "kvasir-capsule": lambda root: kvasir.labels(root)["frame"].nunique(),
+    aiims.NAME: lambda root: len(aiims.labels(root)),
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pooch
 from tqdm import tqdm
 
-from capsulelib.data import galar, kid2, paths
+from capsulelib.data import aiims, galar, kid2, paths
 from capsulelib.errors import CapsuleError
 
 
@@ -28,6 +28,13 @@ OSF = "https://files.osf.io/v1/resources/dv2ag/providers/googledrive"
 SPLITS = (
     "https://raw.githubusercontent.com/simula/kvasir-capsule/"
     "1f70ad6eeeae03b53a5f88fe320584f6a99bd5ef/official_splits"
+)
+# figshare.com itself answers a program with an empty page.
+FIGSHARE = "https://ndownloader.figshare.com/files"
+CHALLENGE = File("challenge.zip", f"{FIGSHARE}/48018562", None)  # it holds SEE-AI and KID
+CHALLENGE_RESULTS = (
+    "https://raw.githubusercontent.com/misahub2023/Capsule-Vision-2024-Challenge/"
+    "ebb444fe31e7faf2ae39b15f650ddf17a566cb10/Results"
 )
 # A set's files, or the address of a Zenodo record, which lists them with their checksums.
 PUBLISHED: dict[str, list[File] | str] = {
@@ -50,8 +57,16 @@ PUBLISHED: dict[str, list[File] | str] = {
         File("labelled_images.zip", f"{OSF}/labelled_images/?zip=", None),  # zipped on request
     ],
     "wcebleedgen": "https://zenodo.org/api/records/10156571",
-    # figshare.com itself answers a program with an empty page.
-    "see-ai": [File("challenge.zip", "https://ndownloader.figshare.com/files/48018562", None)],
+    "see-ai": [CHALLENGE],
+    "kid": [CHALLENGE],
+    aiims.NAME: [
+        File(
+            aiims.LABELS,
+            f"{CHALLENGE_RESULTS}/{aiims.LABELS}",
+            "sha256:12aba685261d3437947a46322ea2f0a1c67eed63d76d306cea4b260858898c44",
+        ),
+        File("frames.zip", f"{FIGSHARE}/49717386", None),
+    ],
 }
 GATED = {"kid2": kid2.HOW, "galar": galar.HOW}
 TERMS = {
@@ -60,6 +75,10 @@ TERMS = {
     "wcebleedgen": "Handa et al. Read the licence at https://zenodo.org/records/10156571",
     "see-ai": "Yokote et al., inside the Capsule Vision 2024 challenge's set (Handa et al.). "
     "Read the terms at https://doi.org/10.6084/m9.figshare.26403469.v3",
+    "kid": "Koulaouzidis et al., inside the Capsule Vision 2024 challenge's set (Handa et al.). "
+    "Read the terms at https://doi.org/10.6084/m9.figshare.26403469.v3",
+    aiims.NAME: "Handa et al., the test set of the Capsule Vision 2024 challenge. "
+    "Read the terms at https://doi.org/10.6084/m9.figshare.27200664",
 }
 
 

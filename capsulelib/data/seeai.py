@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from capsulelib.data.paths import find_images
+from capsulelib.data import challenge
 from capsulelib.errors import CapsuleError
 
 HOW = "Run `capsule data fetch see-ai`."
@@ -17,14 +17,10 @@ def read(root: Path) -> pd.DataFrame:
     There are no patient ids. Near numbers probably share a patient, so a source is a block of a
     thousand numbers.
     """
-    paths = find_images(root)
-    # The challenge files its frames as <class>/<origin>/, with other data sets beside SEE-AI.
-    nested = [p for p in paths if p.parent.name.lower() == "see-ai" and p.parent != Path(root)]
     rows = []
-    for path in nested or paths:
+    for path, folder in challenge.classes(root, "see-ai").items():
         if number := re.fullmatch(r"image(\d+)", path.stem.lower()):
-            label = path.parents[1 if nested else 0].name
-            rows.append((f"{label}/{path.name}", path, label.lower(), int(number[1]) // 1000))
+            rows.append((f"{folder}/{path.name}", path, folder.lower(), int(number[1]) // 1000))
     if not rows:
         raise CapsuleError(f"SEE-AI is not in {root}. {HOW}")
     table = pd.DataFrame(rows, columns=["frame", "image", "label", "block"])

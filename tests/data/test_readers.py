@@ -6,7 +6,19 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from capsulelib.data import folder, galar, kid2, kvasir, paths, seeai, simcol3d, splits, wcebleedgen
+from capsulelib.data import (
+    aiims,
+    folder,
+    galar,
+    kid,
+    kid2,
+    kvasir,
+    paths,
+    seeai,
+    simcol3d,
+    splits,
+    wcebleedgen,
+)
 from capsulelib.data.check import check
 from capsulelib.errors import CapsuleError
 
@@ -38,7 +50,9 @@ def test_data_needs_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("reader", [wcebleedgen, kid2, kvasir, seeai, galar, simcol3d, folder])
+@pytest.mark.parametrize(
+    "reader", [wcebleedgen, aiims, kid, kid2, kvasir, seeai, galar, simcol3d, folder]
+)
 def test_missing_data_says_what_to_do(reader, tmp_path):
     with pytest.raises(CapsuleError) as raised:
         reader.read(tmp_path / "gone")
@@ -95,6 +109,36 @@ def test_seeai(layout, tmp_path):
     assert rows == [["Foreign Body/image02180.jpg", "foreign body", 2]]
 
 
+@pytest.mark.parametrize("layout", ["{}/{}.jpg", "Dataset/validation/{}/KID/{}.jpg"])
+def test_kid(layout, tmp_path):
+    root = tmp_path / "kid"
+    touch(root, layout.format("Normal", "normaleso5"), layout.format("Normal", "normaleso6"))
+    touch(root, layout.format("Polyp", "polypoid6~0"))
+    if "Dataset" in layout:
+        touch(root, "Dataset/training/Normal/SEE-AI/image7.jpg")
+    assert kid.read(root)[["frame", "label", "source"]].values.tolist() == [
+        ["Normal/normaleso5.jpg", "normal", "normaleso 0"],
+        ["Normal/normaleso6.jpg", "normal", "normaleso 1"],
+        ["Polyp/polypoid6~0.jpg", "polyp", "polypoid 1"],
+    ]
+
+
+@pytest.mark.parametrize("images", ["Images", "frames/Testing set/Images"])
+def test_aiims(images, tmp_path):
+    root = tmp_path / "aiims-test"
+    touch(root, f"{images}/aB.jpg")
+    paths = [r"Testing set\Images\aB.jpg", r"Testing set\Images\gone.jpg"]
+    sheet = pd.DataFrame({"image_path": paths, "class_label": ["Foreign Body", "Normal"]})
+    sheet.to_excel(root / aiims.LABELS)
+    rows = aiims.read(root)[["frame", "label", "part"]].values.tolist()
+    assert rows == [["aB.jpg", "foreign body", "test"]]
+    assert ("aiims-test", "partial", "1 of 2 frames", ()) in check(tmp_path)
+
+    sheet.assign(class_label=["Normal", None]).to_excel(root / aiims.LABELS)
+    with pytest.raises(CapsuleError, match="test_data.xlsx: a row lacks"):
+        aiims.read(root)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -144,6 +188,8 @@ def test_check_tells_the_four_states(tmp_path):
         "partial",
         "missing",
         "present",
+        "missing",
+        "missing",
         "damaged",
         "missing",
         "missing",
