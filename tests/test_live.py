@@ -76,7 +76,7 @@ def test_a_file_is_read_as_the_commands_read_it(page, tmp_path):
         found = Segmenter()(frame)
         marked = overlay(frame, found.mask)[::every, ::every]
         np.testing.assert_array_equal(shown(page, MASK), marked, name)
-        assert f"{found.bleeding_fraction:.1%} of the frame" in page.inner_text("#bleeding")
+        assert f"{found.bleeding_fraction:.1%} of the picture" in page.inner_text("#bleeding")
 
 
 def test_a_jpeg_with_a_fill_byte_or_in_cmyk_is_read(page, tmp_path):

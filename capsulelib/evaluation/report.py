@@ -1,6 +1,7 @@
 """The output folder of an evaluation."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,9 @@ def _cell(value: float, low: float, high: float) -> str:
 def _record(row: Row) -> dict[str, Any]:
     """It holds a path's last name alone, since the folders above it often name a patient."""
     files = [f for path in sorted(set(row.weights)) for f in sorted(path.glob("*.s*")) or [path]]
-    origin = name_of(row.origin.resolve().name) if isinstance(row.origin, Path) else row.origin
+    origin = row.origin
+    if isinstance(origin, Path):
+        origin = name_of(Path(os.path.abspath(origin)).name)  # of a link, not of its target
     return {"from": origin, "threshold": row.threshold, "sha256": sha256(files)}
 
 

@@ -47,13 +47,13 @@ function nearness(map) {
   return (i) => Array(3).fill(204 * Math.min(1.25, Math.max(1 / 20, map[i] / nearest)) || 0);
 }
 
-// As `bleeding_fraction` of capsule segment: of all the frame's pixels.
+// As `bleeding_fraction` of capsule segment: of the picture's pixels, without its bars.
 function shareOfBlood(at) {
   const { width, height } = frame.image;
   let pixels = 0;
   for (let y = 0; y < height; y++) for (let x = 0; x < width; x++) pixels += at(x, y) > 0;
-  const percent = 100 * pixels / (width * height);
-  return !pixels ? "none found" : `${percent < 0.1 ? "under 0.1" : percent.toFixed(1)}% of the frame`;
+  const percent = 100 * pixels / (frame.view.columns * frame.view.rows);
+  return !pixels ? "none found" : `${percent < 0.1 ? "under 0.1" : percent.toFixed(1)}% of the picture`;
 }
 
 // As `scores` of capsulelib/engine/policy.py.
