@@ -9,18 +9,17 @@
 # %% [markdown]
 # # The scoreboard
 #
-# Which of the two papers' claims hold? Every verdict is computed from per-frame results, by one rule:
+# This is what the reproduction found.
 #
-# - We test **the paper's design**, by the paper's measure. Our own designs get no verdict here; they
-#   are in the chapters on [the MobileNet](10_mobilenet.ipynb) and [the joint automaton](11_joint.ipynb).
-# - A claim **holds** if it is true of the figures on every data set that the run has for it. Words
-#   such as "nearly", and the match with a printed figure, allow 0.02. Otherwise it **does not hold**.
-# - It **cannot be tested here** if the run lacks its data, its hardware or one of its models.
-# - A smoke run, or a run on the {term}`phantom` alone, gets **no verdict**.
+# - {glue:text}`found_unets:s`
+# - {glue:text}`found_ensemble:s`
+# - {glue:text}`found_size:s`
+# - {glue:text}`found_steps:s`
+# - {glue:text}`found_depth:s`
 #
 # A verdict is about one run. The run that ships with the book had other data than the papers, two CPU
-# cores, no board, and a substitute depth teacher, and most of its differences lie within the chapters'
-# intervals. **"Does not hold" means that the run could not show it, not that the authors were wrong.**
+# cores, no board, and a substitute depth teacher. **A verdict on a stand-in says nothing against a
+# figure on the paper's own data.**
 # [`make reproduce`](../book/reference/parameters.md#reproduce-both-papers) fills this page from a run
 # of your own.
 #
@@ -36,26 +35,29 @@ seed = 0
 out_dir = ""  # empty: runs/ in the working directory
 
 # %% tags=["hide-cell"]
+import platform
+import shutil
+import subprocess
+from dataclasses import asdict, dataclass, replace
 from html import escape
-from typing import NamedTuple
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 from IPython.display import HTML
 
 from capsulelib.book import chapter
-from capsulelib.data.files import as_text, write_whole
+from capsulelib.data.files import ASSETS, as_text, write_json, write_whole
 from capsulelib.device import estimate
 from capsulelib.errors import CapsuleError
-from capsulelib.experiment import results
+from capsulelib.experiment import intervals, results
 from capsulelib.models import registry
 from capsulelib.models.nca import weights as weight_files
 from capsulelib.models.nca.config import ENCAPSULATE
 from capsulelib.tasks.anomaly import metrics as detection
 from capsulelib.tasks.anomaly import tables as detectors
 from capsulelib.tasks.bleeding import metrics as segmentation
-from capsulelib.tasks.depth import maps
-from capsulelib.tasks.depth import metrics as depth
+from capsulelib.tasks.depth import maps, teachers
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
 
@@ -83,67 +85,152 @@ if settings.mode != "stored" and not yours:
     )
 run = shipped | yours
 
+# %% [markdown]
+# ## How a claim is judged
+#
+# We test the paper's design, by the paper's measure. Our own designs get no verdict here; they are in
+# the chapters on [the MobileNet](10_mobilenet.ipynb) and [the joint automaton](11_joint.ipynb).
+#
+# Say that one model's {term}`Dice` is 0.01 above another's. Would it be so on other patients? We take
+# the difference on each frame, draw whole {term}`sources <source>` at random with replacement, and
+# see how far the mean difference moves. Both models are always on the same frames, so the interval is
+# *paired*.
+
+# %%
+FEWEST_SOURCES = 5  # fewer cannot show how much patients differ
+
+
+def interval_of_mean(values, sources):
+    """The 95% interval of a mean over frames."""
+    groups = values.groupby(sources).agg(["sum", "size"]).to_numpy(float)
+    if len(groups) < FEWEST_SOURCES:
+        return np.nan, np.nan
+    drawn = np.random.default_rng(0).integers(len(groups), size=(2000, len(groups)))
+    sums, sizes = groups[drawn].sum(1).T
+    return tuple(np.quantile(sums / sizes, [0.025, 0.975]))
+
+
+def verdict_on(low, high, bound):
+    """On the claim that a figure is above `bound`."""
+    if low > bound:
+        return "holds"
+    if high < bound:
+        return "does not hold"
+    return "inconclusive"
+
+
+# %% [markdown]
+# - A claim **holds** if the whole interval is on its side, and **does not hold** if none of it is.
+#   Otherwise, or with fewer than five sources, it is **inconclusive**. KID2 names no patients, so there
+#   each frame is a source.
+# - Each data set, and each view of it, gets a verdict of its own.
+# - A claim against several rivals is as strong as its weakest comparison, so its interval has the
+#   lowest of their lower ends, and the lowest of their upper ends.
+# - Words such as "nearly", and the match with a printed figure, allow 0.02. A count needs no interval.
+# - A claim **cannot be tested here** if the run lacks its data or one of its models. A smoke run, or a
+#   run on the {term}`phantom`, gets **no verdict**.
+
+# %% tags=["hide-cell"]
 NEARLY = 0.02
+UNTESTED = "cannot be tested here"
 COLOURS = {
     "holds": "#2a9d5c",
+    "inconclusive": "#e0a030",
     "does not hold": "#d9534f",
-    "cannot be tested here": "#8a8a8a",
+    UNTESTED: "#8a8a8a",
     "no verdict": "#8a8a8a",
 }
 DATA = {
     "kid2": "KID2",
     "wcebleedgen": "WCEBleedGen",
     "kvasir-capsule": "Kvasir-Capsule",
+    "kvasir-capsule+see-ai": "Kvasir-Capsule and SEE-AI",
     "see-ai": "SEE-AI",
     "galar": "Galar",
     "simcol3d": "SimCol3D",
     "phantom": "the phantom",
 }
+STANDS_IN = {"wcebleedgen": "KID2", "see-ai": "Galar"}
 CARD = """<p style="border-left: 5px solid {colour}; padding-left: .7em; margin: 0 0 1em">
-{claim}: <strong>{verdict}</strong>.<br><small><em>The paper ({place}):</em> {paper}.
-<em>{whose}:</em> {ours}. <em>Data:</em> {data}.<br>{note}</small></p>"""
+{claim}, on {data}: <strong>{verdict}</strong>.<br><small><em>The paper ({place}):</em> {paper}.
+<em>{whose}:</em> {ours}.<br>{remark}</small></p>"""
 board = []
 
 
-class Claim(NamedTuple):
+@dataclass(frozen=True)
+class Claim:
     claim: str
     place: str  # in the paper
     paper: str
     data: str
     ours: str = "not run"
-    holds: bool | None = None  # None where it cannot be tested
-    lacks: str = ""  # why it cannot
-    remark: str = ""  # on the shipped run
+    verdict: str = UNTESTED
+    low: float = np.nan
+    high: float = np.nan
+    frames: int | None = None
+    remark: str = ""
 
-    def on(self, condition, ours, holds):
-        """The claim with a result, if `condition`. `ours` and `holds` may be of missing models."""
-        return self._replace(ours=ours, holds=holds) if condition else self
+    def counted(self, ours, true):
+        return replace(self, ours=ours, verdict="holds" if true else "does not hold")
+
+    def measured(self, ours, interval, bound, frames, of="the difference"):
+        low, high = interval
+        if np.isnan(low):
+            ours += "; there are too few sources for an interval"
+        else:
+            ours += f"; {of} lies from {low:.3f} to {high:.3f}"
+        verdict = verdict_on(low, high, bound)
+        return replace(self, ours=ours, verdict=verdict, low=low, high=high, frames=frames)
+
+    def lacking(self, what):
+        return replace(self, verdict=UNTESTED, remark=f"{what} {self.remark}".strip())
 
 
 def named(result):
     return DATA.get(result.record["data"], result.record["data"])
 
 
-def judge(topic, *claims):
-    """Add claims to the board, and show them as cards, which wrap on a phone."""
-    own, cards = topic in yours, []
-    trained = settings.budget if own and (mode == "train" or budget == "smoke") else "cpu"
+def described(result, view):
+    papers = STANDS_IN.get(result.record["data"])
+    return f"the {view} of {named(result)}" + (f" (in place of {papers})" if papers else "")
+
+
+def weakest(each):
+    """The interval against several rivals."""
+    return tuple(np.min(each, axis=0))
+
+
+def enter(topic, claims, condition=""):
+    """Add claims to the board. `condition` is said in each verdict that the run decides."""
+    own = topic in yours
+    facts = {
+        "budget": budget if own and (mode == "train" or budget == "smoke") else "cpu",
+        "seed": next(iter(run[topic].values())).record["seed"] if topic in run else "",
+        "mode": mode if own else "stored",
+        "origin": "yours" if own else "shipped",
+    }
+    entered = []
     for each in claims:
-        if trained == "smoke" or each.data == DATA["phantom"]:
-            verdict, note = "no verdict", ""
-        elif each.holds is None:
-            verdict, note = "cannot be tested here", each.lacks
-        else:
-            verdict, note = "holds" if each.holds else "does not hold", ""
-        row = each._asdict() | {"budget": trained, "verdict": verdict}
-        board.append(row | {"origin": "yours" if own else "shipped"})
-        whose = "Your run" if own else "Our run"
-        if own and mode == "evaluate":
-            whose += " of the shipped weights"
-        row |= {"whose": whose, "note": f"{note} {'' if own else each.remark}".strip()}
+        meaningless = facts["budget"] == "smoke" or DATA["phantom"] in each.data
+        outcome = "no verdict" if meaningless else each.verdict
+        verdict = outcome if outcome in ("no verdict", UNTESTED) else outcome + condition
+        entered.append(asdict(each) | facts | {"outcome": outcome, "verdict": verdict})
+    board.extend(entered)
+    return entered
+
+
+def cards(entered):
+    """Cards wrap on a phone, where a table would not."""
+    whose = {
+        "stored": "Our run",
+        "train": "Your run",
+        "evaluate": "Your run of the shipped weights",
+    }
+    shown = []
+    for row in entered:
         texts = {name: escape(str(value)) for name, value in row.items()}
-        cards.append(CARD.format(**texts, colour=COLOURS[verdict]))
-    return HTML("\n".join(cards))
+        shown.append(CARD.format(**texts, whose=whose[row["mode"]], colour=COLOURS[row["outcome"]]))
+    return HTML("\n".join(shown))
 
 
 # %% [markdown]
@@ -151,339 +238,419 @@ def judge(topic, *claims):
 #
 # ### Bleeding
 #
-# {term}`Dice` is by frame, on {term}`seen sources <seen source>`, as theirs is. At `budget=cpu`, which
-# made the shipped results, this design draws a tenth as many samples as in the paper, as small crops.
+# Dice is a mean over frames, as theirs is. The view of {term}`seen sources <seen source>` is the nearest
+# to their protocol, but on WCEBleedGen those frames have near-duplicates in training. At `budget=cpu`,
+# which made the shipped results, this design draws a tenth as many samples as in the paper, as small
+# crops.
 
 # %% tags=["remove-input"]
-rows = {name: row for name, row in run["dice"].items() if name in printed.index}
-data = named(next(iter(run["dice"].values())))
-bleeds = {name: row.table.query("view == 'seen' and true_area > 0") for name, row in rows.items()}
-bleeds = {name: frames for name, frames in bleeds.items() if len(frames)}
-rivals = [name for name in unets.index if name in bleeds]
-has_nca, compared = "encapsulate" in bleeds, "encapsulate" in bleeds and bool(rivals)
+segmenters = {name: row for name, row in run["dice"].items() if name in printed.index}
+some_row = next(iter(run["dice"].values()))
+rivals = [name for name in unets.index if name in segmenters]
+on_kid2 = some_row.record["data"] == "kid2"
+NO_ROWS = "The run lacks rows of Table 1."
+BEATS_UNETS = "The automaton has a higher Dice than every small U-Net"
 
 
-def by_model(figure):
-    """A figure of each row of Table 1. It is NaN for a row that the run lacks."""
-    return pd.Series({name: figure(name) for name in bleeds}, printed.index, float)
+def bleeds(view):
+    """A row for each bleeding frame: its `source`, its `true_area`, and each model's Dice."""
+    frames = some_row.table.query("view == @view and true_area > 0").set_index("frame")
+    found = frames[["source", "true_area"]].copy()
+    if on_kid2:
+        found["source"] = found.index
+    for name, row in segmenters.items():
+        found[name] = row.table.query("view == @view").set_index("frame")["dice"]
+    return found
 
 
-def fifth(name, low, high):
-    """The Dice on the bleeds whose area ranks between `low` and `high`."""
-    rank = bleeds[name]["true_area"].rank(pct=True)
-    return bleeds[name]["dice"][rank.between(low, high, "right")].mean()
+def lead(frames, rival):
+    return interval_of_mean(frames["encapsulate"] - rival, frames["source"])
 
 
-def among_all(true):
+def among_all(claim):
     """One U-Net can refute a claim about them all, but it takes all to confirm it."""
-    return None if true and len(rivals) < len(unets) else true
+    confirmed = claim.verdict == "holds"
+    return claim.lacking(NO_ROWS) if confirmed and len(rivals) < len(unets) else claim
 
 
-dice = by_model(lambda name: bleeds[name]["dice"].mean())
-size = by_model(lambda name: 4 * rows[name].record["weights"])
-ends = pd.DataFrame(
-    [by_model(lambda name: fifth(name, 0, 0.2)), by_model(lambda name: fifth(name, 0.8, 1))]
-)
-typical = ends[rivals].median(axis=1)
-student = weight_files.load(registry.MODELS["encapsulate-depth"])
-student_bytes = sum(tensor.nbytes for tensor in student.tensors.values())
-no_rows = "The run lacks rows of Table 1."
+def beats_unets(frames, data):
+    paper = f"{nca.dice:.3f} against {unets.dice.max():.3f}"
+    claim = Claim(BEATS_UNETS, "Table 1 and Fig. 3", paper, data)
+    if "encapsulate" not in frames or not rivals:
+        return claim.lacking(NO_ROWS)
+    best = frames[rivals].mean().max()
+    ours = f"{frames['encapsulate'].mean():.3f} against {best:.3f} for the best of {len(rivals)}"
+    interval = weakest([lead(frames, frames[name]) for name in rivals])
+    return among_all(claim.measured(ours, interval, 0, len(frames)))
 
-judge(
-    "dice",
-    Claim(
-        "The automaton has a higher Dice than every small U-Net",
-        "Table 1 and Fig. 3",
-        f"{nca.dice:.3f} against {unets.dice.max():.3f}",
-        data,
-        lacks=no_rows,
-    ).on(
-        compared,
-        f"{dice.encapsulate:.3f} against {dice[rivals].max():.3f}, the best of {len(rivals)}",
-        among_all(dice.encapsulate > dice[rivals].max()),
-    ),
-    Claim(
+
+def matches_nnunet(frames, data):
+    claim = Claim(
         "The automaton is nearly on a par with nnU-Net",
         "Experimental results, on segmentation",
         f"{nca.dice:.3f} against {nnunet.dice:.3f}",
         data,
-        lacks=no_rows,
-        remark="Our nnU-Net had a short schedule too.",
-    ).on(
-        has_nca and "nnunet" in bleeds,
-        f"{dice.encapsulate:.3f} against {dice.nnunet:.3f}",
-        dice.encapsulate >= dice.nnunet - NEARLY,
-    ),
-    Claim(
-        "Beside the U-Nets, the automaton does well on tiny and on very large bleeds",
-        "Fig. 4",
-        "pictures",
-        data,
-        lacks=no_rows,
-    ).on(
-        compared and ends["encapsulate"].notna().all(),
-        "{:.2f} and {:.2f} on the smallest and the largest fifth, against {:.2f} and {:.2f} for "
-        "the median U-Net".format(*ends["encapsulate"], *typical),
-        (ends["encapsulate"] >= typical - NEARLY).all(),
-    ),
-    Claim(
-        "The automaton's Dice on KID2",
-        "Table 1",
-        f"{nca.dice:.3f}",
-        "KID2",
-        lacks="It takes KID2, which needs registration.",
-    ).on(
-        has_nca and data == "KID2", f"{dice.encapsulate:.3f}", dice.encapsulate >= nca.dice - NEARLY
-    ),
-    Claim(
+        remark="" if "dice" in yours else "Our nnU-Net had a short schedule too.",
+    )
+    if "encapsulate" not in frames or "nnunet" not in frames:
+        return claim.lacking(NO_ROWS)
+    ours = f"{frames['encapsulate'].mean():.3f} against {frames['nnunet'].mean():.3f}"
+    return claim.measured(ours, lead(frames, frames["nnunet"]), -NEARLY, len(frames))
+
+
+def suits_extremes(frames, data):
+    words = "Beside the U-Nets, the automaton does well on tiny and on very large bleeds"
+    claim = Claim(words, "Fig. 4", "pictures", data)
+    if "encapsulate" not in frames or not rivals:
+        return claim.lacking(NO_ROWS)
+    rank = frames["true_area"].rank(pct=True)
+    ends = [frames[rank <= 0.2], frames[rank > 0.8]]
+    own = " and ".join(f"{end['encapsulate'].mean():.2f}" for end in ends)
+    theirs = " and ".join(f"{end[rivals].mean(axis=1).mean():.2f}" for end in ends)
+    ours = f"{own} on the smallest and the largest fifth, against {theirs} for the mean U-Net"
+    interval = weakest([lead(end, end[rivals].mean(axis=1)) for end in ends])
+    return claim.measured(ours, interval, -NEARLY, sum(map(len, ends)))
+
+
+def dice_on_kid2():
+    claim = Claim("The automaton reaches the printed Dice", "Table 1", f"{nca.dice:.3f}", "KID2")
+    if not on_kid2 or "encapsulate" not in segmenters:
+        return claim.lacking("It takes KID2, which needs registration.")
+    frames = bleeds("seen")
+    interval = interval_of_mean(frames["encapsulate"], frames["source"])
+    ours = f"{frames['encapsulate'].mean():.3f}"
+    return claim.measured(ours, interval, nca.dice - NEARLY, len(frames), of="it")
+
+
+def sizes():
+    smaller = Claim(
         "The automaton is over 100 times smaller than the U-Nets",
         "Abstract and Table 1",
         f"{unets.bytes.min() / nca.bytes:.0f} times",
-        "float32 bytes of one model",
-        lacks=no_rows,
-    ).on(
-        compared,
-        f"{size[rivals].min() / size.encapsulate:.0f} times, against the smallest of {len(rivals)}",
-        among_all(size[rivals].min() > 100 * size.encapsulate),
-    ),
-    Claim(
-        "The models are under 70 kB",
-        "Conclusion",
-        f"{nca.bytes:,.0f} bytes",
-        "float32 bytes of one model",
-        lacks=no_rows,
-    ).on(
-        has_nca,
-        f"{size.encapsulate:,.0f} for bleeding, and {student_bytes:,} for depth",
-        max(size.encapsulate, student_bytes) < 70_000,
-    ),
-)
+        "the float32 bytes of one model",
+    )
+    small = Claim("The models are under 70 kB", "Conclusion", f"{nca.bytes:,.0f} B", smaller.data)
+    if "encapsulate" not in segmenters:
+        return [smaller.lacking(NO_ROWS), small.lacking(NO_ROWS)]
+    size = 4 * segmenters["encapsulate"].record["weights"]
+    student = weight_files.load(registry.MODELS["encapsulate-depth"])
+    of_depth = sum(tensor.nbytes for tensor in student.tensors.values())
+    both = f"{size:,} B for bleeding and {of_depth:,} B for depth"
+    small = small.counted(both, max(size, of_depth) < 70_000)
+    if not rivals:
+        return [smaller.lacking(NO_ROWS), small]
+    times = min(4 * segmenters[name].record["weights"] for name in rivals) / size
+    ours = f"{times:.0f} times, against the smallest of {len(rivals)}"
+    return [among_all(smaller.counted(ours, times > 100)), small]
 
+
+VIEWS = {"seen": "test frames"} if on_kid2 else {"seen": "seen sources", "unseen": "unseen sources"}
+views = {described(some_row, words): bleeds(view) for view, words in VIEWS.items()}
+compared = [
+    judge(frames, data)
+    for judge in (beats_unets, matches_nnunet, suits_extremes)
+    for data, frames in views.items()
+    if len(frames)
+]
+of_dice = enter("dice", [*compared, dice_on_kid2(), *sizes()])
+cards(of_dice)
 
 # %% [markdown]
-# ### Steps, and the chip
-
+# ### Steps
 
 # %% tags=["remove-input"]
-def stopping(result):
-    """The figures of the paper's design: of every policy, with no rule, and with the paper's."""
-    policies = segmentation.by_policy(result.table).loc["encapsulate"]
-    return policies, policies.loc["full"].iloc[0], policies.loc[("rule", 0.1)]
-
-
 steps = run["steps"]["steps"]
-policies, full, rule = stopping(steps)
-judge(
-    "steps",
-    Claim(
-        "Stopping early saves a factor of five, at the same quality",
-        "Experimental results, on temporal regularization",
-        f"{totals['full'] / totals['rule']:.1f} times",
-        named(steps) if named(steps) == DATA["phantom"] else steps.record["recording"],
-        f"{full.total_steps / rule.total_steps:.1f} times; Dice {full.dice:.3f} to {rule.dice:.3f}",
-        full.total_steps >= 5 * rule.total_steps and rule.dice >= full.dice - NEARLY,
-        remark=f"Always taking 14 steps gives {policies.dice.get(('fixed', 14), np.nan):.3f}.",
-    ),
-)
+recording = DATA["phantom"] if named(steps) == DATA["phantom"] else steps.record["recording"]
+papers_design = steps.table.query("model == 'encapsulate'").set_index("number")
+full = papers_design.query("policy == 'full'")
+rule = papers_design.query("policy == 'rule' and setting == 0.1")
+fixed = papers_design.query("policy == 'fixed' and setting == 14")
 
-# %% tags=["remove-input"]
-counts = results.shipped("device/counts").table
-counts = counts.query("frame == 'common' and configuration == 'encapsulate'").set_index("kernels")
-seconds = counts["instructions"].map(estimate.seconds)
-policies, full, rule = stopping(shipped["steps"]["steps"])
-judge(
-    "chip",
-    Claim(
-        "The automaton runs on an ESP32-S3",
-        "Fig. 1 and contribution 3",
-        "run on a board",
-        "emulated, in int8",
-        f"it needs {counts.ram_bytes['pie'] / 1024:.0f} KiB of the chip's 512",
-        lacks="It takes a board.",
-    ),
-    Claim(
-        "Vector instructions make the automaton three times as fast",
-        "Porting NCAs to microcontrollers",
-        f"{times['scalar']} s to {times['SIMD']} s",
-        "instruction counts of our int8 engine",
-        f"an estimated {seconds['portable']:.0f} s to {seconds['pie']:.1f} s",
-        lacks="It takes a board, and we found no public firmware.",
-    ),
-    Claim(
-        "Stopping early, the automaton keeps pace with a capsule's camera",
-        "Experimental results, on temporal regularization",
-        "under 1 s a frame",
-        "instruction counts of our int8 engine",
-        f"an estimated {seconds['pie'] * rule.steps / full.steps:.1f} s",
-        lacks="It takes a board.",
-    ),
+# A recording is one patient. Stills of KID2 are taken as independent.
+stills = named(steps) == "KID2" and "video" not in recording
+sources = rule.index.to_series() if stills else pd.Series(0, rule.index)
+fewest, most = interval_of_mean(rule["steps"], sources)
+whole_run = full["steps"].mean()
+change = (rule["dice"] - full["dice"]).dropna()
+
+PLACE = "Experimental results, on temporal regularization"
+control = f"Always taking 14 steps gives a Dice of {fixed['dice'].mean():.3f}."
+paper = f"{totals['full'] / totals['rule']:.1f} times"
+saves = Claim("Stopping early saves a factor of five", PLACE, paper, recording, remark=control)
+keeps = Claim("Stopping early keeps the quality", PLACE, "stated", recording, remark=control)
+saving = whole_run / rule["steps"].mean()
+saves = saves.measured(
+    f"{saving:.1f} times", (whole_run / most, whole_run / fewest), 5, len(rule), of="it"
 )
+keeps = keeps.measured(
+    f"a Dice of {rule['dice'].mean():.3f} against {full['dice'].mean():.3f} with every step",
+    interval_of_mean(change, sources[change.index]),
+    -NEARLY,
+    len(change),
+)
+cards(enter("steps", [saves, keeps]))
 
 # %% [markdown]
 # ### Depth
+#
+# The measure is {term}`rank correlation`, against the better of two trivial rules: darker is farther,
+# and the centre is farther.
 
 # %% tags=["remove-input"]
-scores = run["depth"]["scores"]
-ranks = depth.summarise(scores.table)["spearman"].unstack(0)
-learned = ranks.loc["encapsulate"].dropna()
-trivial = ranks.loc[["darker", "centre"], learned.index].max()
-teacher = f"{named(scores)} against the teacher {scores.record['teacher']}"
-tests = [DATA.get(name, name).replace("teacher", teacher) for name in learned.index]
-judge(
-    "depth",
-    Claim(
-        "An automaton can learn depth from a large model",
-        "contribution 2",
-        "pictures",
-        named(scores) if named(scores) == DATA["phantom"] else "; ".join(tests),
-        "rank correlations of {}, against {} for the better trivial rule".format(
-            *(", ".join(each.map("{:.2f}".format)) for each in (learned, trivial))
-        ),
-        (learned > trivial).all(),
-        remark='The teacher is a substitute. By relative error, "darker is farther" is ahead on '
-        "SimCol3D. These sets reward drawing a funnel; the depth chapter has a flat wall as a "
-        "control.",
-    ),
-    Claim(
-        "The automaton's depth is at times more convincing than its teacher's",
-        "Abstract and Fig. 5",
-        "pictures",
-        "the paper's 25 frames",
-        "not judged",
-        lacks="Those frames have no true depth.",
-    ),
-)
+depths = run["depth"]["scores"]
+teacher = depths.record["teacher"]
+substitute = ", with a substitute teacher" * (teacher == teachers.PHANTOM)
+LEARNS_DEPTH = "An automaton can learn depth from a large model"
+REMARKS = {
+    "teacher": "This is agreement with the teacher, and not with true depth.",
+    "simcol3d": "Its frames are one synthetic scene, which rewards drawing a funnel.",
+}
+
+
+def learns_depth(name, rows):
+    ranks = rows.pivot_table("spearman", ["source", "frame"], "model").dropna()
+    stills = name == "teacher" and named(depths) == "KID2"
+    sources = ranks.index.get_level_values("frame" if stills else "source")
+    trivial = ["darker", "centre"]
+    interval = weakest(
+        [interval_of_mean(ranks["encapsulate"] - ranks[x], sources) for x in trivial]
+    )
+    data = f"the maps that {teacher} gives for {named(depths)}" if name == "teacher" else DATA[name]
+    claim = Claim(LEARNS_DEPTH, "contribution 2", "pictures", data, remark=REMARKS.get(name, ""))
+    if named(depths) == DATA["phantom"]:
+        claim = replace(claim, data=f"{data}, after training on {DATA['phantom']}")
+    ours = f"{ranks['encapsulate'].mean():.2f} against {ranks[trivial].mean().max():.2f}"
+    return claim.measured(ours, interval, 0, len(ranks))
+
+
+tests = depths.table.query("data != 'phantom' and model in ('encapsulate', 'darker', 'centre')")
+learned = [learns_depth(name, rows) for name, rows in tests.groupby("data")]
+of_depth = enter("depth", learned, substitute)
+cards(of_depth)
 
 # %% [markdown]
 # ## Ensemble anomaly detection
 #
 # Scores are {term}`balanced accuracy`, which is their "AUC". In the shipped run the ensemble trained
 # for fewer epochs and had no unlabelled frames. In its favour, our sample of Kvasir-Capsule lacks the
-# hardest normal classes. Where Galar is missing, SEE-AI stands in for it.
+# hardest normal classes.
 
 # %% tags=["remove-input"]
 ensembles = {named(result): result for result in run["ensemble"].values()}
 ensembles = {name: each for name, each in ensembles.items() if name != DATA["phantom"]} or ensembles
-found = {name: detectors.figures(result) for name, result in ensembles.items()}
-balanced = 100 * pd.DataFrame({name: each["balanced"] for name, each in found.items()})
-auroc = pd.Series({name: each["auroc"]["autoencoder"] for name, each in found.items()})
-meta, base, data = ["svm", "forest"], ["classifier", "autoencoder"], " and ".join(ensembles)
-forest = balanced.loc["forest"].get("Kvasir-Capsule", np.nan)
-svm = balanced.loc["svm"].get("Galar", np.nan)
+meta, base = ["svm", "forest"], ["classifier", "autoencoder"]
+BEATS_NETWORKS = "Both ensembles beat the classifier and the autoencoder"
+NO_KVASIR = "The run lacks Kvasir-Capsule."
 
-first = run["ensemble"]["table1"]
-has_kvasir = named(first) == "Kvasir-Capsule"
-hard_normals = {"pylorus", "ileocecal valve", "reduced mucosal view"} <= {*first.table["label"]}
-classes = detection.correct_by_class(first.table, "forest").query("anomaly")["correct"]
-hardest = sorted(classes.nsmallest(2).index)
-shared = first.table.query("not unseen")["source"].nunique()
-parameters, rival = detectors.parameters(first)["forest"], table1.loc["ResNet152 and XGBoost"]
-no_kvasir = "The run lacks Kvasir-Capsule."
 
-judge(
-    "ensemble",
-    Claim(
-        'The forest\'s "AUC" on Kvasir-Capsule',
-        "Abstract and Table I",
-        f"{table1.balanced['forest']:.1f}",
-        "Kvasir-Capsule",
-        lacks="It takes Kvasir-Capsule with its hard normal classes; without them it is easier.",
-    ).on(
-        has_kvasir,
-        f"{forest:.1f}",
-        forest >= table1.balanced["forest"] - 100 * NEARLY if hard_normals else None,
-    ),
-    Claim(
-        'The SVM\'s "AUC" on Galar',
-        "Abstract and Table II",
-        f"{table2.balanced['svm']:.1f}",
-        "Galar",
-        lacks="It takes Galar, which is 562 GB.",
-    ).on("Galar" in ensembles, f"{svm:.1f}", svm >= table2.balanced["svm"] - 100 * NEARLY),
-    Claim(
-        "Both ensembles beat the classifier and the autoencoder",
-        "Section III-D, and IV on Table I",
-        f"{table1.balanced[meta].min():.1f} against {table1.balanced[base].max():.1f}",
-        data,
-        "; ".join(
-            f"{each[meta].min():.1f} against {each[base].max():.1f} on {name}"
-            for name, each in balanced.items()
-        )
-        + " (the worse ensemble against the better network)",
-        (balanced.loc[meta].min() > balanced.loc[base].max()).all(),
-        remark="In their Table II the forest loses too.",
-    ),
-    Claim(
-        "The autoencoder redraws anomalies worse",
-        "Section III-B, and IV on Fig. 5",
-        "a shift in the plot",
-        data,
-        "an AUROC of " + " and ".join(f"{x:.2f} on {name}" for name, x in auroc.items()),
-        (auroc > 0.5).all(),
-        remark="Chance is 0.5. In their Table II it is no better than chance either.",
-    ),
-    Claim(
-        "On Kvasir-Capsule, erosion and lymphangiectasia are missed most",
-        "Section IV, on Fig. 3",
-        "a bar chart",
-        "Kvasir-Capsule",
-        lacks=no_kvasir,
-    ).on(has_kvasir, " and ".join(hardest), hardest == ["erosion", "lymphangiectasia"]),
-    Claim(
-        "The ensemble has far fewer parameters than the baselines",
-        "Section IV and Fig. 6",
-        f"{table1.parameters['forest'] / 1e6:.0f} million against {rival.parameters / 1e6:.0f}",
-        "all three networks",
-        f"{parameters / 1e6:.1f} million",
-        parameters < rival.parameters,
-    ),
-    Claim(
-        "The ensemble outperforms those baselines",
-        "Abstract and Table I",
-        f"recall {table1.recall['forest']:.0f} against {rival.recall:.0f}; "
-        f"F1 {table1.f1['forest']:.0f} against {rival.f1:.0f}",
-        "all of Kvasir-Capsule",
-        lacks="The book does not retrain them, and most solve a task of twelve classes.",
-    ),
-    Claim(
-        "Kvasir-Capsule's official split keeps patients apart",
+def test_views(result):
+    """The whole test, and the part of it whose sources are not in training, if that differs."""
+    found = {described(result, "whole test"): result.table}
+    unseen = result.table.query("unseen")
+    if len(unseen) < len(result.table) and unseen["anomaly"].nunique() == 2:
+        found[described(result, "unseen sources")] = unseen
+    return found
+
+
+def balanced(rows, model):
+    """Its value, and its values in resamplings of the sources."""
+    said = (rows[model] > 0).astype(float)
+    return detection.figures(rows, model)["balanced"], intervals.resampled(rows, said)
+
+
+def interval_of(rows, resampled):
+    enough = rows["source"].nunique() >= FEWEST_SOURCES
+    return intervals.interval(resampled) if enough else (np.nan, np.nan)
+
+
+def reaches(words, place, printed_value, data, model):
+    claim = Claim(words, place, f"{printed_value / 100:.3f}", data)
+    if data not in ensembles:
+        return claim.lacking(f"The run lacks {data}.")
+    rows = ensembles[data].table
+    value, resampled = balanced(rows, model)
+    bound = printed_value / 100 - NEARLY
+    claim = claim.measured(f"{value:.3f}", interval_of(rows, resampled), bound, len(rows), of="it")
+    hard = {"pylorus", "ileocecal valve", "reduced mucosal view"}
+    if data == "Kvasir-Capsule" and not hard <= set(rows["label"]):
+        return claim.lacking("It takes the hard normal classes, without which the test is easier.")
+    return claim
+
+
+def beats_networks(rows, data):
+    table = table2 if "Galar" in data else table1
+    paper = f"{table.balanced[meta].min() / 100:.3f} against {table.balanced[base].max() / 100:.3f}"
+    remark = "The figures are the worse ensemble's and the better network's."
+    claim = Claim(BEATS_NETWORKS, "Sections III-D and IV", paper, data, remark=remark)
+    values, resampled = {}, {}
+    for model in meta + base:
+        values[model], resampled[model] = balanced(rows, model)
+    ours = f"{min(values[x] for x in meta):.3f} against {max(values[x] for x in base):.3f}"
+    leads = [interval_of(rows, resampled[a] - resampled[b]) for a in meta for b in base]
+    return claim.measured(ours, weakest(leads), 0, len(rows))
+
+
+def redraws_worse(rows, data):
+    words = "The autoencoder redraws anomalies worse"
+    claim = Claim(words, "Section III-B and Fig. 5", "a shift in the plot", data)
+    ours = f"an AUROC of {detection.figures(rows, 'autoencoder')['auroc']:.2f}, where chance is 0.5"
+    interval = interval_of(rows, intervals.resampled(rows, rows["autoencoder"]))
+    return claim.measured(ours, interval, 0.5, len(rows), of="it")
+
+
+def of_kvasir():
+    """Two claims that only Kvasir-Capsule can test."""
+    words = "Erosion and lymphangiectasia are missed most"
+    missed = Claim(words, "Section IV, on Fig. 3", "a bar chart", "Kvasir-Capsule")
+    apart = Claim(
+        "The official split keeps patients apart",
         "Section II-D",
         "its reason to use that split",
         "Kvasir-Capsule",
-        lacks=no_kvasir,
-        remark="That is in our sample; the publisher's whole lists share seven. It is the data "
-        "set's flaw, not the paper's.",
-    ).on(has_kvasir, f"{shared} videos are on both sides", shared == 0),
-    Claim(
-        "Training at 224 pixels loses no accuracy",
-        "Section III-A",
-        "stated",
-        "Kvasir-Capsule",
-        lacks="The book trains at that size only.",
+        remark="The publisher's whole lists share seven. That is the data set's flaw.",
+    )
+    if "Kvasir-Capsule" not in ensembles:
+        return [missed.lacking(NO_KVASIR), apart.lacking(NO_KVASIR)]
+    rows = ensembles["Kvasir-Capsule"].table
+    shared = rows.query("not unseen")["source"].nunique()
+    apart = apart.counted(f"{shared} videos are on both sides", shared == 0)
+
+    lesions = rows[rows["anomaly"]]
+    recall = (lesions["forest"] > 0).groupby(lesions["label"]).mean()
+    hardest = sorted(recall.nsmallest(2).index)
+    missed = missed.counted(" and ".join(hardest), hardest == ["erosion", "lymphangiectasia"])
+    if lesions.groupby("label")["source"].nunique().min() < FEWEST_SOURCES:
+        missed = replace(missed, verdict="inconclusive", remark="Some classes have few patients.")
+    return [missed, apart]
+
+
+parameters = detectors.parameters(run["ensemble"]["table1"])["forest"]
+rival = table1.loc["ResNet152 and XGBoost"]
+fewer = Claim(
+    "The ensemble has far fewer parameters than the baselines",
+    "Section IV and Fig. 6",
+    f"{table1.parameters['forest'] / 1e6:.0f} million against {rival.parameters / 1e6:.0f}",
+    "all three networks",
+).counted(f"{parameters / 1e6:.1f} million", parameters < rival.parameters)
+
+views = {data: rows for result in ensembles.values() for data, rows in test_views(result).items()}
+REACHES = 'The {} reaches the printed "AUC"'
+claims = [
+    reaches(
+        REACHES.format("forest"), "Table I", table1.balanced.forest, "Kvasir-Capsule", "forest"
     ),
-    Claim(
-        "Sending only anomalies would save much energy",
-        "Section I",
+    reaches(REACHES.format("SVM"), "Table II", table2.balanced.svm, "Galar", "svm"),
+    *(beats_networks(rows, data) for data, rows in views.items()),
+    *(redraws_worse(rows, data) for data, rows in views.items()),
+    *of_kvasir(),
+    fewer,
+]
+of_ensemble = enter("ensemble", claims)
+cards(of_ensemble)
+
+# %% [markdown]
+# ## Claims that no run can test
+#
+# The times are estimates from the instruction counts of our own int8 engine, for an image that is built
+# with ESP-IDF and runs at 240 MHz. Nothing has run on a board.
+
+# %% tags=["remove-input"]
+counts = results.shipped("device/counts").table
+counts = counts.query("frame == 'common' and configuration == 'encapsulate'").set_index("kernels")
+seconds = counts["instructions"].map(estimate.seconds)
+policies = segmentation.by_policy(shipped["steps"]["steps"].table).loc["encapsulate"]
+share_of_steps = policies.steps["rule", 0.1] / policies.steps["full"].iloc[0]
+UNTESTABLE = {  # what the paper says, and what is in the way
+    "The automaton runs on an ESP32-S3": (
+        "run on a board",
+        f"It takes a board. Emulated, it needs {counts.ram_bytes['pie'] / 1024:.0f} KiB of 512.",
+    ),
+    "Vector instructions make the automaton three times as fast": (
+        f"{times['scalar']} s to {times['SIMD']} s",
+        f"It takes a board. We estimate {seconds['portable']:.0f} s to {seconds['pie']:.1f} s.",
+    ),
+    "Stopping early, the automaton keeps pace with a capsule's camera": (
+        "under 1 s a frame",
+        f"It takes a board. We estimate {seconds['pie'] * share_of_steps:.1f} s a frame.",
+    ),
+    "The automaton's depth is at times more convincing than its teacher's": (
+        "pictures",
+        "Those frames have no true depth.",
+    ),
+    "The ensemble outperforms the published baselines": (
+        f"a recall of {table1.recall['forest']:.0f} against {rival.recall:.0f}",
+        "The book does not train them, and most solve a task of twelve classes.",
+    ),
+    "Training at 224 pixels loses no accuracy": ("stated", "The book trains at that size only."),
+    "Sending only anomalies would save much energy": (
         "proposed",
-        "a capsule",
-        "the book counts frames, not energy",
-        lacks="It takes a capsule and a meter.",
+        "It takes a capsule and a meter.",
     ),
-)
+}
+untestable = [Claim(words, "", paper, "", remark=why) for words, (paper, why) in UNTESTABLE.items()]
+enter("", untestable)
+items = (f"<li>{escape(each.claim)}. {escape(each.remark)}</li>" for each in untestable)
+HTML(f"<ul>{''.join(items)}</ul>")
 
 # %% [markdown]
 # ## In short
 #
-# With an `out_dir`, this chapter also writes every claim to `scoreboard.csv` there.
+# With an `out_dir`, this chapter also writes every claim to
+# [`scoreboard.csv`](../book/reference/parameters.md#the-verdicts) there.
 
 # %% tags=["remove-input"]
-claims = pd.DataFrame(board)[["claim", "paper", "ours", "data", "budget", "origin", "verdict"]]
-if out_dir or settings.mode != "stored":
-    write_whole(
-        settings.out_dir / "scoreboard.csv", claims.map(as_text).to_csv(index=False).encode()
-    )
-tally = pd.crosstab(claims["verdict"], claims["origin"]).rename_axis(index=None, columns=None)
+board = pd.DataFrame(board)
+tally = pd.crosstab(board["outcome"], board["origin"]).rename_axis(index=None, columns=None)
 tally.reindex(COLOURS).dropna().astype(int)
+
+
+# %% tags=["remove-cell"]
+def commit():
+    """Of the checkout that holds the library, or nothing."""
+    checkout = ASSETS.parents[1]
+    if not shutil.which("git") or not (checkout / ".git").exists():
+        return ""
+    command = ["git", "-C", checkout, "describe", "--always", "--dirty", "--exclude=*"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+
+if out_dir or settings.mode != "stored":
+    COLUMNS = "claim paper ours data budget origin verdict low high frames seed mode commit remark"
+    table = board.assign(commit=commit(), frames=board["frames"].astype("Int64"))[COLUMNS.split()]
+    table = table.round(4).map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+    table["frames"] = table["frames"].astype("Int64")
+    write_whole(settings.out_dir / "scoreboard.csv", table.to_csv(index=False).encode())
+    LIBRARIES = "capsulelib torch timm segmentation-models-pytorch scikit-learn numpy pandas pillow"
+    versions = {name: version(name) for name in LIBRARIES.split()}
+    write_json(
+        settings.out_dir / "scoreboard.json", 1, {"python": platform.python_version()} | versions
+    )
+
+# %% tags=["remove-cell"]
+VERBS = {"inconclusive": "is inconclusive", "no verdict": "gets no verdict"}
+
+
+def sentence(entered, claim):
+    """A claim's verdict in each view, with its two figures."""
+    parts = []
+    for row in entered:
+        if row["claim"] == claim:
+            verb = VERBS.get(row["outcome"], row["outcome"])
+            parts.append(f"{verb} on {row['data']}, at {row['ours'].split(';')[0]}")
+    return f"The claim that {claim[0].lower()}{claim[1:]} {'; it '.join(parts)}"
+
+
+found = {
+    "unets": sentence(of_dice, BEATS_UNETS),
+    "ensemble": sentence(of_ensemble, BEATS_NETWORKS),
+    "size": sentence(of_dice, "The models are under 70 kB"),
+    "steps": f"The paper's rule for stopping takes {saving:.1f} times fewer steps on {recording}, "
+    f"with a Dice of {rule['dice'].mean():.3f}, where a fixed 14 steps give "
+    f"{fixed['dice'].mean():.3f}",
+    "depth": sentence(of_depth, LEARNS_DEPTH) + substitute,
+}
+for name, words in found.items():
+    chapter.glue(f"found_{name}", f"{words}.")
 
 # %% [markdown]
 # ## Where the papers' numbers disagree

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+import numpy as np
 import pandas as pd
 import papermill
 import pytest
@@ -293,21 +295,41 @@ def test_the_scoreboard_judges_the_readers_results(rerun, tmp_path):
         rerun("15_scoreboard", mode="train", budget=budget)
         return pd.read_csv(tmp_path / "runs/scoreboard.csv", index_col="claim")
 
-    kid2, galar = "The automaton's Dice on KID2", 'The SVM\'s "AUC" on Galar'
-    unets = "The automaton has a higher Dice than every small U-Net"
-    good = verdicts("paper", 0.6, lambda rows: rows["anomaly"] - 0.5)
-    assert good.loc[kid2].tolist() == ["0.576", "0.600", "KID2", "paper", "yours", "holds"]
-    assert good.loc[galar].tolist() == ["77.0", "100.0", "Galar", "paper", "yours", "holds"]
-    assert good.verdict[unets] == "cannot be tested here"  # seven of the eight were not run
-    assert good.data["The autoencoder redraws anomalies worse"] == "Galar"
-    depth = good.loc["An automaton can learn depth from a large model"]
-    assert (depth.origin, depth.budget) == ("shipped", "cpu")
+    def around(mean, spread):
+        return lambda rows: mean + spread * (-1) ** np.arange(len(rows))
 
-    bad = verdicts("paper", 0.4, 1.0)
+    def nearly_right(rows):
+        return (rows["anomaly"] ^ (np.arange(len(rows)) % 20 == 0)) - 0.5
+
+    kid2, galar = "The automaton reaches the printed Dice", 'The SVM reaches the printed "AUC"'
+    unets = "The automaton has a higher Dice than every small U-Net"
+    good = verdicts("paper", around(0.6, 0.01), nearly_right)
+    row = good.loc[kid2]
+    facts = row[["paper", "data", "budget", "origin", "verdict", "frames", "seed", "mode"]]
+    assert facts.tolist() == ["0.576", "KID2", "paper", "yours", "holds", 250, 0, "train"]
+    assert row.ours.startswith("0.600") and 0.598 < row.low < 0.6 < row.high < 0.602
+    assert good.verdict[galar] == "holds"
+    assert good.verdict[unets] == "cannot be tested here"  # seven of the eight were not run
+    assert good.data["The autoencoder redraws anomalies worse"] == "the whole test of Galar"
+    depth = good.loc["An automaton can learn depth from a large model"]
+    assert set(depth.origin) == {"shipped"} and depth.verdict.str.contains("substitute").all()
+    assert "14 steps" in good.remark["Stopping early saves a factor of five"]
+    assert json.loads((tmp_path / "runs/scoreboard.json").read_text())["numpy"] == np.__version__
+
+    assert verdicts("paper", around(0.49, 0.3), 1.0).verdict[unets] == "inconclusive"
+    bad = verdicts("paper", around(0.4, 0.01), lambda rows: -nearly_right(rows))
     assert set(bad.verdict[[kid2, galar, unets]]) == {"does not hold"}
     assert set(verdicts("smoke", 0.6, 1.0).query("origin == 'yours'").verdict) == {"no verdict"}
     with pytest.raises(CapsuleError, match="No chapter has left results .* budget=cpu"):
         rerun("15_scoreboard", mode="train")
+
+
+def test_an_interval_draws_whole_sources_and_needs_five(rerun):
+    interval = rerun("15_scoreboard")[0]["interval_of_mean"]
+    sources = pd.Series(np.repeat(range(6), 500))
+    low, high = interval(sources % 2, sources)
+    assert low < 0.2 and high > 0.8  # of independent frames it would be 0.48 to 0.52
+    assert np.isnan(interval(sources % 2, sources % 4)).all()
 
 
 def test_a_changed_figure_fails_nbval(tmp_path):
