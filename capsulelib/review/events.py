@@ -22,13 +22,13 @@ PLACES = ["first", "last", "key"]
 class Rule:
     """How frames become events. Chapter 12 says how the defaults were chosen."""
 
-    margin: float = 0.5  # logits by which the detector's best frame must pass the threshold
+    margin: float = 1.0  # logits by which a sighting of one frame must pass the threshold
     gap: int = 5  # frames without a mark that a sighting may span
     scene: float = 0.7  # a larger change of view begins another sighting
     stall: float = 0.25  # a smaller one joins the two ends of a longer gap, if the capsule stood
     stall_gap: int = 100  # frames: the longest such gap
     switch: float = 4.0  # the log-likelihood that a change of class must gain
-    blood: float = 0.1  # the share of a frame from which the segmenter's mask opens an event
+    blood: float = 0.2  # the share of a frame from which the segmenter's mask opens an event
     blood_gap: int = 25  # frames: blood that returns within so many is the same bleed
     restless: float = 0.65  # a larger usual change from frame to frame is that of separate stills
     unrelated: float = 1.0  # a larger change ends a bleed in a recording that mostly alarms
@@ -113,7 +113,7 @@ def is_elsewhere(rows: pd.DataFrame, rule: Rule = RULE) -> np.ndarray:
 
 
 def sightings(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> pd.DataFrame:
-    """The detector's marked rows, in runs of one scene and one class that pass the margin."""
+    """The detector's marked rows, in runs of one scene and one class. A lone frame must be sure."""
     marked = rows[rows["anomaly"] == 1]
     layout, apart = scenes.layouts(marked), np.diff(marked["position"], prepend=-np.inf)
     # Where most frames of a gap are repeats, the detector lost sight of what was still there.
@@ -129,7 +129,8 @@ def sightings(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> 
     shares = scores.div(scores.sum(axis=1), axis=0).to_numpy(float)
     labels = smooth(np.log(shares), np.where(begins, 0, rule.switch))
     sighting = np.cumsum(begins | (np.diff(labels, prepend=-1) != 0))
-    best = marked["anomaly_score"].groupby(sighting).transform("max")
+    lasts = marked["anomaly_score"].groupby(sighting).transform("size") > 1
+    sure = logit(marked["anomaly_score"]) >= logit(threshold) + rule.margin
     return pd.DataFrame(
         {
             "row": marked.index,
@@ -137,7 +138,7 @@ def sightings(rows: pd.DataFrame, threshold: float = 0.5, rule: Rule = RULE) -> 
             "strength": marked["anomaly_score"] * shares[np.arange(len(labels)), labels],
             "sighting": sighting,
         }
-    )[logit(best) >= logit(threshold) + rule.margin]
+    )[lasts | sure]
 
 
 def smooth(likelihoods: np.ndarray, costs: np.ndarray) -> np.ndarray:

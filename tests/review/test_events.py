@@ -92,9 +92,14 @@ def test_stretches(rows_of, names, expected):
 
 
 def test_events_follow_the_threshold_and_not_usable(rows_of):
-    rows = rows_of(90, (10, 19, "ulcer", 0.3), (50, 59, "ulcer", 0.0101), (80, 89, "blood", 0.99))
+    rows = rows_of(90, (10, 19, "ulcer", 0.3), (50, 50, "ulcer", 0.0101), (80, 89, "blood", 0.99))
     rows.loc[80:, "usable"] = 0
     assert listed(rows, threshold=0.01) == [[80, 89, "blood"], [10, 19, "ulcer"]]
+
+
+def test_two_faint_frames_open_an_event_and_a_lone_one_must_be_sure(rows_of):
+    rows = rows_of(90, (10, 11, "ulcer", 0.51), (30, 30, "ulcer", 0.72), (50, 50, "ulcer", 0.74))
+    assert listed(rows) == [[50, 50, "ulcer"], [10, 11, "ulcer"]]
 
 
 def test_smoothing_finds_the_best_of_all_paths():
@@ -196,7 +201,7 @@ def test_a_view_that_stands_still_for_long_still_takes_its_time(rows_of):
 
 
 def test_a_threshold_near_1_still_opens_events(rows_of):
-    rows = rows_of(99, (10, 19, "ulcer", 1 - 1e-12), (50, 59, "ulcer", 1 - 9e-10))
+    rows = rows_of(99, (10, 19, "ulcer", 1 - 1e-12), (50, 50, "ulcer", 1 - 9e-10))
     assert listed(rows, threshold=1 - 1e-9) == [[10, 19, "ulcer"]]
 
 
