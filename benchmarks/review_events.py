@@ -22,8 +22,7 @@ from capsulelib.experiment.results import Result
 from capsulelib.review import events, scenes, table
 from capsulelib.review.analysis import Review
 
-# The only videos from which the shipped models have not learned.
-TEST = [source for source in combined.RESERVED if source != "b4"]  # that one is WCEBleedGen's
+VIDEOS = {"validation": kvasir.VALIDATION, "test": combined.RESERVED}
 
 
 def analyse(data: Path, video: str, review: Review) -> pd.DataFrame:
@@ -66,15 +65,15 @@ def summary(scored: pd.DataFrame) -> dict[str, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score review's events against the labels.")
-    parser.add_argument("part", choices=("validation", "test"))
+    parser.add_argument("part", choices=VIDEOS)
     parser.add_argument("--data-dir", help="default: CAPSULE_DATA, then your cache folder")
     parser.add_argument("--out", type=Path, default=ASSETS / "review", help="for the test's result")
-    parser.add_argument("--weights", help="to validate, use weights that did not learn from it")
+    parser.add_argument("--weights", help="of the detector; default: the shipped ones")
     parser.add_argument("--bleeding-weights")
     a = parser.parse_args()
 
     review = Review(a.weights, bleeding_weights=a.bleeding_weights)
-    names = tqdm(TEST if a.part == "test" else kvasir.VALIDATION, "Videos", disable=None)
+    names = tqdm(VIDEOS[a.part], "Videos", disable=None)
     videos = [analyse(data_dir(a.data_dir), name, review) for name in names]
     scored = {
         "both models": [per_frame(rows) for rows in videos],

@@ -1,5 +1,6 @@
 """`make reproduce` and `make book`, and the pages that they build."""
 
+import ast
 import json
 import os
 import re
@@ -118,7 +119,7 @@ def test_make_reproduce_builds_the_readers_book(tmp_path, request):
     said = again.communicate()[0]
 
     assert again.returncode == 0, said[-8000:]
-    assert re.findall(r"^Running (\d\d)", said, re.M) == ["04", "05", "08", "09", "15"]
+    assert re.findall(r"^Running (\d\d)", said, re.M) == ["04", "05", "08", "09", "10", "11", "15"]
     assert shipped_files() == before
     assert len(list(out.glob("bleeding/*/encapsulate/fold0.safetensors"))) == 1  # 03's serves all
     articles = check_links(out / "html")
@@ -169,12 +170,14 @@ def check_figures(settings, articles):
     assert f"{balanced:.1f}" in texts["09_ensemble"] and "ours: galar" in texts["09_ensemble"]
 
     board = pd.read_csv(settings.out_dir / "scoreboard.csv")
-    assert list(board) == ["claim", "paper", "ours", "data", "budget", "origin", "verdict"]
+    columns = "claim paper ours data budget origin verdict low high frames seed mode commit remark"
+    assert list(board) == columns.split()
     yours = board.query("origin == 'yours'")
     assert set(yours["verdict"]) == {"no verdict"} and set(yours["budget"]) == {"smoke"}
     assert set(board.query("origin == 'shipped'")["verdict"]) == {"cannot be tested here"}
-    assert {dice(own)[:5], f"{balanced:.1f}"} <= set(yours["ours"])
-    assert all(figure in texts["15_scoreboard"] for figure in board["ours"])
+    assert set(yours["seed"]) == {7}
+    assert {dice(own)[:5], f"{balanced / 100:.3f}"} <= set(yours["ours"].str[:5])
+    assert all(figure in texts["15_scoreboard"] for figure in yours["ours"])
 
 
 def check_pages(page, html):
@@ -283,7 +286,7 @@ def test_a_chapter_is_kept_only_while_its_settings_and_data_stay(tmp_path):
 
     assert run("3") == ["03", "15"] and parameters("15_scoreboard")["mode"] == "stored"
     assert run("04_dice_against_size.ipynb,09") == ["04", "09", "15"]
-    assert run("") == ["05", "08", "15"] and "dataset" not in parameters("05_steps")
+    assert run("") == ["05", "08", "10", "11", "15"] and "dataset" not in parameters("05_steps")
     save(np.zeros((8, 8), np.uint8), data / "kid2/vascular1.png")
     assert run("") == ["03", "04", "05", "08", "15"]
     assert parameters("05_steps").items() >= {"dataset": "kid2", "borrow": False}.items()
@@ -295,7 +298,7 @@ def test_a_chapter_is_kept_only_while_its_settings_and_data_stay(tmp_path):
 
 
 def test_the_plan_refuses_other_chapters_and_a_folder_with_other_pages(tmp_path):
-    with pytest.raises(CapsuleError, match="picks among 03 04 05 08 09, not '04 13'"):
+    with pytest.raises(CapsuleError, match="picks among 03 04 05 08 09 10 11, not '04 13'"):
         plan.picked("04 13")
     (tmp_path / "html").mkdir()
     with pytest.raises(CapsuleError, match="html is not from make reproduce"):
@@ -303,8 +306,8 @@ def test_the_plan_refuses_other_chapters_and_a_folder_with_other_pages(tmp_path)
 
 
 def test_the_readme_has_the_front_pages_results():
-    def table(text):
-        return re.search(r"## Five results\n\n(.*?)\n\n", text, re.S)[1]
+    def results_in(text):
+        return re.search(r"## Results\n\n(.*?)\n\n## ", text, re.S)[1]
 
     def glued(match):
         cells = nbformat.read(ROOT / match[1], as_version=4).cells
@@ -314,11 +317,11 @@ def test_the_readme_has_the_front_pages_results():
             for output in cell.get("outputs", [])
             if output.get("metadata", {}).get("scrapbook", {}).get("name") == match[2]
         ]
-        return value.strip("'")
+        return ast.literal_eval(value)
 
-    front = table((ROOT / "book/intro.md").read_text()).replace("../", "")
+    front = results_in((ROOT / "book/intro.md").read_text()).replace("../", "")
     front = re.sub(r"\{glue:text\}`(.+?)::(\w+):s`", glued, front)
-    assert table((ROOT / "README.md").read_text()) == front, f"The README needs:\n{front}"
+    assert results_in((ROOT / "README.md").read_text()) == front, f"The README needs:\n{front}"
 
 
 def test_the_front_picture_is_that_of_the_shipped_weights(tmp_path):

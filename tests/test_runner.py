@@ -70,15 +70,15 @@ def test_only_changed_settings_versions_or_frames_train_again(study, tmp_path, m
 def test_a_scorer_has_its_own_version_and_frames_and_trains_nothing_again(
     study, tmp_path, monkeypatch
 ):
-    def refit(run):
+    def again(run):
         table = score(run.of("toy")).table.assign(version=run.recipe.version)
         return Result(table, {}, run.data.frames.assign(part="training"))
 
     for version in (1, 2):
-        monkeypatch.setitem(Study.RECIPES, "refit", Recipe(refit, needs=("toy",), version=version))
-        assert study().result("refit").table["version"].item() == version
+        monkeypatch.setitem(Study.RECIPES, "again", Recipe(again, needs=("toy",), version=version))
+        assert study().result("again").table["version"].item() == version
     assert (tmp_path / "log").read_text() == "x"
-    assert results.frames(study().run("refit").folder / "scores")["part"].item() == "training"
+    assert results.frames(study().run("again").folder / "scores")["part"].item() == "training"
 
 
 def test_a_result_is_repeated_on_its_own_frames_of_a_larger_copy(study, tmp_path):

@@ -15,6 +15,7 @@ import pandas as pd
 import yaml
 
 from capsulelib.book.chapter import report_folder
+from capsulelib.data import aiims, combined
 from capsulelib.data.files import digest, write_whole
 from capsulelib.data.paths import has_files
 from capsulelib.errors import CapsuleError
@@ -47,6 +48,8 @@ CHAPTERS = {
         "an hour",
         "days",
     ),
+    "10_mobilenet": Chapter("our detector", "", [("all", "phantom")], "1.5 hours", "hours"),
+    "11_joint": Chapter("our automaton", "", [("all", "phantom")], "an hour", "hours"),
 }
 
 
@@ -62,12 +65,19 @@ def picked(words: str) -> list[str]:
 def data_found(settings: Settings) -> dict[str, str]:
     """Each data set that is present, with its number of files. A change runs a chapter again."""
     names = {name for each in CHAPTERS.values() for choices in each.data for name in choices}
+    names |= {*combined.SETS, aiims.NAME}
     found = {"phantom": "the phantom (synthetic)"}
-    for name in sorted(names - {"phantom"}):
+    for name in sorted(names - {"phantom", "all"}):
         if has_files(folder := settings.data_dir / name):
             count = sum(len(files) for _, _, files in os.walk(folder, followlinks=True))
             found[name] = f"{name} ({count:,} files)"
+    if found.keys() >= set(combined.SETS):
+        found["all"] = ", ".join(found[x] for x in (*combined.SETS, aiims.NAME) if x in found)
     return found
+
+
+def named(dataset: str) -> str:
+    return ", ".join(combined.SETS) if dataset == "all" else dataset
 
 
 def entry(name: str, settings: Settings, found: dict[str, str]) -> dict[str, Any]:
@@ -78,7 +88,7 @@ def entry(name: str, settings: Settings, found: dict[str, str]) -> dict[str, Any
     if "kid2" in sets:  # as in the paper: on KID2 alone
         parameters |= {"dataset": "kid2"} | ({"borrow": False} if tables == [MASKS] else {})
     data = [
-        found[chosen] + ("" if chosen == choices[0] else f" in place of {choices[0]}")
+        found[chosen] + ("" if chosen == choices[0] else f" in place of {named(choices[0])}")
         if chosen
         else f"no {choices[0]}"
         for chosen, choices in zip(sets, tables, strict=True)

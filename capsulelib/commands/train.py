@@ -43,7 +43,7 @@ TASKS = {
     "train-anomaly": Task(
         "anomaly",
         "train and score anomaly detectors",
-        {"ensemble": "kvasir-capsule", "mobilenet": "all", "mobilenet-refit": "all"},
+        {"ensemble": "kvasir-capsule", "mobilenet": "all"},
         "kvasir-capsule, see-ai, galar, all, phantom, or class folders",
         {
             "unlabelled": {
@@ -61,8 +61,8 @@ TASKS = {
     "train-joint": Task(
         "joint",
         "train one automaton for bleeding, anomalies and depth, and score it",
-        {"joint": "all", "joint-refit": "all"},
-        "all, see-ai, kvasir-capsule, phantom, or class folders",
+        {"joint": "all"},
+        "all, without-kid, see-ai, kvasir-capsule, phantom, or class folders",
     ),
 }
 

@@ -1,19 +1,25 @@
-"""The three public sets as one table, split by source. `mobilenet` and `joint` learn from it.
+"""The public sets as one table, split by source. `mobilenet` and `joint` learn from it.
 
-| set            | training              | validation        | test                   |
-| SEE-AI         | the other blocks      | block % 4 == 2    | block % 4 == 1         |
-| Kvasir-Capsule | the other videos      | kvasir.VALIDATION | videos only in split_1 |
-| WCEBleedGen    | the rest of folds 3-4 | WCE_VALIDATION    | folds 0 to 2           |
+| set            | validation        | test                    | training |
+| SEE-AI         | block % 6 == 1    |                         | the rest |
+| Kvasir-Capsule | kvasir.VALIDATION | the RESERVED videos     | the rest |
+| WCEBleedGen    | WCE_VALIDATION    | WCE_TEST                | the rest |
+| KID            | block % 5 == 1    |                         | the rest |
+| AIIMS          |                   | all, where it is at hand |          |
 """
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from capsulelib.data import (
+    aiims,
     catalogue,
     datasets,
+    kid,
     kvasir,
     protocols,
     seeai,
@@ -29,16 +35,26 @@ from capsulelib.data.protocols import Dataset
 from capsulelib.data.splits import thin
 from capsulelib.errors import CapsuleError
 
-SETS = ("see-ai", "kvasir-capsule", "wcebleedgen")
-WCE_VALIDATION = ("b3", "b6", "n3")  # b3 is one of Kvasir-Capsule's validation videos
-PER_LESION = 40  # frames of one video and class; more would be near-duplicates
-# No refit learns from these videos, so whole reviews can be tested. b4 is the first one's blood.
+SETS = ("see-ai", "kvasir-capsule", "wcebleedgen", "kid")  # that training needs
+WITHOUT_KID = "without-kid"  # all of KID is tested, as a camera that the model never met
+NAMES = ("all", WITHOUT_KID, "see-ai", "kvasir-capsule")
+# No model learns from these videos of Kvasir-Capsule, so that whole reviews can be tested.
 RESERVED = (
-    *("d369e4f163df4aba", "b4", "eb0203196e284797", "fe5d372e43f94f68"),
+    *("d369e4f163df4aba", "eb0203196e284797", "fe5d372e43f94f68"),
     *("b2134f4a6f864613", "bc84479c66fe4da6"),
 )
-LEFT_OUT = "wcebleedgen"  # no first fit learns its healthy frames: they stand for a new camera
-SHARES = {"see-ai": 0.72, "kvasir-capsule": 0.18, "wcebleedgen": 0.1}  # SEE-AI has most patients
+WCE_TEST = ("b4", "b7")  # b4 is the blood of the first reserved video
+WCE_VALIDATION = ("b3", "b6", "b8", "n3")  # b3 is one of Kvasir-Capsule's validation videos
+PER_LESION = 40  # frames of one video and class; more would be near-duplicates
+# Of all frames that are drawn: a set's normal ones, and its lesions. SEE-AI has most patients.
+SHARES = {
+    "see-ai": (0.30, 0.39),
+    "kvasir-capsule": (0.07, 0.06),
+    "wcebleedgen": (0.06, 0.02),
+    "kid": (0.08, 0.02),
+}
+SAMPLE = 8  # frames of each kind in a quick trial
+ULCERS = 0.25  # the label "ulcer" of an erosion of SEE-AI, which counts both in one class
 DESCRIPTION = ["set", "frame", "source", "label", "anomaly"]  # of a frame, in a result
 COLUMNS = ["set", "frame", "image", "mask", "boxes", "source", "label", "part"]
 SPELLINGS = {
@@ -61,30 +77,33 @@ def load(
 ) -> Dataset:
     """As `protocols.load` of classes, with `set`, `boxes`, and a column for each of CLASSES.
 
-    `name` may be "all", or the one hospital to learn from. The test is then that of all three sets.
+    `name` may be "all", WITHOUT_KID, or the one hospital to learn from.
     """
     if name == "auto":
         name = "all" if all(has_files(data_dir / each) for each in SETS) else "phantom"
-    if not catalogue.is_named(name, ("all", *SETS[:2], "phantom")) or name == "phantom":
+    if name == "phantom" or not catalogue.is_named(name, (*NAMES, "phantom")):
         return _own(protocols.load(name, "classes", data_dir, out_dir, only, split, normal=normal))
     if normal:
         raise CapsuleError(f"--normal is for your own class folders, and not for {name}.")
-    readers = zip(SETS, (_seeai, _kvasir, _wcebleedgen), strict=True)
-    rows = _complete(pd.concat([read(data_dir / each).assign(set=each) for each, read in readers]))
+    rows = _public(data_dir)
     if only is not None:
         rows = rows[rows["frame"].isin(only["frame"])]
-    rows = split_file.parts(rows, split, "anomaly") if split else rows
-    tested, learned = rows["part"] == "test", (rows["set"] == name) | (name == "all")
-    return Dataset(name, rows[tested | learned & _few(rows)].reset_index(drop=True))
+    if split:
+        rows = split_file.parts(rows, split, "anomaly")
+    if name == WITHOUT_KID:
+        rows = rows.assign(part=rows["part"].mask(rows["set"] == "kid", "test"))
+    learned = _few(rows)
+    if name in SETS:
+        learned &= rows["set"] == name
+    return Dataset(name, rows[learned | (rows["part"] == "test")].reset_index(drop=True))
 
 
-def for_refit(data: Dataset) -> Dataset:
-    """Every source trains, except the RESERVED ones, which are the test."""
-    reserved = data.table["source"].isin(RESERVED) & data.table["set"].isin(SETS)
-    if not reserved.any():  # other data keep their test, and only validation joins training
-        reserved = data.table["part"] == "test"
-    rows = data.table.assign(part=np.where(reserved, "test", "training"))
-    return Dataset(data.name, rows[reserved | _few(rows)])
+def sample(data: Dataset) -> Dataset:
+    """A few normal and abnormal frames of each set and part, for a quick trial."""
+    rows = data.table
+    kinds = rows["set"] + rows["part"] + rows["anomaly"].astype(str)
+    few = thin(rows.assign(source=kinds), SAMPLE).index
+    return Dataset(data.name, rows.loc[few].reset_index(drop=True))
 
 
 def masks(rows: pd.DataFrame, side: int) -> np.ndarray:
@@ -98,7 +117,7 @@ def masks(rows: pd.DataFrame, side: int) -> np.ndarray:
 
 
 def sampling_weights(rows: pd.DataFrame) -> np.ndarray:
-    """Each set has its share, half of it lesions. Rare classes and short sources are drawn oftener.
+    """Each set has its SHARES. Within those, rare classes and short sources are drawn oftener.
 
     Most of SEE-AI's normal frames are in a few long blocks, and a model would learn those patients.
     """
@@ -106,7 +125,29 @@ def sampling_weights(rows: pd.DataFrame) -> np.ndarray:
     of_source = rows.groupby(["source", "label"])["frame"].transform("size")
     weights = of_class.clip(lower=60).pow(-0.4).where(rows["anomaly"], 1 / of_source.clip(lower=40))
     weights /= weights.groupby([rows["set"], rows["anomaly"]]).transform("sum")
-    return (weights * rows["set"].map(SHARES).fillna(1)).to_numpy()
+    kinds = zip(rows["set"], rows["anomaly"], strict=True)
+    shares = [SHARES.get(name, (1, 1))[anomaly] for name, anomaly in kinds]
+    return (weights * shares).to_numpy()
+
+
+def stain_weights(rows: pd.DataFrame) -> np.ndarray:
+    """For the normal frames that get synthetic blood. Every set is drawn equally often."""
+    weights = pd.Series(sampling_weights(rows), rows.index) * ~rows["anomaly"]
+    return (weights / weights.groupby(rows["set"]).transform("sum")).fillna(0).to_numpy()
+
+
+def chunks(rows: pd.DataFrame, size: int = 128) -> Iterator[pd.DataFrame]:
+    """A few rows at a time, with a progress bar."""
+    for start in tqdm(range(0, len(rows), size), "Scoring", delay=5, leave=False):
+        yield rows.iloc[start : start + size]
+
+
+def _public(data_dir: Path) -> pd.DataFrame:
+    readers = dict(zip(SETS, (_seeai, _kvasir, _wcebleedgen, _kid), strict=True))
+    if has_files(data_dir / aiims.NAME):
+        readers[aiims.NAME] = aiims.read
+    tables = [read(data_dir / name).assign(set=name) for name, read in readers.items()]
+    return _complete(pd.concat(tables))
 
 
 def _own(data: Dataset) -> Dataset:
@@ -119,13 +160,13 @@ def _own(data: Dataset) -> Dataset:
 
 
 def _few(rows: pd.DataFrame) -> pd.Series:
-    """True for all stills, and for PER_LESION frames of each video's class."""
+    """True for PER_LESION frames of each class of a Kvasir-Capsule video, and for other sets."""
     few = thin(rows.assign(source=rows["source"] + rows["label"]), PER_LESION).index
-    return rows.index.isin(few) | ~rows["set"].isin(SETS[1:])
+    return rows.index.isin(few) | (rows["set"] != "kvasir-capsule")
 
 
 def _complete(rows: pd.DataFrame) -> pd.DataFrame:
-    """A class's column is 1, 0, or NaN where the set does not say."""
+    """A class's column is its label from 0 to 1, or NaN where the set does not say."""
     rows = rows.reindex(columns=COLUMNS + list(rows.filter(["runs", "legend"])))
     rows["boxes"] = [each if isinstance(each, list) else [] for each in rows["boxes"]]
     labels = rows["label"].str.split("+").map(lambda names: [SPELLINGS.get(n, n) for n in names])
@@ -133,20 +174,19 @@ def _complete(rows: pd.DataFrame) -> pd.DataFrame:
     rows["anomaly"] = rows["label"] != "normal"
     for name in CLASSES:
         rows[name] = [float(name in each) for each in labels]
-    # SEE-AI counts ulcers among its erosions, and a mask says nothing of other classes.
-    rows.loc[(rows["set"] == "see-ai") & (rows["erosion"] > 0), "ulcer"] = np.nan
     rows.loc[rows["ulcer"] > 0, "erosion"] = np.nan
+    rows.loc[(rows["set"] == "see-ai") & (rows["erosion"] > 0), "ulcer"] = ULCERS
+    # A mask says nothing of other classes.
     masked = (rows["mask"] != "") & rows["anomaly"]
     rows.loc[masked, list(CLASSES)] = rows.loc[masked, list(CLASSES)].replace(0, np.nan)
     return rows.reset_index(drop=True)
 
 
 def _seeai(root: Path) -> pd.DataFrame:
-    """One row a picture. A copy under another number is kept only in the latest part."""
+    """One row a picture. A copy under another number validates if either does."""
     rows = seeai.read(root)
-    rows = rows.iloc[
-        rows["part"].map({"test": 0, "validation": 1, "training": 2}).argsort(kind="stable")
-    ]
+    rows["part"] = np.where(rows["block"] % 6 == 1, "validation", "training")
+    rows = rows.sort_values("part", ascending=False, kind="stable")
     copies = rows.groupby(np.array(sha256(rows["image"])), sort=False)
     labels = copies["label"].agg(
         lambda names: "+".join(sorted(set(names) - {"normal"})) or "normal"
@@ -155,21 +195,26 @@ def _seeai(root: Path) -> pd.DataFrame:
 
 
 def _kvasir(root: Path) -> pd.DataFrame:
-    """A video that is in both official folds trains, on its frames of split_0."""
     rows = kvasir.read(root).rename(columns={"video": "source"})
-    tested = ~rows["source"].isin(kvasir.split_0_videos(root))
-    learned = (rows["split"] < 1) & ~rows["frame"].isin(kvasir.depth_benchmark()["frame"])
-    part = np.select(
-        [tested, rows["source"].isin(kvasir.VALIDATION)], ["test", "validation"], "training"
-    )
-    label = rows["label"].mask(rows["label"].isin(kvasir.NO_FINDING), "normal")
+    rows["part"] = _parts(rows["source"], kvasir.VALIDATION, RESERVED)
+    rows["label"] = rows["label"].mask(rows["label"].isin(kvasir.NO_FINDING), "normal")
     drawn = kvasir.boxes(root).groupby("frame")[["left", "top", "right", "bottom"]]
-    boxes = rows["frame"].map({frame: each.to_numpy().tolist() for frame, each in drawn})
-    return rows.assign(part=part, label=label, boxes=boxes)[tested | learned]
+    rows["boxes"] = rows["frame"].map({frame: each.to_numpy().tolist() for frame, each in drawn})
+    benchmark = rows["frame"].isin(kvasir.depth_benchmark()["frame"])
+    return rows[~benchmark | (rows["part"] == "test")]
 
 
 def _wcebleedgen(root: Path) -> pd.DataFrame:
     rows = wcebleedgen.read(root)
-    choices = [rows["fold"] < 3, rows["source"].isin(WCE_VALIDATION)]
     label = np.where(rows["bleeding"], "blood", "normal")
-    return rows.assign(label=label, part=np.select(choices, ["test", "validation"], "training"))
+    return rows.assign(label=label, part=_parts(rows["source"], WCE_VALIDATION, WCE_TEST))
+
+
+def _kid(root: Path) -> pd.DataFrame:
+    rows = kid.read(root)
+    return rows.assign(part=np.where(rows["block"] % 5 == 1, "validation", "training"))
+
+
+def _parts(sources: pd.Series, validation: Sequence[str], test: Sequence[str]) -> np.ndarray:
+    choices = [sources.isin(test), sources.isin(validation)]
+    return np.select(choices, ["test", "validation"], "training")

@@ -14,7 +14,7 @@ from capsulelib.data.paths import IMAGE_SUFFIXES, folded
 from capsulelib.errors import some
 from capsulelib.experiment import results
 
-TRAINING_SETS = ("wcebleedgen", "kvasir-capsule", "see-ai")
+TRAINING_SETS = ("wcebleedgen", "kvasir-capsule", "see-ai", "kid")
 
 
 def trained_on(weights: Path, frames: pd.DataFrame, data_dir: Path | None = None) -> pd.Series:

@@ -24,7 +24,6 @@ from capsulelib.experiment import overlap, ranks, results, tuning
 from capsulelib.experiment.learner import Learner
 from capsulelib.experiment.results import Result
 from capsulelib.experiment.settings import Settings
-from capsulelib.models import registry
 
 MOST_HASHED = 100_000  # files. A larger set is known by their sizes: Galar's bytes would take hours
 
@@ -88,9 +87,7 @@ class Runner:
         return run.recipe.files
 
     def shipped_start(self, run: "Run", file: str) -> Path | None:
-        """What `start="shipped"` means for the model of `file`. For a default, it is the refit."""
-        if run.name in (registry.AUTOMATON, registry.DETECTOR):
-            return registry.MODELS[run.name].with_name(file)
+        """What `start="shipped"` means for the model of `file`."""
         return run.among_assets(file)
 
     def summary(self, name: str, result: Result) -> str:

@@ -9,8 +9,8 @@ from capsulelib.errors import CapsuleError, reading
 
 AUTOMATON, DETECTOR, TRACKER = "joint", "mobilenet", "multiscale-depth"  # the commands' defaults
 MODELS = {
-    "joint": ASSETS / "joint/joint-refit/joint.safetensors",
-    "mobilenet": ASSETS / "anomaly/all/mobilenet-refit/mobilenet.onnx",
+    "joint": ASSETS / "joint/joint/joint.safetensors",
+    "mobilenet": ASSETS / "anomaly/all/mobilenet/mobilenet.onnx",
     # The models of the papers' tables and figures.
     "encapsulate": ASSETS / "bleeding/encapsulate/fold0.safetensors",
     "multiscale": ASSETS / "bleeding/multiscale/all.safetensors",

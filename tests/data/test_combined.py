@@ -1,5 +1,7 @@
 """No model learns from a source that tests it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -22,11 +24,40 @@ def frames(data):
     return data.frames
 
 
-def test_a_refit_learns_from_every_source_but_the_reserved_ones(data):
-    parts = combined.for_refit(data).frames.groupby("source")["part"].agg(set)
-    assert set(parts.index) == set(data.frames["source"])
-    assert {name for name, each in parts.items() if each != {"training"}} == set(combined.RESERVED)
-    assert (parts[list(combined.RESERVED)] == {"test"}).all()
+def test_the_test_is_the_reserved_videos_two_sources_of_masks_and_the_other_hospital(frames):
+    tested = frames.query("part == 'test'").groupby("set")["source"].agg(set)
+    assert tested.to_dict() == {
+        "aiims-test": {"aiims-test"},
+        "kvasir-capsule": set(combined.RESERVED),
+        "wcebleedgen": {"b4", "b7"},
+    }
+
+
+@pytest.mark.parametrize("part", ["training", "validation"])
+def test_every_camera_is_on_both_sides_of_the_label(frames, part):
+    sides = frames[frames["part"] == part].groupby("set")["anomaly"].nunique()
+    assert sides.to_dict() == dict.fromkeys(combined.SETS, 2)
+
+
+def test_each_set_is_drawn_by_its_shares_and_stained_equally_often(data):
+    rows = data.part("training")
+    drawn = rows.assign(plain=combined.sampling_weights(rows), stained=combined.stain_weights(rows))
+    sums = drawn.groupby(["set", "anomaly"])[["plain", "stained"]].sum()
+    for name, shares in combined.SHARES.items():
+        assert sums.loc[name, "plain"].tolist() == pytest.approx(shares)
+        assert sums.loc[name, "stained"].tolist() == pytest.approx([1, 0])
+
+
+def test_without_kid_all_of_that_camera_is_tested(frames, real_data):
+    without = combined.load("without-kid", real_data, real_data).frames
+    assert set(without.query("set == 'kid'")["part"]) == {"test"}
+    assert without.query("set != 'kid'").equals(frames.query("set != 'kid'"))
+
+
+def test_a_sample_keeps_every_kind_of_frame(data):
+    kinds = ["set", "part", "anomaly"]
+    whole = data.table.groupby(kinds).size()
+    assert combined.sample(data).table.groupby(kinds).size().equals(whole.clip(upper=8))
 
 
 def test_a_source_and_a_picture_are_in_one_part(frames):
@@ -53,7 +84,7 @@ def test_a_users_class_folders(tmp_path):
     for name in ("Healthy", "Angioectasia", "stricture"):
         for patient in range(5):
             (folder := tmp_path / "mine" / name / f"p{patient}").mkdir(parents=True)
-            Image.new("RGB", (8, 8), patient).save(folder / "a.png")
+            Image.new("RGB", (8, 8), (200, 120, 90 + patient)).save(folder / "a.png")
     table = combined.load(str(tmp_path / "mine"), tmp_path, tmp_path).frames
     found = table.groupby("label")[["anomaly", "angiectasia"]].max().T.to_dict("list")
     assert found == {"normal": [0, 0], "angiectasia": [1, 1], "stricture": [1, 0]}
@@ -62,7 +93,7 @@ def test_a_users_class_folders(tmp_path):
 
 @pytest.fixture
 def labelled(tmp_path):
-    for patient in ("b1", "b2", "b3", "b4", "b5"):  # b4 is also a reserved public source
+    for patient in ("b1", "b2", "b3", "b4", "b5"):
         (folder := tmp_path / "mine" / patient).mkdir(parents=True)
         for name in "ab":
             Image.new("RGB", (16, 16), "tan").save(folder / f"{name}.png")
@@ -70,11 +101,10 @@ def labelled(tmp_path):
     return tmp_path / "mine"
 
 
-def test_a_users_label_files_give_masks_of_no_class_and_keep_their_test(labelled, tmp_path):
+def test_a_users_label_files_give_masks_of_no_class(labelled, tmp_path):
     data = combined.load(str(labelled), tmp_path, tmp_path)
     assert data.table["blood"].isna().tolist() == [True, False] * 5
     assert (combined.masks(data.table, 16) > 0).mean((1, 2)).tolist() == [0.25, 0] * 5
-    assert combined.for_refit(data).part("test").equals(data.part("test"))
 
 
 def test_ignored_pixels_are_not_taken_for_healthy(labelled, tmp_path):
@@ -85,13 +115,20 @@ def test_ignored_pixels_are_not_taken_for_healthy(labelled, tmp_path):
         combined.load(str(labelled), tmp_path, tmp_path)
 
 
-def test_the_teacher_learns_anew_from_edited_masks(labelled, tmp_path):
-    def maps():
+@pytest.mark.parametrize("change", ["nothing", "masks", "settings", "version"])
+def test_the_teacher_learns_anew_after_a_change(change, labelled, tmp_path, monkeypatch):
+    def taught():
         study = Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), labelled)
         run = study.run("joint")
-        return teacher.maps(run, run.data, teacher.features(run, run.data.part("training")))
+        teacher.maps(run, run.data, teacher.features(run, run.data.part("training")))
+        return len(list(tmp_path.glob("features/maps-*.cache")))
 
-    before = maps()
-    for path in labelled.glob("*/a.txt"):
-        path.write_text("0 0.75 0.75 0.45 0.45")
-    assert not before.equal(maps())
+    assert taught() == 1
+    if change == "masks":
+        for path in labelled.glob("*/a.txt"):
+            path.write_text("0 0.75 0.75 0.45 0.45")
+    if change == "settings":
+        monkeypatch.setattr(teacher, "SETTINGS", replace(teacher.SETTINGS, rate=0.1))
+    if change == "version":
+        monkeypatch.setitem(Study.RECIPES, "joint", replace(Study.RECIPES["joint"], version=99))
+    assert taught() == (1 if change == "nothing" else 2)

@@ -25,10 +25,10 @@ def test_a_public_set_by_name_warns_of_a_model_that_trained_on_it(
     listed = rows[["frame"]].assign(part=["training"] * 3 + ["test"], image=split)
     Result(listed[["frame"]], {}, listed).save(tmp_path / "scores")
 
-    table, _ = evaluate(data, {"refit": weights}, split=split, data_dir=real_data)
+    table, _ = evaluate(data, {"mine": weights}, split=split, data_dir=real_data)
 
-    assert table["trained_on"]["refit"] == 3
-    assert "Warning: refit trained on 3 of these 4 frames" in capsys.readouterr().err
+    assert table["trained_on"]["mine"] == 3
+    assert "Warning: mine trained on 3 of these 4 frames" in capsys.readouterr().err
 
 
 def test_copies_of_training_frames_are_known_and_others_are_not(real_data, tmp_path):

@@ -1,14 +1,20 @@
 """The joint automaton's targets, loss and figures."""
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch.nn.functional as F
+from sklearn.metrics import roc_auc_score
 
 from capsulelib.book import chapter
-from capsulelib.data.files import ASSETS, sha256
+from capsulelib.data.classes import CLASSES
+from capsulelib.models.findings import BLOOD as BLOOD_OUTPUT
+from capsulelib.models.findings import OUTPUTS
 from capsulelib.models.registry import MODELS
-from capsulelib.tasks.anomaly.metrics import threshold
-from capsulelib.tasks.joint import batches, metrics, recipe
+from capsulelib.tasks.anomaly import mobilenet
+from capsulelib.tasks.anomaly.metrics import cut, threshold
+from capsulelib.tasks.joint import batches, hospital, metrics, recipe
 from capsulelib.tasks.joint.study import Study
 
 WALL, BLOOD = (torch.tensor(rgb)[:, None, None] / 255 for rgb in ((190, 120, 80), (150, 35, 20)))
@@ -44,10 +50,45 @@ def test_a_lesion_is_kept_by_any_of_its_frames():
     assert found.loc["one frame in 3"].tolist() == pytest.approx([2, 0.5, 1 / 3])
 
 
-def test_a_refit_goes_on_from_a_first_fit_that_began_with_the_users_weights(tmp_path):
+@pytest.mark.parametrize("frames", [1, 19, 20, 30, 100])
+@pytest.mark.parametrize("percent", [5, 29])
+def test_a_threshold_lets_as_many_pass_as_its_share_allows_and_no_more(frames, percent):
+    scores = np.random.default_rng(0).normal(size=frames)
+    assert (scores > cut(scores, percent / 100)).sum() == frames * percent // 100
+
+
+def test_a_stain_is_in_the_pixels_the_labels_and_the_maps():
+    torch.manual_seed(0)
+    rgb = WALL.repeat(4, 1, 224, 224)
+    labels = torch.zeros(4, len(OUTPUTS))
+    targets = torch.zeros(4, len(OUTPUTS) + mobilenet.COMPONENTS, 14, 14)
+    mobilenet.stain(rgb, labels, targets)
+    greenless = F.adaptive_avg_pool2d(rgb[:, 1], 14)
+    assert labels[:, :2].eq(1).all() and not labels[:, 3:].any()
+    assert greenless[targets[:, BLOOD_OUTPUT] == 1].mean() < 0.7 * WALL[1]
+    assert greenless[targets[:, BLOOD_OUTPUT] == 0].mean() > 0.95 * WALL[1]
+
+
+def test_the_hospitals_figures_are_those_of_their_definitions():
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame({"label": generator.choice([*CLASSES, "normal", "worms"], 1000)})
+    rows["anomaly"] = rows["label"] != "normal"
+    rows["score"] = rows["anomaly"] + generator.normal(size=1000)
+    for name in CLASSES:
+        rows[name] = (rows["label"] == name) + generator.normal(size=1000)
+    each = [roc_auc_score(rows["label"] == name, rows[name]) for name in CLASSES]
+    of_normal = roc_auc_score(rows["anomaly"], rows["score"])
+
+    mean, low, high = hospital.challenge(rows)["mean"]
+    assert mean == pytest.approx(np.mean([*each, of_normal]))
+    assert mean - 0.03 < low < mean < high < mean + 0.03
+    found = hospital.figures(rows)
+    assert found["auroc"][0] == pytest.approx(of_normal)
+    assert found["false_alarms"][0] == (rows.query("not anomaly")["score"] > 0).mean()
+    assert found["blood_found"][0] == (rows.query("label == 'blood'")["score"] > 0).mean()
+
+
+def test_training_from_shipped_starts_from_the_default_weights(tmp_path):
     study = Study(chapter.start("train", tmp_path, "smoke", out_dir=tmp_path), "phantom")
-    mine = ASSETS / "joint/joint/joint.safetensors"
-    for study.start, expected in ((mine, mine), ("shipped", MODELS["joint"])):
-        refit = study.run("joint-refit")
-        assert refit.of("joint").start(recipe.FILE) == expected
-        assert refit.record()["started_from"] == sha256([expected])
+    study.start = "shipped"
+    assert study.run("joint").start(recipe.FILE) == MODELS["joint"]

@@ -6,6 +6,7 @@ ensemble's have each frame's `weight`, and those of several sets have its `set`.
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn import metrics
 
 from capsulelib.experiment.intervals import interval, resampled
@@ -59,10 +60,21 @@ def mean_auroc(rows: pd.DataFrame, scores: np.ndarray) -> float:
     return float(np.mean([auroc(one["anomaly"], one["score"]) for _, one in sets]))
 
 
+def cut(normal: ArrayLike, share: float = FALSE_ALARMS) -> float:
+    """The lowest of the `normal` frames' scores that no more than `share` of them exceed."""
+    descending = np.sort(normal)[::-1]
+    allowed = int(round(share * len(descending), 6))  # 0.29 * 100 is a little under 29
+    return float(descending[allowed])
+
+
 def threshold(rows: pd.DataFrame, scores: np.ndarray, share: float = FALSE_ALARMS) -> float:
-    """The lowest score that no more than `share` of any set's normal frames exceed."""
+    """The `cut` of the set that has the most false alarms.
+
+    WCEBleedGen validates on one healthy patient, who looks like SEE-AI's and counts among those.
+    """
     normal = rows.assign(score=scores).query("not anomaly")
-    return float(normal.groupby("set")["score"].quantile(1 - share).max())
+    sets = normal["set"].replace("wcebleedgen", "see-ai")
+    return max(cut(one, share) for _, one in normal["score"].groupby(sets))
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +86,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
             "auroc": auroc(rows["anomaly"], rows["score"]),
             "recall": (sick > 0).mean(),
             "false_alarms": (well > 0).mean(),
-            "recall_at_5": (sick > well.quantile(1 - FALSE_ALARMS)).mean(),
+            "recall_at_5": (sick > cut(well)).mean() if len(well) else np.nan,
         }
         return pd.Series(found)
 

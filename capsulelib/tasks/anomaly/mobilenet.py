@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from capsulelib.data import combined, datasets
 from capsulelib.data.files import write_whole
@@ -27,23 +26,27 @@ from capsulelib.models.precision import half_precision
 from capsulelib.tasks.anomaly import metrics, teacher
 
 FILE = "mobilenet.safetensors"
-SIDE, COMPONENTS = 160, 64
+SIDE = 224
+COMPONENTS = 64  # of DINOv2's features, which the student learns too
 
 
 @dataclass(frozen=True)
 class Settings:
-    backbone_rate: float = 6e-4
+    backbone_rate: float = 2.5e-4
     head_rate: float = 3e-3
     decay: float = 0.05
+    least_view: float = 0.7  # the share of a frame's width that the closest zoom keeps
     tinted: float = 0.3  # of the frames
-    blood: float = 2.0  # a bleeding frame is drawn so many times as often as its class's size says
+    stained: int = 2  # frames of a batch: normal ones, with synthetic blood
+    blood: float = 1.5  # a bleeding frame is drawn so many times as often as its class's size says
+    class_weight: float = 0.5
     map_weight: float = 5.0
-    feature_weight: float = 2.0
-    false_alarms: tuple[float, float] = (0.04, 0.03)  # of the logits of anomaly and of blood
+    feature_weight: float = 6.0
+    false_alarms: float = 0.07  # of any camera's normal frames
 
 
 SETTINGS = Settings()
-SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(2400, 32, 4), "paper": Schedule(30_000, 32, 30)}
+SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(6000, 32, 12), "paper": Schedule(30_000, 32, 30)}
 
 
 def targets(run: Run, data: Dataset) -> Tensor:
@@ -56,23 +59,47 @@ def targets(run: Run, data: Dataset) -> Tensor:
     return torch.cat([teacher.maps(run, data, inputs), components.permute(0, 3, 1, 2)], 1)
 
 
-def batches(run: Run, data: Dataset, without: str = "") -> Callable[[int], list[Tensor]]:
-    """A function that draws `n` frames, with their labels and `targets`, from all sets but one."""
-    rows, maps = data.part("training"), targets(run, data)
-    labels, side = teacher.labels(rows), SIDE + 16  # larger, so that turning blurs little
-    pixels = torch.from_numpy(datasets.pixels(rows["image"], side) * findings.octagon(side))
-    weights = torch.tensor(combined.sampling_weights(rows) * (rows["set"] != without).to_numpy())
-    weights[labels[:, BLOOD] == 1] *= SETTINGS.blood
+def batches(run: Run, data: Dataset) -> Callable[[int], list[Tensor]]:
+    """A function that draws `n` frames, with their labels and `targets`."""
+    rows = data.part("training")
+    all_targets = targets(run, data)
+    all_labels = teacher.labels(rows)
+    pixels = torch.from_numpy(datasets.pixels(rows["image"], SIDE))
+    pixels *= torch.from_numpy(findings.octagon(SIDE))
+    weights = torch.tensor(combined.sampling_weights(rows))
+    weights[all_labels[:, BLOOD] == 1] *= SETTINGS.blood
+    normal = torch.tensor(combined.stain_weights(rows))
 
     def draw(n: int) -> list[Tensor]:
-        chosen, moves = torch.multinomial(weights, n, replacement=True), augment.moves(n, 0.8)
+        stained = min(SETTINGS.stained, n - 1)
+        first = torch.multinomial(normal, stained, replacement=True)
+        others = torch.multinomial(weights, n - stained, replacement=True)
+        chosen = torch.cat([first, others])
+
+        moves = augment.moves(n, SETTINGS.least_view)
         rgb = augment.warp(pixels[chosen].permute(0, 3, 1, 2) / 255, moves, SIDE)
+        maps = augment.warp(all_targets[chosen], moves, SIDE // 16)
+        labels = all_labels[chosen]
+
         tinted = torch.rand(n) < SETTINGS.tinted
         rgb[tinted] = augment.tint(rgb[tinted])
-        frames = 255 * augment.lens(augment.jitter(rgb)).permute(0, 2, 3, 1).contiguous()
-        return [frames, labels[chosen], augment.warp(maps[chosen], moves, SIDE // 16)]
+        stain(rgb[:stained], labels[:stained], maps[:stained])
+        rgb = augment.lens(augment.jitter(rgb))
+        return [255 * rgb.permute(0, 2, 3, 1).contiguous(), labels, maps]
 
     return draw
+
+
+def stain(rgb: Tensor, labels: Tensor, targets: Tensor) -> None:
+    """Put synthetic blood on normal frames, and into their labels and targets, in place."""
+    rgb[:], mask = augment.stain(rgb).split(3, 1)
+    cover = F.adaptive_max_pool2d(F.avg_pool2d(mask, 8), targets.shape[-1])
+    bleeds = (cover.amax((1, 2, 3)) > 0.5).float()  # a stain may miss the field of view
+    for output in (ANOMALY, BLOOD):
+        labels[:, output] = bleeds
+        targets[:, [output]] = cover
+    labels[:, findings.OUTPUTS.index("angiectasia")] = torch.nan  # a small stain looks like one
+    targets[:, -COMPONENTS:] *= cover == 0  # DINOv2 did not see the stain
 
 
 def loss(maps: Tensor, components: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
@@ -82,14 +109,15 @@ def loss(maps: Tensor, components: Tensor, labels: Tensor, targets: Tensor) -> T
     of_maps = each[:, ANOMALY].mean() + each[:, findings.LESIONS].mean()
     of_features = 1 - F.cosine_similarity(components, teacher_components).mean()
     return (
-        teacher.label_loss(pool(maps), labels)
+        teacher.label_loss(pool(maps), labels, SETTINGS.class_weight)
         + SETTINGS.map_weight * of_maps
         + SETTINGS.feature_weight * of_features
     )
 
 
 def learner(model: MobileNet, schedule: Schedule, device: str) -> Learner:
-    """Every layer learns, the pretrained ones more slowly."""
+    """The first layers stay as ImageNet left them. The other pretrained ones learn slowly."""
+    model.stem.requires_grad_(False)
     project = nn.Conv2d(model.WIDTH, COMPONENTS, 1)  # only for training
     parts = nn.ModuleDict({"model": model, "project": project}).to(device)
 
@@ -98,24 +126,28 @@ def learner(model: MobileNet, schedule: Schedule, device: str) -> Learner:
             features = model.features(frames)
         return loss(model.head(features.float()), project(features.float()), labels, targets)
 
-    backbone = nn.ModuleList([model.stem, model.fine, model.coarse])
+    backbone = nn.ModuleList([model.fine, model.coarse])
     new = nn.ModuleList([model.lateral, model.top, model.mix, model.head, project])
     groups = [
         {"params": list(backbone.parameters()), "lr": SETTINGS.backbone_rate},
         {"params": list(new.parameters()), "lr": SETTINGS.head_rate},
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=SETTINGS.decay, fused=True)
-    average = 0.985 if schedule != SMOKE else 0
+    average = 0.99 if schedule != SMOKE else 0
     return Learner(parts, of_batch, [optimiser], ramp(schedule.batches), average=average)
 
 
 def fit(run: Run, path: Path) -> None:
-    """Learn from the training sources, but not LEFT_OUT. Unseen frames set the thresholds."""
-    s, schedule = run.settings, SCHEDULES[run.settings.budget]
-    draw, (held, pixels) = batches(run, run.data, combined.LEFT_OUT), _held_out(run.data)
+    """Learn from the training sources. The validation sources set the thresholds."""
+    s = run.settings
+    schedule = SCHEDULES[s.budget]
+    draw = batches(run, run.data)
+    held = run.data.part("validation")
+    pixels = datasets.pixels(held["image"], SIDE)
 
     def validate(parts: Any) -> float:
-        return metrics.mean_auroc(held, parts["model"].predict(pixels, s.device)[0][:, ANOMALY])
+        logits, _ = parts["model"].predict(pixels, s.device)
+        return metrics.mean_auroc(held, logits[:, ANOMALY])
 
     torch.manual_seed(s.seed)
     model = MobileNet(SIDE, download=s.budget != "smoke" and not run.study.start)
@@ -124,30 +156,12 @@ def fit(run: Run, path: Path) -> None:
     _save(run, model, thresholds(model, held, pixels), path, {"validation": curve})
 
 
-def refit(run: Run, path: Path) -> None:
-    """Go on from the first fit, on every source. None is left to choose thresholds: they stay."""
-    s, schedule = run.settings, SCHEDULES[run.settings.budget]
-    model, first = MobileNet.load(run.of("mobilenet").weights(FILE))
-    cast(Tensor, model.head.bias).data[ANOMALY] += first["logit_thresholds"][0]
-    draw = batches(run, combined.for_refit(run.data))
-    torch.manual_seed(s.seed)
-    learner(model, schedule, s.device).fit(draw, lambda _: 0.0, schedule, path, s.seed + 1)
-    _save(run, model, first["logit_thresholds"], path, {})
-
-
 def thresholds(model: MobileNet, held: pd.DataFrame, pixels: np.ndarray) -> list[float]:
     """For the logits of anomaly and of blood. Either one raises an alarm."""
-    logits = model.predict(pixels)[0]
-    outputs = zip((ANOMALY, BLOOD), SETTINGS.false_alarms, strict=True)
-    return [metrics.threshold(held, logits[:, output], share) for output, share in outputs]
-
-
-def _held_out(data: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
-    rows, parts = data.frames, data.frames["part"]
-    rows = rows[
-        (parts == "validation") | (parts == "training") & (rows["set"] == combined.LEFT_OUT)
-    ]
-    return rows, datasets.pixels(rows["image"], SIDE)
+    logits, _ = model.predict(pixels)
+    anomaly = metrics.threshold(held, logits[:, ANOMALY], SETTINGS.false_alarms)
+    blood = metrics.threshold(held, logits[:, BLOOD], SETTINGS.false_alarms)
+    return [anomaly, max(blood, 0.0)]  # below 0, the model itself does not believe in blood
 
 
 def _save(run: Run, model: Any, limits: list[float], path: Path, facts: dict[str, Any]) -> None:
@@ -164,17 +178,16 @@ def _save(run: Run, model: Any, limits: list[float], path: Path, facts: dict[str
 
 def _score(run: Run) -> Result:
     """Each test frame's `score`, which is an alarm over 0, and its classes' logits."""
-    (model, record), parts = MobileNet.load(run.weights(FILE)), []
-    data = combined.for_refit(run.data) if run.name.endswith("refit") else run.data
-    for _, rows in tqdm(data.part("test").groupby("source"), "Scoring", delay=5, leave=False):
-        logits, maps = model.predict(
-            datasets.pixels(rows["image"], model.side), run.settings.device
-        )
+    model, record = MobileNet.load(run.weights(FILE))
+    parts = []
+    for rows in combined.chunks(run.data.part("test")):
+        pixels = datasets.pixels(rows["image"], model.side)
+        logits, maps = model.predict(pixels, run.settings.device)
         found = rows[combined.DESCRIPTION].assign(score=logits[:, ANOMALY].round(3))
         found[list(findings.CLASSES)] = logits[:, findings.LESIONS].round(2)
         found[["in_box", "middle_in_box"]] = list(map(_in_box, rows["boxes"], logits, maps))
         parts.append(found)
-    return Result(pd.concat(parts, ignore_index=True), record, data.frames)
+    return Result(pd.concat(parts, ignore_index=True), record, run.data.frames)
 
 
 def _in_box(boxes: list, logits: np.ndarray, maps: np.ndarray) -> list[float]:
@@ -190,7 +203,11 @@ def summary(result: Result) -> str:
     return metrics.summarise(result.table).round(3).to_string(na_rep="")
 
 
-RECIPES = {
-    "mobilenet": Recipe(_score, fit, (FILE,), starts=(FILE,), settings=[SETTINGS, SCHEDULES]),
-    "mobilenet-refit": Recipe(_score, refit, (FILE,), needs=("mobilenet",)),
-}
+RECIPE = Recipe(
+    _score,
+    fit,
+    (FILE,),
+    starts=(FILE,),
+    settings=[SETTINGS, SCHEDULES, teacher.SETTINGS, teacher.SCHEDULES, combined.SHARES],
+    version=2,
+)

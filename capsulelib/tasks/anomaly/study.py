@@ -22,7 +22,7 @@ class Study(Runner):
 
     TASK, COMMAND = "anomaly", "train-anomaly"
     NEED = "classes"
-    RECIPES = {"ensemble": ensemble_recipe.RECIPE, **mobilenet.RECIPES}
+    RECIPES = {"ensemble": ensemble_recipe.RECIPE, "mobilenet": mobilenet.RECIPE}
 
     def __init__(
         self,
@@ -45,18 +45,19 @@ class Study(Runner):
         if self.unlabelled:
             raise CapsuleError("--unlabelled is for the ensemble alone.")
         s = self.settings
-        return combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split, self.normal)
+        data = combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split, self.normal)
+        return combined.sample(data) if s.budget == "smoke" and only is None else data
 
     def options(self) -> dict[str, Any]:
         return ({"unlabelled": self.unlabelled} if self.unlabelled else {}) | super().options()
 
     def run(self, model: str, stored: str = "") -> Run:
-        if model in mobilenet.RECIPES:
+        if model == "mobilenet":
             return super().run(model, "all")
         public = self.mode != "stored" and self.dataset in catalogue.PUBLIC["classes"]
         return super().run(model, stored or (self.dataset if public else "kvasir-capsule"))
 
     def summary(self, name: str, result: Result) -> str:
-        if name in mobilenet.RECIPES:
+        if name == "mobilenet":
             return mobilenet.summary(result)
         return tables.scores({"": result}).to_string()

@@ -1,6 +1,7 @@
 """The teacher: heads on frozen DINOv2, which turn a frame's labels into maps of its lesions."""
 
 import zlib
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -19,11 +20,20 @@ from capsulelib.experiment.learner import SMOKE, Learner, Schedule, ramp
 from capsulelib.experiment.runner import Run
 from capsulelib.models import detectors
 from capsulelib.models.detectors import DinoHead, pool
-from capsulelib.models.findings import ANOMALY, OUTPUTS
+from capsulelib.models.findings import ANOMALY, LESIONS, OUTPUTS
 from capsulelib.models.pretrained import Dino
 
+
+@dataclass(frozen=True)
+class Settings:
+    rate: float = 1.5e-3
+    decay: float = 0.1
+    dropout: float = 0.35  # of DINOv2's features
+    outline_weight: float = 0.5
+
+
+SETTINGS = Settings()
 SCHEDULES = {"smoke": SMOKE, "cpu": Schedule(1600, 32, 1), "paper": Schedule(4000, 64, 1)}
-RATE, DECAY, DROPOUT, OUTLINE_WEIGHT = 1.5e-3, 0.1, 0.35, 0.5
 
 
 def features(run: Run, rows: pd.DataFrame) -> dict[str, Tensor]:
@@ -51,11 +61,11 @@ def labels(rows: pd.DataFrame) -> Tensor:
     return torch.tensor(rows[list(OUTPUTS)].to_numpy(np.float32))
 
 
-def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy of the known labels. A class counts a quarter as much as "anomaly"."""
+def label_loss(logits: Tensor, labels: Tensor, class_weight: float = 0.25) -> Tensor:
+    """Cross-entropy of the known labels: that of "anomaly", and each class's times its weight."""
     losses = F.binary_cross_entropy_with_logits(logits, labels.nan_to_num(), reduction="none")
     losses = losses * labels.isfinite()
-    return (0.75 * losses[..., ANOMALY] + 0.25 * losses.sum(-1)).mean()
+    return (losses[..., ANOMALY] + class_weight * losses[..., LESIONS].sum(-1)).mean()
 
 
 def outline_loss(maps: Tensor, outlines: Tensor, labels: Tensor) -> Tensor:
@@ -75,8 +85,10 @@ def maps(run: Run, data: Dataset, inputs: dict[str, Tensor]) -> Tensor:
     """Probabilities (rows, OUTPUTS, GRID, GRID) for the training rows, from their `features`."""
     s, rows = run.settings, data.part("training")
     outlines = _outlines(rows, 48)
-    known = rows[["frame", "label"]].to_json(), zlib.crc32(outlines.numpy().tobytes())
-    key = digest(f"{known} {s.budget} {s.seed}", rows["image"])
+    taught = labels(rows).numpy(), combined.sampling_weights(rows), outlines.numpy()
+    checksums = [zlib.crc32(array.tobytes()) for array in taught]
+    recipe = SETTINGS, SCHEDULES[s.budget], run.recipe.version
+    key = digest(f"{checksums} {recipe} {s.seed}", rows["image"])
     path = s.out_dir / "features" / f"maps-{key}.cache"
 
     def make() -> dict[str, np.ndarray]:
@@ -101,16 +113,16 @@ def _train(
 
     def draw(n: int) -> list[Tensor]:
         chosen = torch.multinomial(weights, n, replacement=True)
-        kept = F.dropout(torch.ones(n, 1, 1, Dino.WIDTH), DROPOUT)
+        kept = F.dropout(torch.ones(n, 1, 1, Dino.WIDTH), SETTINGS.dropout)
         colours = inputs["colours"][chosen] * (0.3 * torch.randn(n, 1, 1, 1)).exp()
         return [inputs["patches"][chosen] * kept, colours, outlines[chosen], known[chosen]]
 
     def loss(patches: Tensor, colours: Tensor, outlines: Tensor, labels: Tensor) -> Tensor:
         each = head.each(patches, colours)  # each head has its own loss, so that they differ
         of_labels = label_loss(pool(each), labels[:, None].expand(each.shape[:3]))
-        return of_labels + OUTLINE_WEIGHT * outline_loss(each.mean(1), outlines, labels)
+        return of_labels + SETTINGS.outline_weight * outline_loss(each.mean(1), outlines, labels)
 
-    optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
+    optimiser = torch.optim.AdamW(head.parameters(), SETTINGS.rate, weight_decay=SETTINGS.decay)
     learner = Learner(head, loss, [optimiser], ramp(schedule.batches))
     learner.fit(draw, lambda _: 0.0, schedule, path, s.seed)
     return head

@@ -30,13 +30,14 @@ class Mix:
     """The frames of one batch."""
 
     masked: int = 3  # bleeding, with the data's own masks, drawn evenly by source
-    bleeding: int = 4  # bleeding, whose mask is their reddest part
-    stained: int = 2  # healthy, with a synthetic stain: the real ones have few small bleeds
+    bleeding: int = 3  # bleeding, whose mask is their reddest part
+    stained: int = 3  # healthy, with a synthetic stain: the real ones have few small bleeds
     healthy: int = 8
-    lesions: int = 6  # of any other kind
-    tubes: int = 2  # these three kinds are synthetic, and teach only depth
+    lesions: int = 9  # of any other kind
+    tubes: int = 2  # these four kinds are synthetic, and teach only depth
     off_centre: int = 1
     walls: int = 1
+    plain_walls: int = 1
     tinted_wall: float = 0.375  # the share of healthy and stained frames
     tinted_lesions: float = 0.2  # of the others, or a tint would be the sign of health
     offenders: float = 4.0  # the reddest healthy frames are drawn so many times more often
@@ -44,7 +45,7 @@ class Mix:
     @property
     def frames(self) -> int:
         real = self.masked + self.bleeding + self.stained + self.healthy + self.lesions
-        return real + self.tubes + self.off_centre + self.walls
+        return real + self.tubes + self.off_centre + self.walls + self.plain_walls
 
 
 def redness(rgb: Tensor) -> Tensor:
@@ -77,6 +78,19 @@ def disparities(patches: Tensor, rgb: Tensor) -> np.ndarray:
     return np.stack(found).astype(np.float16)
 
 
+def plain_walls(layers: Tensor) -> tuple[Tensor, Tensor]:
+    """Frames of one colour each, a few with black corners, and their disparity, which is even.
+
+    Without them, the automaton takes the edge of its grid for a near wall.
+    """
+    n = len(layers)
+    middle = layers[:, :3, STORED // 4 : -STORED // 4, STORED // 4 : -STORED // 4]
+    colours = augment.recolour(middle.mean((2, 3), keepdim=True), strength=2)
+    line = torch.linspace(-1, 1, SIZE)
+    lit = torch.hypot(line, line[:, None]) < augment.uniform(n, 1, 2.5)
+    return (255 * colours * lit).permute(0, 2, 3, 1), lit[:, 0].float()
+
+
 def labelled(run: Run, data: Dataset) -> dict[str, np.ndarray]:
     """Each training row's uint8 RGB, mask and anomaly map; its disparity; and that's roughness."""
     rows = data.part("training")
@@ -104,14 +118,12 @@ def pools(rows: pd.DataFrame, rgb: Tensor, mix: Mix) -> dict[str, Tensor]:
         "bleeding": weights * (blood & ~masked),
         "healthy": (weights * (1 + mix.offenders * offence**4)).fillna(0),
         "lesions": weights * (~blood & ~healthy),
-        "stained": weights * healthy,
+        "stained": pd.Series(combined.stain_weights(rows)),
     }
     return {kind: torch.tensor(each.to_numpy()) for kind, each in found.items() if each.any()}
 
 
-def batches(
-    run: Run, data: Dataset, mix: Mix, without: pd.Series | None = None
-) -> Callable[[int], list[Tensor]]:
+def batches(run: Run, data: Dataset, mix: Mix) -> Callable[[int], list[Tensor]]:
     """Draws frames and disparities; and for the real ones, which come first, three more targets.
 
     Those are the mask, the anomaly map, and whether the mask is known.
@@ -126,8 +138,6 @@ def batches(
         torch.from_numpy(arrays[name]) for name in ("layers", "depth", "rough", "tubes")
     )
     weights = pools(rows, layers[:, :3], mix)
-    if without is not None:
-        weights = {kind: each * torch.tensor(~without.to_numpy()) for kind, each in weights.items()}
     if "bleeding" in weights:
         drawn = weights["bleeding"] > 0
         layers[drawn, 3] = (255 * reddest_part(layers[drawn, :3] / 255)).byte()
@@ -153,12 +163,13 @@ def batches(
         near = batch[:, 5] * (batch[:, 6] > 0.99) * (rgb[:, 0] > 0.07)
 
         drawn = tubes[torch.randint(len(tubes), (mix.tubes + mix.off_centre,))]
-        grain = layers[torch.multinomial(flat, mix.walls, True)] / 255
+        grain = layers[torch.multinomial(flat, mix.walls + mix.plain_walls, True)] / 255
         parts = (
             ((255 * rgb).permute(0, 2, 3, 1), near),
             scenes.randomise(drawn[: mix.tubes], SIZE, 1),
             scenes.relight(scenes.off_centre(drawn[mix.tubes :], SIZE), 1),
-            scenes.relight(scenes.walls(grain, SIZE), 0.5),
+            scenes.relight(scenes.walls(grain[: mix.walls], SIZE), 0.5),
+            plain_walls(grain[mix.walls :]),
         )
         frames, disparity = (torch.cat(each).contiguous() for each in zip(*parts, strict=True))
         return [frames, disparity, masks, batch[:, 4].maximum(masks), known]

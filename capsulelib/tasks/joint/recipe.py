@@ -12,13 +12,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from capsulelib import engine
-from capsulelib.data import combined, datasets
-from capsulelib.data.protocols import Dataset
+from capsulelib.data import datasets
 from capsulelib.engine import policy
-from capsulelib.experiment import automata, tuning
+from capsulelib.experiment import automata
 from capsulelib.experiment.learner import SMOKE, Learner, Schedule
 from capsulelib.experiment.runner import Run
-from capsulelib.models.nca import weights
 from capsulelib.models.nca.config import MULTISCALE, NEVER, OUTPUT, Level
 from capsulelib.tasks.anomaly import metrics
 from capsulelib.tasks.depth import losses
@@ -41,20 +39,21 @@ SCORED = policy.TOP_CELLS / CONFIG.size**2  # the share of a map's cells that ma
 
 @dataclass(frozen=True)
 class Settings:
-    miss: float = 0.6  # the weight of missed blood against that of a false mark; 0.5 is Dice loss
-    map_weight: float = 3.0
-    depth_weight: float = 4.0
+    miss: float = 0.75  # the weight of missed blood against a false mark's; 0.5 is Dice loss
+    map_weight: float = 6.0
+    depth_weight: float = 5.0
     coarse_weight: float = 0.25
     decay: float = 0.05
-    refit_rate: float = 0.5  # of the first fit's learning rate
+    blood_alarms: float = 0.05  # of any set's normal frames
     anomaly_alarms: float = 0.2  # of the normal frames. Sending one is cheaper than losing a lesion
+    cut_short: float = 0.005  # the share of true alarms that the early stop may lose
     margin: float = 0.1  # of the early stop, in logits: int8 rounds by about so much
 
 
 SETTINGS, MIX = Settings(), Mix()
 SCHEDULES = {
     "smoke": SMOKE,
-    "cpu": Schedule(3000, MIX.frames, 4),
+    "cpu": Schedule(9000, MIX.frames, 20),
     "paper": Schedule(100_000, MIX.frames, 50),
 }
 
@@ -103,10 +102,12 @@ def learner(schedule: Schedule, device: str) -> Learner:
 
 
 def fit(run: Run, path: Path) -> None:
-    """Learn from the training sources, but no healthy frame of LEFT_OUT."""
-    s, schedule, rows = run.settings, SCHEDULES[run.settings.budget], run.data.part("training")
-    draw = batches(run, run.data, MIX, without=_left_out(rows))
-    held, pixels = _held_out(run.data)
+    """Learn from the training sources. The validation sources set the thresholds."""
+    s = run.settings
+    schedule = SCHEDULES[s.budget]
+    draw = batches(run, run.data, MIX)
+    held = run.data.part("validation")
+    pixels = datasets.pixels(held["image"], CONFIG.size)
 
     def validate(model: Any) -> float:
         return metrics.mean_auroc(held, policy.scores(_rounded(model), pixels, NEVER))
@@ -118,57 +119,33 @@ def fit(run: Run, path: Path) -> None:
     run.save(student.model, path, asdict(schedule) | {"validation": curve} | facts)
 
 
-def refit(run: Run, path: Path) -> None:
-    """Go on from the first fit, on every source."""
-    s, schedule, first = run.settings, SCHEDULES[run.settings.budget], run.of("joint").weights(FILE)
-    draw = batches(run, combined.for_refit(run.data), MIX)
-    torch.manual_seed(s.seed)
-    student = learner(schedule, s.device).slowed(SETTINGS.refit_rate)
-    tuning.load_into(student.model, first)
-    student.fit(draw, lambda _: 0.0, schedule, path, s.seed + 1)
-    # It has now seen the held-out frames, which would set too low a threshold for blood.
-    least = weights.load(first).record["logit_thresholds"][0]
-    facts = set_thresholds(student.model.cpu(), *_held_out(run.data), least)
-    run.save(student.model, path, asdict(schedule) | facts)
-
-
 @torch.no_grad()
-def set_thresholds(
-    model: Any, held: pd.DataFrame, pixels: np.ndarray, least: float = -np.inf
-) -> dict[str, Any]:
+def set_thresholds(model: Any, held: pd.DataFrame, pixels: np.ndarray) -> dict[str, Any]:
     """Move both alarms to a logit of 0, and find how low a coarse level must be to end a run."""
     model.shift_logits([0, 0, 0])  # it costs a unit, so the thresholds are measured without that
     rounded = _rounded(model)
     blood = engine.alarm_logits(engine.run(rounded, pixels).logits)
-    anomaly = highest(torch.tensor(engine.run(rounded.as_task("triage"), pixels).logits), SCORED)
-    shifts = [
-        max(metrics.threshold(held, blood), least),
-        float(np.quantile(anomaly.numpy()[~held["anomaly"]], 1 - SETTINGS.anomaly_alarms)),
-    ]
-    model.shift_logits([-shifts[0], -shifts[1], 0])
+    anomaly_maps = engine.run(rounded.as_task("triage"), pixels).logits
+    anomaly = highest(torch.tensor(anomaly_maps), SCORED).numpy()
+    abnormal = held["anomaly"].to_numpy()
+    of_blood = metrics.threshold(held, blood, SETTINGS.blood_alarms)
+    of_anomaly = metrics.cut(anomaly[~abnormal], SETTINGS.anomaly_alarms)
+    model.shift_logits([-of_blood, -of_anomaly, 0])
 
-    true = ((blood > shifts[0]) | (anomaly.numpy() > shifts[1])) & held["anomaly"].to_numpy()
-    below = healthy_below(model, pixels[true] if true.any() else pixels)
-    return {"logit_thresholds": shifts, "threshold": 0, "healthy_below": below}
+    found = abnormal & ((blood > of_blood) | (anomaly > of_anomaly))
+    below = healthy_below(model, pixels[found] if found.any() else pixels)
+    return {"logit_thresholds": [of_blood, of_anomaly], "threshold": 0, "healthy_below": below}
 
 
 def healthy_below(model: Any, true_alarms: np.ndarray) -> float:
-    """A limit that lets all these frames through every level at which a run may end."""
-    lowest = 0.0
+    """A limit that lets nearly all these frames through every level at which a run may end."""
+    weakest = []  # each frame's highest logit, on the level where that is lowest
     for frames in torch.tensor(true_alarms).float().split(8):
-        for logits in model.answers(frames, 0, MAPS)[1:-1]:
-            lowest = min(lowest, float(logits[..., :2].amax((1, 2, 3)).min()))
-    return lowest - SETTINGS.margin
-
-
-def _left_out(rows: pd.DataFrame) -> pd.Series:
-    return (rows["set"] == combined.LEFT_OUT) & ~rows["anomaly"] & (rows["part"] == "training")
-
-
-def _held_out(data: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
-    """The frames that set the thresholds."""
-    rows = data.frames[(data.frames["part"] == "validation") | _left_out(data.frames)]
-    return rows, datasets.pixels(rows["image"], CONFIG.size)
+        levels = model.answers(frames, 0, MAPS)[1:-1]
+        peaks = torch.stack([logits[..., :2].amax((1, 2, 3)) for logits in levels])
+        weakest += peaks.amin(0).tolist()
+    limit = np.quantile(weakest, SETTINGS.cut_short, method="lower")
+    return min(0.0, float(limit)) - SETTINGS.margin
 
 
 def _rounded(model: Any) -> engine.Model:

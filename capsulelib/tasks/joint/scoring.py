@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from capsulelib import engine
 from capsulelib.data import combined, datasets, kvasir, view
@@ -26,9 +25,10 @@ from capsulelib.tasks.joint.recipe import FILE
 
 def frames(run: Run) -> Result:
     """Each test frame's `triage` score; and its blood `score` and `dice`, beside the rule's."""
-    data = combined.for_refit(run.data) if run.name.endswith("refit") else run.data
-    model, parts = engine.load(path := run.weights(FILE)), []
-    for _, rows in tqdm(data.part("test").groupby("source"), "Scoring", delay=5, leave=False):
+    path = run.weights(FILE)
+    model = engine.load(path)
+    parts = []
+    for rows in combined.chunks(run.data.part("test")):
         pixels = datasets.pixels(rows["image"], model.size)
         ours, rule = engine.run(model, pixels).logits, ColourRule().predict(pixels)
         found = rows[combined.DESCRIPTION].assign(
@@ -40,7 +40,7 @@ def frames(run: Run) -> Result:
             found[name] = list(map(_dice, rows.itertuples(), logits))
         parts.append(found)
     facts = weights.load(path).record | {"bytes": len(model.blob)}
-    return Result(pd.concat(parts, ignore_index=True), facts, data.frames)
+    return Result(pd.concat(parts, ignore_index=True), facts, run.data.frames)
 
 
 def _dice(row: Any, logits: np.ndarray) -> float:
@@ -51,12 +51,11 @@ def _dice(row: Any, logits: np.ndarray) -> float:
 
 
 def depth(run: Run) -> Result:
-    """On synthetic frames with true depth. No fit has seen them, so both are scored."""
+    """On synthetic frames with true depth, which the model has not seen."""
     s = run.settings
     found: dict[str, scoring.Predictor] = dict(scoring.BASELINES)
-    for name in run.recipe.needs:
-        model = engine.load(run.of(name).weights(FILE), "depth")
-        found[name] = view.at_frame_size(engine.predictor(model), model.size)
+    model = engine.load(run.of("joint").weights(FILE), "depth")
+    found["joint"] = view.at_frame_size(engine.predictor(model), model.size)
     tubes = scoring.phantom_cases(range(TEST_SCENES[s.budget]))
     table = scoring.score(found, chain(tubes, scoring.simcol3d_cases(s.data_dir)))
     return Result(table.assign(float_correlation=np.nan), {})
@@ -74,7 +73,7 @@ def recordings(run: Run) -> Result:
         )
     rows = kvasir.read(root / "kvasir-capsule", root / "recordings")
     rows = rows[rows["video"].isin(combined.RESERVED)]
-    model = engine.load(run.of("joint-refit").weights(FILE))
+    model = engine.load(run.of("joint").weights(FILE))
     pixels = datasets.pixels(rows["image"], model.size)
     table = rows[["frame", "number", "label"]].assign(
         source=rows["video"],

@@ -5,27 +5,44 @@ import pandas as pd
 from capsulelib.data import combined
 from capsulelib.data.protocols import Dataset
 from capsulelib.experiment.results import Result
-from capsulelib.experiment.runner import Recipe, Runner
+from capsulelib.experiment.runner import Recipe, Run, Runner
+from capsulelib.tasks.anomaly import teacher
 from capsulelib.tasks.depth import metrics as depth_metrics
-from capsulelib.tasks.joint import metrics, recipe, scoring
+from capsulelib.tasks.joint import hospital, metrics, recipe, scoring
 
-FILES, SETTINGS = (recipe.FILE,), [recipe.CONFIG, recipe.SETTINGS, recipe.MIX, recipe.SCHEDULES]
+FILES = (recipe.FILE,)
+SETTINGS = [
+    *(recipe.CONFIG, recipe.SETTINGS, recipe.MIX, recipe.SCHEDULES),
+    *(teacher.SETTINGS, teacher.SCHEDULES, combined.SHARES),
+]
 
 
 class Study(Runner):
     TASK, COMMAND = "joint", "train-joint"
     RECIPES = {
-        "joint": Recipe(scoring.frames, recipe.fit, FILES, starts=FILES, settings=SETTINGS),
-        "joint-refit": Recipe(scoring.frames, recipe.refit, FILES, needs=("joint",)),
-        "depth": Recipe(scoring.depth, needs=("joint", "joint-refit")),
-        "recordings": Recipe(scoring.recordings, needs=("joint-refit",)),
+        "joint": Recipe(
+            scoring.frames, recipe.fit, FILES, starts=FILES, settings=SETTINGS, version=2
+        ),
+        "depth": Recipe(scoring.depth, needs=("joint",)),
+        "recordings": Recipe(scoring.recordings, needs=("joint",)),
+        "papers": Recipe(hospital.score_papers),
     }
 
     def load(self, stored: str, only: pd.DataFrame | None) -> Dataset:
         s = self.settings
-        return combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
+        data = combined.load(self.dataset, s.data_dir, s.out_dir, only, self.split)
+        return combined.sample(data) if s.budget == "smoke" and only is None else data
+
+    def run(self, model: str, stored: str = "") -> Run:
+        """The model that never met KID ships too, in a folder of that name."""
+        without_kid = self.dataset == combined.WITHOUT_KID
+        return super().run(model, self.dataset if without_kid else stored)
 
     def summary(self, name: str, result: Result) -> str:
-        summaries = {"depth": depth_metrics.summarise, "recordings": metrics.sending}
+        summaries = {
+            "depth": depth_metrics.summarise,
+            "recordings": metrics.sending,
+            "papers": hospital.summarise_papers,
+        }
         figures = summaries.get(name, metrics.summarise)(result.table)
         return figures.dropna(axis=1, how="all").round(3).to_string(na_rep="")
