@@ -326,7 +326,8 @@ chapter.show_photos(segmentation.masks(examples, answers, caption))
 #
 # ```bash
 # .venv/bin/capsule segment my-frames/ --out result/ --weights multiscale
-# .venv/bin/papermill notebooks/03_segmenter.ipynb mine.ipynb -p mode train -p dataset my-set/
+# JUPYTER_PREFER_ENV_PATH=1 .venv/bin/papermill \
+#   notebooks/03_segmenter.ipynb mine.ipynb -p mode train -p dataset my-set/
 # ```
 #
 # ## Exercises

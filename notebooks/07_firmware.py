@@ -542,7 +542,8 @@ chapter.show_photos(figure)
 # Give the file to this chapter, and the table below shows your times:
 #
 # ```bash
-# papermill notebooks/07_firmware.ipynb mine.ipynb -p measured board.json
+# JUPYTER_PREFER_ENV_PATH=1 .venv/bin/papermill \
+#   notebooks/07_firmware.ipynb mine.ipynb -p measured board.json
 # ```
 
 # %%

@@ -390,7 +390,8 @@ HTML(cloud_figures.viewer(turning, caption, dict(zip(names, first["image"], stri
 #
 # ```bash
 # .venv/bin/capsule depth my-frames/ --out result/ --ply
-# .venv/bin/papermill notebooks/08_depth.ipynb mine.ipynb -p mode train -p dataset my-frames/
+# JUPYTER_PREFER_ENV_PATH=1 .venv/bin/papermill \
+#   notebooks/08_depth.ipynb mine.ipynb -p mode train -p dataset my-frames/
 # ```
 #
 # `capsule depth` runs [the joint automaton](11_joint.ipynb), which also finds blood and anomalies.

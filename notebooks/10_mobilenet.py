@@ -24,21 +24,25 @@ dataset = "auto"  # all, see-ai, kvasir-capsule, phantom, or your folder of clas
 
 # %% tags=["hide-cell"]
 import numpy as np
+import pandas as pd
 import torch
+import torch.nn.functional as F
 
 from capsulelib.book import chapter
-from capsulelib.data import samples, view
+from capsulelib.data import phantom, samples, view
 from capsulelib.data.classes import CLASSES
-from capsulelib.experiment import augment, intervals, results
+from capsulelib.experiment import augment, results
 from capsulelib.figures import colours, panels
 from capsulelib.models import detectors
+from capsulelib.models.findings import ANOMALY, BLOOD, OUTPUTS
 from capsulelib.pipeline import conformal
 from capsulelib.tasks.anomaly import metrics, mobilenet
 from capsulelib.tasks.anomaly.detector import Detector
 from capsulelib.tasks.anomaly.study import Study
 
 settings = chapter.start(mode, data_dir, budget, device, seed, out_dir)
-study, finding = Study(settings, chapter.text("dataset", dataset)), chapter.findings(settings)
+study = Study(settings, chapter.text("dataset", dataset))
+finding = chapter.findings(settings)
 
 # %% [markdown]
 # Here is the shipped model on one frame of each class. A score over a half is an anomaly, which then
@@ -59,36 +63,36 @@ chapter.show_photos(panels.grid(columns, caption, notes))
 # %% [markdown]
 # ## The split
 #
-# The model learns from three public sets, which we split by {term}`source`.
-# [The joint automaton](11_joint.ipynb) uses the same split.
+# The model learns from four public sets, which come from three makes of camera. We split them by
+# {term}`source`, and [the joint automaton](11_joint.ipynb) uses the same split. Every source that
+# the table does not name is for training.
 #
-# | set | training | validation | test |
+# | set | camera | validation | test |
 # |---|---|---|---|
-# | SEE-AI, in blocks of 1,000 numbers | the other blocks | `block % 4 == 2` | `block % 4 == 1` |
-# | Kvasir-Capsule | the other videos' `split_0` | seven videos | the videos that only `split_1` has |
-# | WCEBleedGen | the rest of folds 3 and 4 | sources b3, b6 and n3 | folds 0 to 2 |
+# | SEE-AI | PillCam | every sixth block of 1,000 numbers | |
+# | Kvasir-Capsule | Olympus | seven videos | five other videos |
+# | KID | MiroCam | every fifth block of 5 numbers | |
+# | WCEBleedGen | several | sources b3, b6, b8 and n3 | sources b4 and b7 |
+# | AIIMS, another hospital | PillCam, by its look | | all of it |
+#
+# The model is trained once. The validation sources choose its settings and thresholds, and the weights
+# that ship are the ones that the test scores.
 #
 # Neighbouring frames of a video are near-duplicates, so training and validation take at most 40 of
-# each video and class. WCEBleedGen's b3 and b4 are Kvasir-Capsule's videos, and stand on the same side
-# in both sets. SEE-AI names no patients, so a block is only our guess at a group of them.
-#
-# The design, with DINOv2 as the teacher and MobileNetV4 as its student, comes from quick trials that
-# were scored on test sources too, and we added [the threshold for blood](#the-threshold) after a first
-# scoring of the test, though we chose it on validation frames. **That may flatter the figures below.**
+# each class from a video of Kvasir-Capsule. WCEBleedGen's b3 and b4 are frames of those videos, and
+# stand on the same side in both sets. SEE-AI and KID name no patients, so a block is only our guess at
+# a group of them.
 #
 # ## A teacher that turns labels into maps
 #
 # Most frames have a label, but no outline. DINOv2 {cite:p}`dinov2` describes each of a frame's 16 × 16
 # patches by 384 numbers. We compute those once, and train a small head that gives each patch a
-# {term}`logit` for "anomaly" and for eight classes. The patches' logits are pooled into one for the frame,
-# as in multiple-instance learning.
-
-# %% tags=["remove-input"]
-chapter.source(detectors.pool)
-
-# %% [markdown]
-# A small lesion would vanish in the mean, and the maximum would train one patch at a time.
-# Log-sum-exp lies between the two.
+# {term}`logit` for "anomaly" and for eight classes. To learn from a frame's label, the logits $z_i$ of
+# its $N$ patches must become one logit $s$, as in multiple-instance learning. A small lesion would
+# vanish in their mean, and their maximum would train one patch at a time. Log-sum-exp lies between the
+# two.
+#
+# $$s = \log \frac{1}{N} \sum_{i=1}^{N} e^{z_i}$$
 
 # %%
 logits = torch.full((16, 16), -6.0)
@@ -100,147 +104,215 @@ print(f"mean {logits.mean():.1f}, pooled {detectors.pool(logits):.1f}, maximum {
 # draws a map for every training frame. It is only a step of training, and does not ship: DINOv2 is too
 # slow for 50,000 frames on a laptop.
 #
-# ## The recipe
+# ## The student
 #
-# The student is a MobileNetV4 {cite:p}`mobilenetv4` on 160-pixel frames, and all of its layers learn.
-# It adds two of the backbone's stages into one grid of features, which a 1 × 1 convolution turns into maps.
+# The student is a MobileNetV4 {cite:p}`mobilenetv4` that was pretrained on ImageNet. It adds two of the
+# backbone's stages into one grid of 14 × 14 features. A 1 × 1 convolution turns those into a map for
+# each of the nine outputs, and each map is pooled as above.
 
 # %% tags=["remove-input"]
 chapter.source(detectors.MobileNet.features)
 
 # %% [markdown]
-# These are its settings, and the function that draws its batches.
-
-# %% tags=["remove-input"]
-chapter.source(mobilenet.Settings)
-
-# %% tags=["remove-input"]
-chapter.source(mobilenet.batches)
-
-# %% [markdown]
-# Colour is most of the evidence for blood, so the jitter is mild. What differs most between cameras is
-# the colour of the healthy wall, so some frames are tinted pink-purple, paler or darker.
+# SEE-AI has two black levels, which show in a frame's corners. A model could score by those alone, so
+# ours sees only the octagon between the corners.
+#
+# ## Every camera on both sides of a label
+#
+# A model that meets a camera only in bleeding frames learns that the camera is blood. So each set has a
+# fixed share of a batch's normal frames, and of its lesions. KID's normal frames show the oesophagus and
+# the colon, and its lesions the small bowel, so a model could still learn the organ. Against that, a
+# few normal frames of every camera get a synthetic stain, and the label "blood".
+#
+# Colour is most of the evidence for blood, so we change it only mildly. What differs most between
+# cameras is the colour of the healthy wall, so some frames are tinted pink-purple, paler or darker.
 
 # %%
 torch.manual_seed(settings.seed)
 frames = np.stack([view.shrink(image, mobilenet.SIDE) for image in images.values()])[:2]
 rgb = torch.from_numpy(frames).permute(0, 3, 1, 2) / 255
-copies = [augment.lens(augment.jitter(augment.tint(rgb))) for _ in range(5)]
+copies = {
+    "jittered": augment.jitter(rgb),
+    "tinted": augment.tint(rgb),
+    "another lens": augment.lens(rgb),
+    "stained": augment.stain(rgb)[:, :3],
+}
 
-# %% tags=["remove-input"] mystnb={"image": {"alt": "Two frames, each beside five copies with other tints, sharpness and shapes of the view."}}
-columns = {f"copy {i + 1}": x.permute(0, 2, 3, 1).numpy() for i, x in enumerate(copies)}
+# %% tags=["remove-input"] mystnb={"image": {"alt": "Two frames, each beside copies with other colours, another lens, and a synthetic stain."}}
+columns = {name: copy.permute(0, 2, 3, 1).numpy() for name, copy in copies.items()}
 chapter.show_photos(panels.grid({"frame": frames} | columns, caption))
 
 # %% [markdown]
-# SEE-AI has two black levels, which show in a frame's corners. A model could score by those alone, so
-# ours sees only the octagon between the corners.
+# ## The loss
 #
-# By {term}`distillation`, the student learns the teacher's maps, and 64 principal components of DINOv2's
-# features. A label says one thing about a frame. A map says a hundred, and among them that the rest of
-# this patient's wall is healthy.
+# A label says one thing about a frame. A map says two hundred, and among them that the rest of this
+# patient's wall is healthy. So the student learns from the labels, and by {term}`distillation` from the
+# teacher's maps and from DINOv2 itself.
+#
+# $$L = L_\text{labels} + w_m L_\text{maps} + w_f L_\text{features}$$
+#
+# Write $H(s, y)$ for the binary cross-entropy between a logit and a target. The first term compares each
+# pooled logit with the frame's label. Output 0 is "anomaly", and 1 to 8 are the classes. A class that a
+# set does not label is left out.
+#
+# $$L_\text{labels} = H(s_0, y_0) + w_c \sum_{k=1}^{8} H(s_k, y_k)$$
+#
+# The second compares each patch's logits $z$ with the teacher's probabilities $t$. The bar is the mean
+# over the patches.
+#
+# $$L_\text{maps} = \overline{H(z_0, t_0)} + \frac{1}{8} \sum_{k=1}^{8} \overline{H(z_k, t_k)}$$
+#
+# For the third, a linear layer turns each patch's features into a vector $u$. It should point in the
+# direction of $d$, the first 64 principal components of DINOv2's features there. That layer is dropped
+# after training.
+#
+# $$L_\text{features} = 1 - \overline{\cos(u, d)}$$
 
 # %% tags=["remove-input"]
 chapter.source(mobilenet.loss)
 
 # %% [markdown]
-# ## The threshold
+# ## The hyperparameters
 #
-# The student draws no frame of WCEBleedGen, which thus stands in for a new camera, though the teacher saw
-# some of it. Its frames outside the test and the
-# validation sources set the {term}`threshold`, and the set with the most false alarms decides.
+# The optimiser is AdamW. Its rate rises for 30 batches, stays level for a third of the run, and then
+# falls in a line. The weights that are kept are a running mean over about the last hundred batches. The
+# backbone's first three convolutions do not learn, and the others learn slowly, because a faster rate
+# undoes what ImageNet taught them.
 
-# %% tags=["remove-input"]
-chapter.source(metrics.threshold)
+# %% tags=["hide-input"]
+chosen = mobilenet.SETTINGS
+schedule = mobilenet.SCHEDULES["cpu"]
+hyperparameters = {
+    "side of a frame, in pixels": mobilenet.SIDE,
+    "batches, at the budget cpu": schedule.batches,
+    "frames in a batch": schedule.batch_size,
+    "stained frames among those": chosen.stained,
+    "share of frames that are tinted": chosen.tinted,
+    "share of a frame's width that the closest zoom keeps": chosen.least_view,
+    "learning rate of the backbone": chosen.backbone_rate,
+    "learning rate of the new layers": chosen.head_rate,
+    "weight decay": chosen.decay,
+    "weight of the classes, wc": chosen.class_weight,
+    "weight of the maps, wm": chosen.map_weight,
+    "weight of the features, wf": chosen.feature_weight,
+}
+pd.Series(hyperparameters, name="value").map("{:,g}".format).to_frame()
 
 # %% [markdown]
-# A frame that is red all over has no odd patch, and its logit of anomaly is often low. So the logit of
-# blood gets a threshold of its own, and either one raises the alarm.
+# ## One training step
+#
+# Here is a step on four frames of the {term}`phantom`, of which two bleed. So that it needs no
+# download, the network starts from random weights, the true masks stand in for the teacher's maps, and
+# random vectors for DINOv2's features.
 
-# %% tags=["remove-input"]
-chapter.source(detectors.MobileNet.forward)
+# %%
+torch.manual_seed(settings.seed)
+kinds = ["blood", "blood", "healthy", "healthy"]
+scenes = [phantom.render(i + 1, category=kind) for i, kind in enumerate(kinds)]
+batch = torch.tensor(np.stack([scene.image for scene in scenes]))
+masks = torch.tensor(np.stack([scene.mask for scene in scenes])).float()
+
+labels = torch.zeros(4, len(OUTPUTS))
+labels[:2, [ANOMALY, BLOOD]] = 1
+teacher_maps = labels[..., None, None] * F.adaptive_avg_pool2d(masks[:, None], 14)
+teacher_features = torch.randn(4, mobilenet.COMPONENTS, 14, 14)
+targets = torch.cat([teacher_maps, teacher_features], 1)
+
+# %%
+student = detectors.MobileNet(mobilenet.SIDE)
+project = torch.nn.Conv2d(student.WIDTH, mobilenet.COMPONENTS, 1)
+optimiser = torch.optim.AdamW([*student.parameters(), *project.parameters()], chosen.backbone_rate)
+
+
+def loss():
+    features = student.features(batch)
+    return mobilenet.loss(student.head(features), project(features), labels, targets)
+
+
+before = loss()
+before.backward()
+optimiser.step()
+print(f"The loss was {before.item():.1f}. The step lowered it: {loss().item() < before.item()}.")
 
 # %% [markdown]
+# ## The thresholds
+#
+# After training, the normal validation frames set the {term}`threshold`. It is the lowest of their
+# scores that no more than a given share of them exceed, and the camera with the most false alarms
+# decides.
+
+# %% tags=["remove-input"]
+chapter.source(metrics.cut)
+
+# %% tags=["remove-input"]
+chapter.glue("mobilenet_alarms", chosen.false_alarms, ".0%")
+
+# %% [markdown]
+# That share is {glue:text}`mobilenet_alarms`. A frame that is red all over has no odd patch, so the
+# logit of blood gets a threshold of its own in the same way, and either one raises the alarm. The
+# threshold of blood is never below 0, where the model itself would hold blood to be unlikely.
+#
 # ## The results
 #
-# These figures are those of the *first fit*, which saw only the training sources. The intervals are 95%,
-# from resampling sources, and the {term}`AUROC` of a guess is 0.5. Our sample of Kvasir-Capsule lacks
-# the hardest normal classes, so that test is easier than the paper's. **The design and the threshold for
-# blood came [after a look at test scores](#the-split)**, and this is the test's second scoring.
+# These are the figures of the test frames. The {term}`AUROC` of a guess is 0.5. The next chapter gives
+# [intervals for the other hospital](11_joint.ipynb#at-a-hospital-that-no-model-saw), beside the papers'
+# models and a challenge's leaderboard. WCEBleedGen's two sources have only bleeding frames.
+#
+# **We lowered the threshold of blood after a first scoring of this test**, in which the model missed
+# many frames that are full of blood. The weights stayed the same, and the validation frames gave the new
+# value. That may flatter the shares that are found.
 
 # %%
 chapter.announce(study, "all", ["mobilenet"])
 table = study.result("mobilenet").table
 
-
 # %% tags=["hide-input"]
-def by_set(table):
-    def auroc(rows):
-        low, high = intervals.interval(intervals.resampled(rows.assign(weight=1), rows["score"]))
-        return f"{metrics.auroc(rows['anomaly'], rows['score']):.3f} ({low:.2f}–{high:.2f})"
-
-    sets = table.groupby("set", sort=False)
-    shares = metrics.summarise(table)[["recall", "false_alarms"]]
-    shares = shares.join(sets[["in_box", "middle_in_box"]].mean())
-    shown = shares.map("{:.0%}".format, na_action="ignore").fillna("–")
-    shown.columns = [
-        "recall",
-        "false alarms",
-        "our box's centre in a true box",
-        "the middle in one",
-    ]
-    shown.insert(0, "AUROC", sets.apply(auroc))
-    return shown.rename_axis(None)
-
-
-by_set(table)
+figures = metrics.summarise(table).join(table.groupby("set")[["in_box", "middle_in_box"]].mean())
+TITLES = {
+    "auroc": ("AUROC", "{:.3f}"),
+    "recall": ("lesion frames found", "{:.0%}"),
+    "false_alarms": ("false alarms", "{:.0%}"),
+    "in_box": ("our box's centre in a true box", "{:.0%}"),
+    "middle_in_box": ("the frame's middle in one", "{:.0%}"),
+}
+shown = {
+    title: figures[key].map(form.format, na_action="ignore")
+    for key, (title, form) in TITLES.items()
+}
+pd.DataFrame(shown).astype(object).fillna("–").rename_axis(None)
 
 # %% [markdown]
 # A good AUROC can hide a class that seldom crosses the threshold. So here is each class's
 # {term}`recall` at the default threshold, with its number of frames.
 
-
 # %% tags=["hide-input"]
-def recall_by_class(table):
-    rows = table.assign(name=table["label"].str.split("+")).explode("name")
-    rows = rows[rows["anomaly"]].assign(found=lambda each: each["score"] > 0)
-    counts = rows.groupby(["name", "set"])["found"].agg(["mean", "size"])
-    cells = counts.apply(lambda row: f"{row['mean']:.0%} of {row['size']:,.0f}", axis=1)
-    return cells.unstack().fillna("–").rename_axis(index=None, columns=None)
-
-
-recall_by_class(table)
+lesions = table[table["anomaly"]]
+lesions = lesions.assign(name=lesions["label"].str.split("+"), found=lesions["score"] > 0)
+counts = lesions.explode("name").groupby(["name", "set"])["found"].agg(["mean", "size"])
+cells = counts.apply(lambda row: f"{row['mean']:.0%} of {row['size']:,.0f}", axis=1)
+cells.unstack().fillna("–").rename_axis(index=None, columns=None)
 
 # %% tags=["remove-input"]
 stored = results.shipped("anomaly/all/mobilenet/scores").table
-figures = metrics.summarise(stored)
-chapter.glue("mobilenet_auroc_see_ai", figures.loc["see-ai", "auroc"], ".2f")
-chapter.glue("mobilenet_auroc_kvasir", figures.loc["kvasir-capsule", "auroc"], ".2f")
-as_erosion = (stored.query("label == 'ulcer'")[list(CLASSES)].idxmax(axis=1) == "erosion").mean()
+elsewhere = metrics.summarise(stored).loc["aiims-test"]
+ulcers = stored.query("label == 'ulcer'")
+named_ulcer = (ulcers[list(CLASSES)].idxmax(axis=1) == "ulcer").mean()
 finding(f"""
-SEE-AI has many patients and faint lesions. There the first fit **misses
-{1 - figures.loc["see-ai", "recall"]:.0%} of the abnormal frames**, at
-{figures.loc["see-ai", "false_alarms"]:.0%} false alarms. Its class is less sure than its alarm: of
-Kvasir-Capsule's ulcer frames, it calls {as_erosion:.0%} erosions.
+At the other hospital the model **misses {1 - elsewhere["recall"]:.0%} of the abnormal frames**, at
+{elsewhere["false_alarms"]:.0%} false alarms. Its class is less sure than its alarm: "ulcer" is the
+likeliest class of only {named_ulcer:.0%} of the ulcers.
 """)
 
 # %% [markdown]
-# ## What ships is a refit
+# ## Limits
 #
-# The first fit has met only half of the patients. So after its test was scored, we trained it on, with
-# the validation and test sources too. This {term}`refit` is what the commands run, and it keeps the
-# first fit's thresholds. Only five videos of Kvasir-Capsule stay out, so that
-# [whole reviews](12_review.ipynb) can be tested. Here are the refit's stored results on those. They have
-# too few patients to rank two models.
-
-# %% tags=["hide-input"]
-reserved = results.shipped("anomaly/all/mobilenet-refit/scores").table
-reserved = reserved.query("set == 'kvasir-capsule'")
-by_set(reserved)
-
-# %% tags=["hide-input"]
-recall_by_class(reserved)
-
-# %% [markdown]
+# The test has one other hospital, whose camera is of a make that the model knows. KID has too few frames
+# to spare any for a test, so the model is not tested on MiroCam, and a fourth make of camera may raise
+# many false alarms. Our frames of Kvasir-Capsule lack the pylorus, the ileocecal valve and dirty views,
+# which are the hardest normal frames. The two sources whose frames are full of blood are both in the
+# test, so the model has seen little dark blood, and misses some of it. SEE-AI counts ulcers among its erosions, so the model knows ulcers
+# from a few videos only. The figures are those of one seed.
+#
 # ## A threshold for your camera
 #
 # Healthy frames are cheap, and they are enough to fit a threshold to your own camera. This is split
@@ -257,8 +329,8 @@ chapter.source(conformal.threshold)
 # ```bash
 # .venv/bin/capsule calibrate my-healthy-frames/ --out camera.json --false-alarms 0.05
 # .venv/bin/capsule score my-frames/ --out result/ --calibration camera.json
-# .venv/bin/capsule train-anomaly mobilenet mobilenet-refit         # repeat this chapter's models
-# .venv/bin/capsule train-anomaly mobilenet --dataset see-ai        # leave Kvasir-Capsule out too
+# .venv/bin/capsule train-anomaly mobilenet                    # repeat this chapter's model
+# .venv/bin/capsule train-anomaly mobilenet --dataset see-ai   # learn from one hospital alone
 # .venv/bin/capsule train-anomaly mobilenet --dataset my-classes/ --from shipped
 # ```
 #

@@ -74,7 +74,7 @@ likelihoods = np.log([1 - probability, probability]).T
 events.smooth(likelihoods, costs=np.full(12, events.RULE.switch))
 
 # %% [markdown]
-# A sighting counts only if its best frame is well over the {term}`threshold`. A mask counts only
+# A sighting of one frame counts only if it is well over the {term}`threshold`. A mask counts only
 # if it is large, since healthy folds often get a speck of one. Frames with blood, by either model,
 # form a *bleed*, which goes on until the blood stays away, or the recording plainly shows another
 # place. Whatever overlaps is one event.
@@ -83,8 +83,8 @@ events.smooth(likelihoods, costs=np.full(12, events.RULE.switch))
 chapter.source(events.evidence)
 
 # %% [markdown]
-# These are the rule's settings. We compared its thresholds on seven validation videos, with models
-# that had not learned from them. Those videos hold one short bleed and no long stall, so
+# These are the rule's settings. We compared its thresholds on the seven validation videos, from
+# which neither model has learned. Those videos hold one short bleed and no long stall, so
 # `blood_gap` and `stall_gap` are our judgement: they are 5 and 20 seconds at five frames a second.
 # So are `restless` and `unrelated`. The rule counts only frames that the capsule filmed, and not
 # the copies with which an export reaches 30 frames a second.

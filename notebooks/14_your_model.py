@@ -157,7 +157,7 @@ else:
     runs = {"mine": run, "multi-scale NCA": emulate(engine.load("multiscale"), same_view)}
     costs = {
         "million instructions": [each.instructions / 1e6 for each in runs.values()],
-        "estimated ms": [1000 * estimate.seconds(each.instructions) for each in runs.values()],
+        "estimated ms, ESP-IDF at 240 MHz": [1000 * estimate.seconds(each.instructions) for each in runs.values()],
         "RAM, KiB": [each.ram_bytes / 1024 for each in runs.values()],
     }
     figure, axes = plt.subplots(1, 3, figsize=(7, 1.5), sharey=True)
