@@ -331,9 +331,9 @@ for key, name in {"joint": "joint, mask", "rule": "colour rule, mask"}.items():
     chapter.glue(f"outside_{key}_found", value.at[name, "blood_found"], ".0%")
     chapter.glue(f"outside_{key}_alarms", value.at[name, "false_alarms"], ".1%")
 finding(f"""
-The MobileNet's mean is {ours["mean"][0]:.3f}, **below the winner's {board.at["mean", "winner"]:.3f}**.
-It does not tell this hospital's lymphangiectasia from other frames at all. The papers' ensemble, which
-knows one camera, flags {value.at["ensemble", "false_alarms"]:.0%} of the normal frames here.
+The MobileNet's mean is {ours["mean"][0]:.3f}, **below the winner's**. It does not tell this
+hospital's lymphangiectasia from other frames at all. The papers' ensemble, which knows one camera,
+flags {value.at["ensemble", "false_alarms"]:.0%} of the normal frames here.
 """)
 
 # %% [markdown]

@@ -120,8 +120,8 @@ pd.read_csv(out / "events.csv", usecols=["first", "last", "key", "finding"]).hea
 #
 # ## What do the events find?
 #
-# The shipped models have learned from all of Kvasir-Capsule's videos that we have, except five.
-# **This test is those five videos alone**, so it is small, and it holds only blood, angiectasia and
+# The shipped models have learned from most of Kvasir-Capsule's videos, and seven more chose their
+# settings. **This test is the other five alone**, so it is small, and it holds only blood, angiectasia and
 # erosions. One of the five has the bleeding, and we looked at that one while designing the rule for
 # bleeds. Its figures may be flattered.
 #

@@ -157,14 +157,15 @@ else:
     runs = {"mine": run, "multi-scale NCA": emulate(engine.load("multiscale"), same_view)}
     costs = {
         "million instructions": [each.instructions / 1e6 for each in runs.values()],
-        "estimated ms, ESP-IDF at 240 MHz": [1000 * estimate.seconds(each.instructions) for each in runs.values()],
+        "estimated ms": [1000 * estimate.seconds(each.instructions) for each in runs.values()],
         "RAM, KiB": [each.ram_bytes / 1024 for each in runs.values()],
     }
     figure, axes = plt.subplots(1, 3, figsize=(7, 1.5), sharey=True)
     for axis, (title, values) in zip(axes, costs.items(), strict=True):
         axis.bar_label(axis.barh(list(runs), values), fmt="{:.1f}", padding=2)
         axis.set(xlabel=title, xlim=(0, 1.3 * max(values)))
-    figure.suptitle("One synthetic frame, emulated. Not run on a board", fontsize=10)
+    title = "One synthetic frame, emulated. Times assume ESP-IDF at 240 MHz. Not run on a board"
+    figure.suptitle(title, fontsize=10)
     plt.show()
 
 # %% [markdown]
