@@ -409,14 +409,18 @@ REMARKS = {
 
 def learns_depth(name, rows):
     ranks = rows.pivot_table("spearman", ["source", "frame"], "model").dropna()
-    stills = name == "teacher" and named(depths) == "KID2"
+    of_teacher = name.startswith("teacher")  # the name may go on with a view
+    stills = of_teacher and named(depths) == "KID2"
     sources = ranks.index.get_level_values("frame" if stills else "source")
     trivial = ["darker", "centre"]
     interval = weakest(
         [interval_of_mean(ranks["encapsulate"] - ranks[x], sources) for x in trivial]
     )
-    data = f"the maps that {teacher} gives for {named(depths)}" if name == "teacher" else DATA[name]
-    claim = Claim(LEARNS_DEPTH, "contribution 2", "pictures", data, remark=REMARKS.get(name, ""))
+    data = DATA.get(name, name)
+    if of_teacher:
+        data = name.replace("teacher", f"the maps that {teacher} gives for {named(depths)}")
+    remark = REMARKS.get(name.split(",")[0], "")
+    claim = Claim(LEARNS_DEPTH, "contribution 2", "pictures", data, remark=remark)
     if named(depths) == DATA["phantom"]:
         claim = replace(claim, data=f"{data}, after training on {DATA['phantom']}")
     ours = f"{ranks['encapsulate'].mean():.2f} against {ranks[trivial].mean().max():.2f}"
