@@ -157,16 +157,16 @@ chapter.show_photos(panels.grid({"frame": frames} | columns, caption))
 #
 # $$L_\text{labels} = H(s_0, y_0) + w_c \sum_{k=1}^{8} H(s_k, y_k)$$
 #
-# The second compares each patch's logits $z$ with the teacher's probabilities $t$. The bar is the mean
+# The second compares each patch's logits $z$ with the teacher's probabilities $t$. Angle brackets are the mean
 # over the patches.
 #
-# $$L_\text{maps} = \overline{H(z_0, t_0)} + \frac{1}{8} \sum_{k=1}^{8} \overline{H(z_k, t_k)}$$
+# $$L_\text{maps} = \langle H(z_0, t_0) \rangle + \frac{1}{8} \sum_{k=1}^{8} \langle H(z_k, t_k) \rangle$$
 #
 # For the third, a linear layer turns each patch's features into a vector $u$. It should point in the
 # direction of $d$, the first 64 principal components of DINOv2's features there. That layer is dropped
 # after training.
 #
-# $$L_\text{features} = 1 - \overline{\cos(u, d)}$$
+# $$L_\text{features} = 1 - \langle \cos(u, d) \rangle$$
 
 # %% tags=["remove-input"]
 chapter.source(mobilenet.loss)

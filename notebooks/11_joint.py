@@ -104,10 +104,10 @@ chapter.source(batches.reddest_part)
 #
 # $$L = \sum_{l} c_l \, (L_\text{blood} + L_\text{anomaly} + w_d L_\text{depth})$$
 #
-# Write $H$ for the binary cross-entropy, and a bar for the mean over the cells. The loss of blood has
+# Write $H$ for the binary cross-entropy, and angle brackets for the mean over the cells. The loss of blood has
 # three terms.
 #
-# $$L_\text{blood} = (1 - T) + \overline{H(z, m)} + H(\text{top}(z), y)$$
+# $$L_\text{blood} = (1 - T) + \langle H(z, m) \rangle + H(\text{top}(z), y)$$
 #
 # The first is Tversky's overlap $T$ between the probabilities $p$ and the mask $m$, on the frames that
 # bleed. With $\beta = 0.5$ it is {term}`Dice`, and a larger $\beta$ makes missed blood cost more.
@@ -119,10 +119,10 @@ chapter.source(batches.reddest_part)
 # with $y$, which says whether the frame bleeds.
 #
 # The anomaly channel $a$ has a term for the frame and one for the cells too. Here the top is the 32
-# highest cells, of which the chip makes its score. The frame's target $y'$ lies half way between its
+# highest cells, of which the chip makes its score. The frame's target $q$ lies half way between its
 # label and the peak of the teacher's map $t$. In the map, a lesion's cells count twice.
 #
-# $$L_\text{anomaly} = H(\text{top}(a), y') + w_m \overline{H(a, t)}$$
+# $$L_\text{anomaly} = H(\text{top}(a), q) + w_m \langle H(a, t) \rangle$$
 #
 # Depth has [the depth chapter's](08_depth.ipynb) loss, on the logarithm of the disparity.
 
