@@ -1,9 +1,12 @@
 """Synthetic pools of blood on a user's own frames, which any calibrated model must still find."""
 
+from itertools import cycle
+
 import numpy as np
 
 FEWEST = 16  # frames that are painted, if there are so many
 RADII = (0.35, 0.45, 0.55)  # in half sides of the picture
+DEPTHS = (1.0, 0.6)  # a thick pool saturates a model, and so passes even the highest threshold
 UNABSORBED = np.array([0.75, 0.2, 0.2])  # the shares of red, green and blue that blood leaves
 
 
@@ -25,13 +28,14 @@ class Pools:
 
     def painted(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each frame of the sample with a pool, and that pool's mask."""
-        return [paint(square, RADII[i % len(RADII)]) for i, square in enumerate(self.squares)]
+        return list(map(paint, self.squares, cycle(RADII), cycle(DEPTHS)))
 
 
-def paint(square: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+def paint(square: np.ndarray, radius: float, depth: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     line = np.linspace(-1, 1, len(square))
     x, y = line - 0.15, line[:, None] - 0.2
     angle = np.arctan2(y, x)
     edge = radius * (1 + 0.2 * np.sin(3 * angle) + 0.1 * np.cos(5 * angle))
     thickness = (10 * (edge - np.hypot(x, y))).clip(0, 1)
-    return (square * UNABSORBED ** thickness[..., None]).astype(np.uint8), thickness == 1
+    painted = square * UNABSORBED ** (depth * thickness[..., None])
+    return painted.astype(np.uint8), thickness == 1

@@ -9,10 +9,12 @@ import pytest
 from PIL import Image
 
 from capsulelib.data import phantom
+from capsulelib.data.view import View
 from capsulelib.errors import CapsuleError
 from capsulelib.pipeline import calibration, conformal
 from capsulelib.review import pools
 from capsulelib.review.calibrate import check_healthy, check_sight
+from capsulelib.tasks.bleeding.segment import Segmenter
 
 # A detector whose logits are 11 + 3 x red / green of the frame's middle: over 14 on any wall.
 REDNESS = """
@@ -121,6 +123,20 @@ def test_no_calibration_blinds_a_model(capsule, healthy, tmp_path, capsys, count
     said = capsys.readouterr().err
     assert "would blind" in said and not out.exists()
     assert sorted(map(int, re.findall(r"(\d+)\.png: score", said)[:bloody])) == list(range(bloody))
+
+
+def test_a_threshold_at_the_segmenters_ceiling_misses_painted_pools(healthy):
+    sample, segmenter = pools.Pools(), Segmenter()
+    for number in range(12):
+        sample.offer(np.asarray(Image.open(healthy / f"{3 * number}.png")))
+    middles = []
+    for image, pool in sample.painted():
+        ((logits, _),) = segmenter.logits([frame := View(image)])
+        middles.append(np.nanmedian(frame.enlarge(logits)[pool]))
+    painted = pd.DataFrame({"bleeding": middles})
+    scores = pd.DataFrame({"frame": ["a"], "blood": 0, "anomaly": 0, "bleeding": 0})
+    with pytest.raises(CapsuleError, match="would blind the segmenter"):
+        check_sight(scores, {"bleeding": 7.97}, painted)
 
 
 @pytest.mark.parametrize("role", ["anomaly", "bleeding", "triage"])
