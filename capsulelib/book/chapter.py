@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from capsulelib.book.listing import source as source
+from capsulelib.data import combined
 from capsulelib.errors import CapsuleError
 from capsulelib.experiment import overlap, results, settings
 from capsulelib.experiment.results import Result
@@ -109,7 +110,7 @@ def announce(study: Runner, stored: str = "", models: Iterable[str] = ()) -> Non
         weights = "the shipped weights" if study.mode == "evaluate" else "models trained now"
         print(f"This run scores {weights} on {data.name}.")
         print("What the book concludes from its stored results is left out.")
-        if study.dataset not in ("auto", *overlap.TRAINING_SETS):  # those keep their own splits
+        if study.dataset not in ("auto", *combined.SETS):  # those keep their own splits
             runs = [study.run(name, stored) for name in models or study.RECIPES]
             files = {run.name: run.shipped(run.recipe.files[0]) for run in runs if run.recipe.files}
             folders = {name: path.parent for name, path in files.items() if path}

@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from capsulelib.data import names
+from capsulelib.data import combined, names
 from capsulelib.data.files import sha256
 from capsulelib.data.paths import IMAGE_SUFFIXES, folded
 from capsulelib.errors import some
 from capsulelib.experiment import results
-
-TRAINING_SETS = ("wcebleedgen", "kvasir-capsule", "see-ai", "kid")
 
 
 def trained_on(weights: Path, frames: pd.DataFrame, data_dir: Path | None = None) -> pd.Series:
@@ -55,7 +53,7 @@ def warning(weights: Mapping[str, Path], frames: pd.DataFrame, data_dir: Path | 
 def _originals(data_dir: Path, files: set[tuple[str, int]]) -> Iterator[Path]:
     """The public sets' files of these names and sizes."""
     stems = {stem for stem, _ in files}
-    for name in TRAINING_SETS:
+    for name in combined.SETS:
         for folder, _, inside in os.walk(data_dir / name):
             paths = (Path(folder, each) for each in inside if _stem(each) in stems)
             yield from (path for path in paths if (_stem(path), path.stat().st_size) in files)
