@@ -264,7 +264,8 @@ ranks.rename(
 # Neither paper tests its model on another hospital's frames. The test set of the Capsule Vision 2024
 # challenge {cite:p}`capsulevision` lets us do so: it comes from AIIMS Delhi, and no model here trained on
 # any frame from there. Each model has its default threshold. The last two are our reproductions of the
-# papers' designs. A mask raises an alarm if it covers over 1% of the frame, and is meant to find only
+# papers' designs. They had far less training than their authors gave them, and `encapsulate` learned
+# by [our recipe](03_segmenter.ipynb), so these rows are no test of the authors' own models. A mask raises an alarm if it covers over 1% of the frame, and is meant to find only
 # blood.
 #
 # The intervals are 95%. The set names no patients, so they treat its frames as independent, and are too

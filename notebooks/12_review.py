@@ -123,7 +123,8 @@ pd.read_csv(out / "events.csv", usecols=["first", "last", "key", "finding"]).hea
 # The shipped models have learned from most of Kvasir-Capsule's videos, and seven more chose their
 # settings. **This test is the other five alone**, so it is small, and it holds only blood, angiectasia and
 # erosions. One of the five has the bleeding, and we looked at that one while designing the rule for
-# bleeds. Its figures may be flattered.
+# bleeds. The detector's [threshold of blood](10_mobilenet.ipynb#the-results) was lowered after a first
+# scoring on these videos' frames. **Both may flatter the figures.**
 #
 # A *lesion* is a run of frames with one label. It is found if an event holds one of its frames. An
 # event that holds no lesion is false.
